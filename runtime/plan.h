@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstdint>
+
+#include "support/isa.h"
+
+// A compiled model as data. The compiler writes these structs into one block of bytes, which the
+// executor of the same build reads, so the format is free to change.
+//
+// Every size and offset that a step needs is in a numbered register. Most registers hold
+// constants; routines and arithmetic steps set the ones that depend on the data.
+
+namespace tunesmith::runtime {
+
+using Register = int64_t;
+
+// A list within the plan's block.
+template <typename T>
+struct List {
+  int64_t offset = 0;
+  int64_t size = 0;
+};
+
+// Memory that tensors live in.
+struct Buffer {
+  enum class Kind : int64_t { kInput, kArena, kWeights, kSizedAtRunTime };
+  Kind kind;
+  int64_t offset;  // Within the arena or the weights.
+};
+
+struct Address {
+  int64_t buffer;
+  Register offset;  // In bytes.
+};
+
+// Irregular operators, which run as ordinary code. See routines.h.
+enum class Routine : int64_t { kNonZero };
+
+enum class Arithmetic : int64_t { kAdd, kSubtract, kMultiply, kDivide, kMinimum, kMaximum };
+
+struct Step {
+  enum class Kind : int64_t {
+    kKernel,      // Calls the code at offset `what`. The last address is its scratch.
+    kRoutine,     // Calls Routine `what`, which may set the last register.
+    kArithmetic,  // Sets the first register to Arithmetic `what` of the other two.
+    kAllocate,    // Gives buffer `what` as many bytes as its one register says.
+  };
+  Kind kind;
+  int64_t what;
+  List<Address> addresses;
+  List<Register> registers;
+};
+
+// An input or an output of the model.
+struct Port {
+  List<char> name;    // Terminated.
+  int64_t type_code;  // DLPack's.
+  int64_t type_bits;
+  List<Register> shape;
+  Address address;
+};
+
+struct Plan {
+  Isa isa;
+  uint8_t padding[7];
+  int64_t threads;
+  int64_t arena_bytes;
+  int64_t max_arguments;    // The most addresses or registers in one step.
+  List<char> signature;     // Terminated JSON.
+  List<char> step_labels;   // For profiles. A line for each step: its FLOPs, a space, its name.
+  List<int64_t> registers;  // Their first values.
+  List<Buffer> buffers;
+  List<Step> steps;
+  List<Port> inputs;
+  List<Port> outputs;
+
+  template <typename T>
+  struct View {
+    const T* data;
+    int64_t size;
+    const T* begin() const { return data; }
+    const T* end() const { return data + size; }
+    const T& operator[](int64_t index) const { return data[index]; }
+  };
+
+  template <typename T>
+  View<T> operator[](List<T> list) const {
+    return {reinterpret_cast<const T*>(reinterpret_cast<const char*>(this) + list.offset),
+            list.size};
+  }
+};
+
+// The three parts of a compiled model, as loaded.
+struct Model {
+  const Plan* plan;
+  const char* code;
+  const char* weights;
+};
+
+}  // namespace tunesmith::runtime

@@ -1,0 +1,144 @@
+#include "runtime/session.h"
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+
+#include "runtime/hardware.h"
+#include "runtime/last_error.h"
+
+namespace tunesmith::runtime {
+namespace {
+
+struct Text {
+  char characters[256];
+};
+
+template <typename Dimension>
+Text FormatShape(int64_t rank, Dimension dimension) {
+  Text text{};
+  size_t length = 0;
+  for (int64_t axis = 0; axis < rank && length < sizeof(text); ++axis) {
+    length += snprintf(text.characters + length, sizeof(text) - length, "%s%" PRId64,
+                       axis == 0 ? "" : ", ", dimension(axis));
+  }
+  return text;
+}
+
+Text FormatType(int64_t code, int64_t bits) {
+  constexpr const char* kKinds[] = {"int", "uint", "float", "handle", "bfloat", "complex", "bool"};
+  Text text{};
+  snprintf(text.characters, sizeof(text), "%s%" PRId64, code <= 6 ? kKinds[code] : "unknown", bits);
+  return text;
+}
+
+// The stride of an axis with one element is never used, and frameworks fill in anything.
+bool IsDense(const DLTensor& tensor) {
+  if (tensor.strides == nullptr) return true;
+  int64_t expected = 1;
+  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
+    if (tensor.shape[axis] > 1 && tensor.strides[axis] != expected) return false;
+    expected *= tensor.shape[axis];
+  }
+  return true;
+}
+
+}  // namespace
+
+bool Session::Start(const Model& model, int threads) {
+  plan_ = model.plan;
+  const Plan& plan = *plan_;
+  if (threads < 0 || threads > kMaxThreads) {
+    return Failure("threads is %d, and must be from 0 to %d", threads, kMaxThreads);
+  }
+  if (const char* feature = MissingFeature(plan.isa)) {
+    return Failure("this CPU lacks %s, which the model was compiled for", feature);
+  }
+  int64_t dimensions = 0;
+  for (const Port& port : plan[plan.outputs]) dimensions += port.shape.size;
+  if (!output_shapes_.Allocate(dimensions)) return Failure("out of memory");
+  if (threads == 0) threads = std::min(static_cast<int>(plan.threads), UsableCores());
+  return executor_.Start(model, threads);
+}
+
+bool Session::Run(const DLTensor* inputs, size_t input_count, DLTensor* outputs,
+                  size_t output_count, double* step_seconds) {
+  const Plan& plan = *plan_;
+  if (input_count != plan.inputs.size || output_count != plan.outputs.size) {
+    return Failure("n_inputs is %zu and n_outputs is %zu, expected %" PRId64 " and %" PRId64,
+                   input_count, output_count, plan.inputs.size, plan.outputs.size);
+  }
+  if ((inputs == nullptr && input_count > 0) || outputs == nullptr) {
+    return Failure("the array of inputs or of outputs is NULL");
+  }
+  for (size_t index = 0; index < input_count; ++index) {
+    const Port& port = plan[plan.inputs][static_cast<int64_t>(index)];
+    const DLTensor& tensor = inputs[index];
+    if (!CheckInput(port, tensor) ||
+        !executor_.Bind(port.address.buffer, static_cast<char*>(tensor.data) + tensor.byte_offset,
+                        ElementCount(port) * port.type_bits / 8)) {
+      return false;
+    }
+  }
+  if (!executor_.Run(step_seconds)) return false;
+  DescribeOutputs(outputs);
+  return true;
+}
+
+bool Session::CheckInput(const Port& port, const DLTensor& tensor) const {
+  const char* name = (*plan_)[port.name].data;
+  if (tensor.device.device_type != kDLCPU && tensor.device.device_type != kDLCUDAHost) {
+    return Failure("input \"%s\" is not in host memory: its device type is %d, and kDLCPU is 1",
+                   name, tensor.device.device_type);
+  }
+  if (tensor.dtype.code != port.type_code || tensor.dtype.bits != port.type_bits) {
+    return Failure("input \"%s\" has type %s, expected %s", name,
+                   FormatType(tensor.dtype.code, tensor.dtype.bits).characters,
+                   FormatType(port.type_code, port.type_bits).characters);
+  }
+  if (tensor.dtype.lanes != 1) {
+    return Failure("input \"%s\" has %d lanes, expected 1", name, tensor.dtype.lanes);
+  }
+  if (tensor.ndim > 0 && tensor.shape == nullptr) return Failure("input \"%s\" has no shape", name);
+
+  const auto given = [&](int64_t axis) { return tensor.shape[axis]; };
+  const auto wanted = [&](int64_t axis) { return executor_.Value((*plan_)[port.shape][axis]); };
+  bool same = tensor.ndim == port.shape.size;
+  for (int axis = 0; same && axis < tensor.ndim; ++axis) same = given(axis) == wanted(axis);
+  if (!same) {
+    return Failure("input \"%s\" has shape [%s], expected [%s]", name,
+                   FormatShape(tensor.ndim, given).characters,
+                   FormatShape(port.shape.size, wanted).characters);
+  }
+
+  if (ElementCount(port) == 0) return true;
+  if (tensor.data == nullptr) return Failure("input \"%s\" has no data", name);
+  if (!IsDense(tensor)) return Failure("input \"%s\" is not dense and row-major", name);
+  if ((reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset) % (port.type_bits / 8) != 0) {
+    return Failure("input \"%s\" is not aligned to the size of its elements", name);
+  }
+  return true;
+}
+
+int64_t Session::ElementCount(const Port& port) const {
+  int64_t count = 1;
+  for (const Register dimension : (*plan_)[port.shape]) count *= executor_.Value(dimension);
+  return count;
+}
+
+void Session::DescribeOutputs(DLTensor* outputs) {
+  const Plan& plan = *plan_;
+  int64_t* shape = output_shapes_.begin();
+  for (const Port& port : plan[plan.outputs]) {
+    *outputs++ = {
+        .data = executor_.Resolve(port.address),
+        .device = {kDLCPU, 0},
+        .ndim = static_cast<int>(port.shape.size),
+        .dtype = {static_cast<uint8_t>(port.type_code), static_cast<uint8_t>(port.type_bits), 1},
+        .shape = shape,
+    };
+    for (const Register dimension : plan[port.shape]) *shape++ = executor_.Value(dimension);
+  }
+}
+
+}  // namespace tunesmith::runtime

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <cstddef>
+
+#include "runtime/executor.h"
+
+namespace tunesmith::runtime {
+
+// A model as the C interface presents it: checks the caller's tensors, and describes the results.
+// A method that returns false has set the last error.
+class Session {
+ public:
+  bool Start(const Model& model, int threads);
+  bool Run(const DLTensor* inputs, size_t input_count, DLTensor* outputs, size_t output_count,
+           double* step_seconds);
+
+ private:
+  bool CheckInput(const Port& port, const DLTensor& tensor) const;
+  int64_t ElementCount(const Port& port) const;
+  void DescribeOutputs(DLTensor* outputs);
+
+  const Plan* plan_ = nullptr;
+  Executor executor_;
+  Array<int64_t> output_shapes_;
+};
+
+}  // namespace tunesmith::runtime

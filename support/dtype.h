@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "support/error.h"
+
+namespace tunesmith {
+
+enum class DType : uint8_t { kBool, kI8, kI16, kI32, kI64, kU8, kU16, kU32, kU64, kF32, kF64 };
+
+int SizeOf(DType dtype);
+bool IsFloat(DType dtype);
+bool IsSigned(DType dtype);  // A signed integer.
+
+std::string_view Name(DType dtype);       // "float32", as NumPy spells it.
+std::string_view ShortName(DType dtype);  // "f32", in keys and printed IR.
+std::optional<DType> DTypeNamed(std::string_view name);
+
+// DLPack's code for the kind of element: 0 signed, 1 unsigned, 2 float, 6 bool.
+uint8_t DlpackCode(DType dtype);
+
+// Calls `visit` with a zero of the C++ type that stores `dtype`.
+template <typename Visitor>
+decltype(auto) WithStorageType(DType dtype, Visitor&& visit) {
+  switch (dtype) {
+    case DType::kI8: return visit(int8_t{});
+    case DType::kI16: return visit(int16_t{});
+    case DType::kI32: return visit(int32_t{});
+    case DType::kI64: return visit(int64_t{});
+    case DType::kBool:
+    case DType::kU8: return visit(uint8_t{});
+    case DType::kU16: return visit(uint16_t{});
+    case DType::kU32: return visit(uint32_t{});
+    case DType::kU64: return visit(uint64_t{});
+    case DType::kF32: return visit(float{});
+    case DType::kF64: return visit(double{});
+  }
+  Bug("unknown element type");
+}
+
+}  // namespace tunesmith

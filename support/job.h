@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/dtype.h"
+
+namespace tunesmith {
+
+// One function with the signature of runtime/kernel.h. It imports nothing, and runs wherever it is
+// copied to the start of a page.
+struct MachineCode {
+  std::string bytes;
+  int64_t entry = 0;
+  int64_t scratch_bytes = 0;
+
+  bool operator==(const MachineCode&) const = default;
+};
+
+// Rewrites a constant operand in the order that a kernel reads it. The code's buffers are the
+// packed copy, then the original.
+struct PackingCode {
+  int operand = 0;
+  int64_t bytes = 0;
+  MachineCode code;
+
+  bool operator==(const PackingCode&) const = default;
+};
+
+// A workload under one schedule. The kernel's buffers are the workload's operands, with packed
+// copies in place of their originals.
+struct Candidate {
+  MachineCode kernel;
+  std::vector<PackingCode> packings;
+
+  bool operator==(const Candidate&) const = default;
+};
+
+struct BufferDescription {
+  DType dtype = DType::kF32;
+  int64_t elements = 0;
+  bool constant = false;
+  double low = 0;  // The range of the values that it is filled with.
+  double high = 0;
+
+  bool operator==(const BufferDescription&) const = default;
+};
+
+// What all the candidates of a workload are checked against.
+struct Problem {
+  std::vector<BufferDescription> buffers;  // The output, then the inputs.
+  MachineCode reference;
+  uint64_t seed = 0;
+  double flops = 0;  // Sets the time limits.
+
+  bool operator==(const Problem&) const = default;
+};
+
+// Everything needed to check and time a candidate, on a machine that knows no operator.
+struct Job {
+  int threads = 1;
+  Problem problem;
+  Candidate candidate;
+  std::optional<Candidate> anchor;  // Runs in turn with the candidate, to cancel drift.
+
+  // All the weights of the model. They pass through the caches between two runs of one kernel.
+  int64_t model_bytes = 0;
+  int min_runs = 1;
+  double min_seconds = 0;
+  double give_up_ratio = 1e9;  // A candidate that is this much slower than the anchor runs once.
+};
+
+}  // namespace tunesmith
