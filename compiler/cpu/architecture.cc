@@ -1,0 +1,38 @@
+#include "compiler/cpu/architecture.h"
+
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/TargetSelect.h>
+
+#include <mutex>
+
+#include "support/error.h"
+
+namespace tunesmith {
+
+Architecture ArchitectureOf(Isa isa) {
+  static std::once_flag registered;
+  std::call_once(registered, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+  });
+  constexpr const char* kBaselines[] = {"x86-64-v2", "x86-64-v3", "x86-64-v4", "generic"};
+  const std::string triple =
+      isa == Isa::kNeon ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu";
+  std::string error;
+  const llvm::Target* backend = llvm::TargetRegistry::lookupTarget(triple, error);
+  Check(backend != nullptr, error);
+  return {backend, triple, kBaselines[static_cast<int>(isa)]};
+}
+
+std::string CpuName(const Target& target) {
+  const std::string name = target.name.substr(target.name.find(':') + 1);
+  return name == "aarch64" ? "generic" : name;
+}
+
+}  // namespace tunesmith

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "support/target.h"
+
+namespace llvm {
+class Target;
+}
+
+namespace tunesmith {
+
+// An instruction set in LLVM's terms.
+struct Architecture {
+  const llvm::Target* backend;
+  std::string triple;
+  std::string baseline_cpu;  // Has the instruction set, and nothing more.
+};
+
+Architecture ArchitectureOf(Isa isa);
+
+// LLVM's name for a target's processor.
+std::string CpuName(const Target& target);
+
+}  // namespace tunesmith

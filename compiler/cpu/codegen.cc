@@ -1,0 +1,92 @@
+#include "compiler/cpu/codegen.h"
+
+#include <llvm/Config/llvm-config.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include "compiler/cpu/architecture.h"
+#include "compiler/cpu/emit.h"
+#include "compiler/cpu/relocate.h"
+
+namespace tunesmith {
+namespace {
+
+// Schedules have already tiled, unrolled and vectorised. O3 takes twice as long for the same speed.
+constexpr char kPipeline[] =
+    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),early-"
+    "cse)";
+
+std::unique_ptr<llvm::TargetMachine> MakeMachine(const Architecture& architecture) {
+  return std::unique_ptr<llvm::TargetMachine>(architecture.backend->createTargetMachine(
+      architecture.triple, architecture.baseline_cpu, "", llvm::TargetOptions(), llvm::Reloc::PIC_,
+      llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
+}
+
+// The instruction set alone decides which instructions appear, so that the runtime's check of the
+// CPU is exact. The target's name only tunes their choice and order.
+void SetAttributes(llvm::Function& function, const Target& target) {
+  function.addFnAttr(llvm::Attribute::NoUnwind);
+  function.addFnAttr("tune-cpu", CpuName(target));
+  function.addFnAttr("prefer-vector-width", "512");
+  function.addFnAttr("no-builtins");
+  function.addFnAttr("no-jump-tables", "true");
+  function.setAlignment(llvm::Align(64));
+  function.setDSOLocal(true);
+}
+
+void Optimize(llvm::Module& module, llvm::TargetMachine& machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager call_graphs;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(call_graphs);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, call_graphs, modules);
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, kPipeline));
+  passes.run(module, modules);
+}
+
+}  // namespace
+
+MachineCode GenerateCode(const Kernel& kernel, const Target& target, std::string* listing) {
+  Verify(kernel);
+  const std::unique_ptr<llvm::TargetMachine> machine = MakeMachine(ArchitectureOf(target.isa));
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(listing == nullptr);
+  llvm::Module module("kernel", context);
+  module.setTargetTriple(machine->getTargetTriple().str());
+  module.setDataLayout(machine->createDataLayout());
+  EmitKernel(kernel, module);
+  for (llvm::Function& function : module) {
+    if (!function.isDeclaration()) SetAttributes(function, target);
+  }
+
+  // On a malformed module LLVM would end the process.
+  std::string complaints;
+  llvm::raw_string_ostream complaint_stream(complaints);
+  if (llvm::verifyModule(module, &complaint_stream)) Bug("LLVM rejects a kernel: " + complaints);
+  Optimize(module, *machine);
+  if (listing != nullptr) llvm::raw_string_ostream(*listing) << module;
+
+  llvm::SmallString<0> object;
+  llvm::raw_svector_ostream object_stream(object);
+  llvm::legacy::PassManager backend;
+  machine->addPassesToEmitFile(backend, object_stream, nullptr, llvm::CodeGenFileType::ObjectFile);
+  backend.run(module);
+
+  MachineCode code = Relocate(object.str(), kEntryName);
+  code.scratch_bytes = AsInteger(kernel.scratch_bytes).value_or(0);
+  return code;
+}
+
+std::string LlvmVersion() { return LLVM_VERSION_STRING; }
+
+}  // namespace tunesmith

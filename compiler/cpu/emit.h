@@ -1,0 +1,16 @@
+#pragma once
+
+#include "compiler/loops/kernel.h"
+
+namespace llvm {
+class Module;
+}
+
+namespace tunesmith {
+
+constexpr char kEntryName[] = "kernel";
+
+// Adds `kernel` to `module` as the function kEntryName, with one more for each parallel region.
+void EmitKernel(const Kernel& kernel, llvm::Module& module);
+
+}  // namespace tunesmith

@@ -1,0 +1,253 @@
+#include "compiler/cpu/emit_expr.h"
+
+#include <numeric>
+
+#include "compiler/cpu/math.h"
+
+namespace tunesmith {
+namespace {
+
+using llvm::Value;
+namespace Intrinsic = llvm::Intrinsic;
+
+bool IsContiguous(const Expr& index) {
+  return index.lanes() == 1 || (index.op() == Op::kRamp && IsInteger(index.arg(1), 1));
+}
+
+// A bool is a bit in registers and a byte in memory.
+Type StoredType(Type type) {
+  return {type.dtype == DType::kBool ? DType::kU8 : type.dtype, type.lanes};
+}
+
+llvm::Align AlignmentOf(const Expr& element) { return llvm::Align(SizeOf(element.dtype())); }
+
+}  // namespace
+
+llvm::Type* ExprEmitter::TypeOf(Type type) {
+  llvm::Type* element = builder_.getIntNTy(type.dtype == DType::kBool ? 1 : 8 * SizeOf(type.dtype));
+  if (type.dtype == DType::kF32) element = builder_.getFloatTy();
+  if (type.dtype == DType::kF64) element = builder_.getDoubleTy();
+  return type.lanes == 1 ? element : llvm::FixedVectorType::get(element, type.lanes);
+}
+
+llvm::BasicBlock* ExprEmitter::NewBlock(const char* name) {
+  return llvm::BasicBlock::Create(builder_.getContext(), name,
+                                  builder_.GetInsertBlock()->getParent());
+}
+
+Value* ExprEmitter::Emit(const Expr& e) {
+  shared_.clear();
+  return Shared(e);
+}
+
+Value* ExprEmitter::Shared(const Expr& e) {
+  if (const auto found = shared_.find(e.get()); found != shared_.end()) return found->second.second;
+  Value* value = Translate(e);
+  shared_[e.get()] = {e, value};
+  return value;
+}
+
+Value* ExprEmitter::Translate(const Expr& e) {
+  llvm::Type* type = TypeOf(e.type());
+  switch (e.op()) {
+    case Op::kConstant:
+      return IsFloat(e.dtype()) ? llvm::ConstantFP::get(type, e->value.real())
+                                : llvm::ConstantInt::get(type, e->value.integer);
+    case Op::kVariable: {
+      Value* bound = variables_.at(e.get());
+      return bound->getType()->isPointerTy() ? builder_.CreateLoad(type, bound) : bound;
+    }
+    case Op::kLoad: return TranslateLoad(e);
+    case Op::kExp:
+    case Op::kLog:
+    case Op::kTanh:
+    case Op::kErf:
+    case Op::kPow: return Shared(ExpandMathCall(e));
+    default: break;
+  }
+
+  std::vector<Value*> args;
+  for (const Expr& arg : e.args()) args.push_back(Shared(arg));
+  const auto splat = [&](Value* scalar) { return builder_.CreateVectorSplat(e.lanes(), scalar); };
+  switch (e.op()) {
+    case Op::kCast: return Convert(args[0], e.arg(0).type(), e.type());
+    case Op::kBitcast: return builder_.CreateBitCast(args[0], type);
+    case Op::kSelect: return builder_.CreateSelect(args[0], args[1], args[2]);
+    case Op::kBroadcast: return splat(args[0]);
+    case Op::kRamp: {
+      Value* steps = builder_.CreateMul(splat(args[1]), builder_.CreateStepVector(type));
+      return builder_.CreateAdd(splat(args[0]), steps);
+    }
+    case Op::kLanes: {
+      if (e.lanes() == 1) return builder_.CreateExtractElement(args[0], e->value.integer);
+      std::vector<int> lanes(e.lanes());
+      std::iota(lanes.begin(), lanes.end(), static_cast<int>(e->value.integer));
+      return builder_.CreateShuffleVector(args[0], lanes);
+    }
+    default: {
+      const DType operand = e.arg(0).dtype();
+      return IsFloat(operand) ? FloatOperation(e.op(), args)
+                              : IntegerOperation(e.op(), IsSigned(operand), args);
+    }
+  }
+}
+
+Value* ExprEmitter::FloatOperation(Op op, const std::vector<Value*>& args) {
+  Value* a = args.front();
+  Value* b = args.back();
+  switch (op) {
+    case Op::kAdd: return builder_.CreateFAdd(a, b);
+    case Op::kSub: return builder_.CreateFSub(a, b);
+    case Op::kMul: return builder_.CreateFMul(a, b);
+    case Op::kDiv: return builder_.CreateFDiv(a, b);
+    case Op::kMin: return builder_.CreateSelect(builder_.CreateFCmpOLT(b, a), b, a);
+    case Op::kMax: return builder_.CreateSelect(builder_.CreateFCmpOGT(b, a), b, a);
+    case Op::kFma: return builder_.CreateIntrinsic(a->getType(), Intrinsic::fmuladd, args);
+    case Op::kLess: return builder_.CreateFCmpOLT(a, b);
+    case Op::kLessEqual: return builder_.CreateFCmpOLE(a, b);
+    case Op::kEqual: return builder_.CreateFCmpOEQ(a, b);
+    case Op::kAbs: return builder_.CreateUnaryIntrinsic(Intrinsic::fabs, a);
+    case Op::kSqrt: return builder_.CreateUnaryIntrinsic(Intrinsic::sqrt, a);
+    case Op::kFloor: return builder_.CreateUnaryIntrinsic(Intrinsic::floor, a);
+    case Op::kRound: return builder_.CreateUnaryIntrinsic(Intrinsic::roundeven, a);
+    default: Bug("an integer operation on floats");
+  }
+}
+
+Value* ExprEmitter::IntegerOperation(Op op, bool is_signed, const std::vector<Value*>& args) {
+  Value* a = args.front();
+  Value* b = args.back();
+  const auto less = [&](Value* x, Value* y) {
+    return is_signed ? builder_.CreateICmpSLT(x, y) : builder_.CreateICmpULT(x, y);
+  };
+  switch (op) {
+    case Op::kAdd: return builder_.CreateAdd(a, b);
+    case Op::kSub: return builder_.CreateSub(a, b);
+    case Op::kMul: return builder_.CreateMul(a, b);
+    case Op::kDiv:
+    case Op::kRem: return Divide(op, is_signed, a, b);
+    case Op::kMin: return builder_.CreateSelect(less(b, a), b, a);
+    case Op::kMax: return builder_.CreateSelect(less(a, b), b, a);
+    case Op::kFma: return builder_.CreateAdd(builder_.CreateMul(args[0], args[1]), args[2]);
+    case Op::kLess: return less(a, b);
+    case Op::kLessEqual: return builder_.CreateNot(less(b, a));
+    case Op::kEqual: return builder_.CreateICmpEQ(a, b);
+    case Op::kAnd: return builder_.CreateAnd(a, b);
+    case Op::kOr: return builder_.CreateOr(a, b);
+    case Op::kXor: return builder_.CreateXor(a, b);
+    case Op::kShiftLeft: return builder_.CreateShl(a, b);
+    case Op::kShiftRight: return is_signed ? builder_.CreateAShr(a, b) : builder_.CreateLShr(a, b);
+    case Op::kAbs:
+      return is_signed ? builder_.CreateBinaryIntrinsic(Intrinsic::abs, a, builder_.getFalse()) : a;
+    default: Bug("a float operation on integers");
+  }
+}
+
+// Division by zero, and of the least integer by -1, would trap. A constant divisor folds the
+// checks away.
+Value* ExprEmitter::Divide(Op op, bool is_signed, Value* a, Value* b) {
+  const auto number = [&](int64_t value) {
+    return llvm::ConstantInt::getSigned(a->getType(), value);
+  };
+  Value* by_zero = builder_.CreateICmpEQ(b, number(0));
+  Value* traps =
+      is_signed ? builder_.CreateOr(by_zero, builder_.CreateICmpEQ(b, number(-1))) : by_zero;
+  Value* divisor = builder_.CreateSelect(traps, number(1), b);
+  if (op == Op::kRem) {
+    return is_signed ? builder_.CreateSRem(a, divisor) : builder_.CreateURem(a, divisor);
+  }
+  Value* quotient = is_signed ? builder_.CreateSDiv(a, divisor) : builder_.CreateUDiv(a, divisor);
+  return builder_.CreateSelect(traps, builder_.CreateMul(a, b), quotient);
+}
+
+Value* ExprEmitter::Convert(Value* value, Type from, Type to) {
+  llvm::Type* type = TypeOf(to);
+  if (from == to) return value;
+  if (to.dtype == DType::kBool) {
+    Value* zero = llvm::Constant::getNullValue(value->getType());
+    return IsFloat(from.dtype) ? builder_.CreateFCmpUNE(value, zero)
+                               : builder_.CreateICmpNE(value, zero);
+  }
+  if (IsFloat(from.dtype)) {
+    if (IsFloat(to.dtype)) return builder_.CreateFPCast(value, type);
+    const auto saturate = to.dtype == DType::kU64 ? Intrinsic::fptoui_sat : Intrinsic::fptosi_sat;
+    Value* wide = builder_.CreateIntrinsic(TypeOf({DType::kI64, to.lanes}), saturate, {value});
+    return builder_.CreateTrunc(wide, type);
+  }
+  if (!IsFloat(to.dtype)) return builder_.CreateIntCast(value, type, IsSigned(from.dtype));
+  return IsSigned(from.dtype) ? builder_.CreateSIToFP(value, type)
+                              : builder_.CreateUIToFP(value, type);
+}
+
+Value* ExprEmitter::AddressOf(int buffer, Value* index) {
+  return builder_.CreateGEP(TypeOf(StoredType({buffers_[buffer].dtype})), buffers_[buffer].pointer,
+                            index);
+}
+
+// One address for a contiguous access, and otherwise one for each lane.
+std::vector<Value*> ExprEmitter::AddressesOf(int buffer, const Expr& index) {
+  std::vector<Value*> addresses;
+  for (int lane = 0; lane < (IsContiguous(index) ? 1 : index.lanes()); ++lane) {
+    const Expr element =
+        index.op() == Op::kRamp ? index.arg(0) + index.arg(1) * lane : Lanes(index, lane, 1);
+    addresses.push_back(AddressOf(buffer, Shared(element)));
+  }
+  return addresses;
+}
+
+Value* ExprEmitter::LoadLanes(const Expr& load, const std::vector<Value*>& addresses) {
+  const Type stored = StoredType(load.type());
+  if (addresses.size() == 1) {
+    return builder_.CreateAlignedLoad(TypeOf(stored), addresses[0], AlignmentOf(load));
+  }
+  Value* vector = llvm::PoisonValue::get(TypeOf(stored));
+  for (size_t lane = 0; lane < addresses.size(); ++lane) {
+    Value* element = builder_.CreateLoad(TypeOf({stored.dtype}), addresses[lane]);
+    vector = builder_.CreateInsertElement(vector, element, lane);
+  }
+  return vector;
+}
+
+Value* ExprEmitter::TranslateLoad(const Expr& load) {
+  const Type stored = StoredType(load.type());
+  const Expr& index = load.arg(0);
+  const auto finish = [&](Value* value) { return Convert(value, stored, load.type()); };
+  if (!IsGuarded(load)) return finish(LoadLanes(load, AddressesOf(SourceOf(load), index)));
+
+  Value* guard = Shared(load.arg(1));
+  Value* fill = Convert(Shared(load.arg(2)), load.type(), stored);
+  if (load.arg(1).lanes() > 1) {
+    if (IsContiguous(index)) {
+      return finish(builder_.CreateMaskedLoad(TypeOf(stored), AddressesOf(SourceOf(load), index)[0],
+                                              AlignmentOf(load), guard, fill));
+    }
+    return finish(builder_.CreateMaskedGather(
+        TypeOf(stored), AddressOf(SourceOf(load), Shared(index)), AlignmentOf(load), guard, fill));
+  }
+
+  // The addresses come before the branch, since later code may share their arithmetic.
+  const std::vector<Value*> addresses = AddressesOf(SourceOf(load), index);
+  llvm::BasicBlock* before = builder_.GetInsertBlock();
+  llvm::BasicBlock* inside = NewBlock("in_bounds");
+  llvm::BasicBlock* after = NewBlock("loaded");
+  builder_.CreateCondBr(guard, inside, after);
+  builder_.SetInsertPoint(inside);
+  Value* loaded = LoadLanes(load, addresses);
+  builder_.CreateBr(after);
+  builder_.SetInsertPoint(after);
+  llvm::PHINode* either = builder_.CreatePHI(TypeOf(stored), 2);
+  either->addIncoming(fill, before);
+  either->addIncoming(loaded, inside);
+  return finish(either);
+}
+
+void ExprEmitter::EmitStore(int buffer, const Expr& index, const Expr& value) {
+  Value* stored = Convert(Emit(value), value.type(), StoredType(value.type()));
+  const std::vector<Value*> addresses = AddressesOf(buffer, index);
+  for (size_t lane = 0; lane < addresses.size(); ++lane) {
+    Value* part = addresses.size() == 1 ? stored : builder_.CreateExtractElement(stored, lane);
+    builder_.CreateAlignedStore(part, addresses[lane], AlignmentOf(value));
+  }
+}
+
+}  // namespace tunesmith

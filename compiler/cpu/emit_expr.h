@@ -1,0 +1,53 @@
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+
+#include <unordered_map>
+#include <vector>
+
+#include "compiler/expr/expr.h"
+
+namespace tunesmith {
+
+// Translates expressions to LLVM instructions within one function.
+class ExprEmitter {
+ public:
+  explicit ExprEmitter(llvm::IRBuilder<>& builder) : builder_(builder) {}
+
+  void AddBuffer(DType dtype, llvm::Value* pointer) { buffers_.push_back({dtype, pointer}); }
+
+  // An assignable variable is bound to its stack slot, and any other to its value.
+  void Bind(const Expr& variable, llvm::Value* value) { variables_[variable.get()] = value; }
+  llvm::Value* SlotOf(const Expr& variable) const { return variables_.at(variable.get()); }
+
+  llvm::Value* Emit(const Expr& e);
+  void EmitStore(int buffer, const Expr& index, const Expr& value);
+  llvm::Value* AddressOf(int buffer, llvm::Value* index);
+
+  llvm::Type* TypeOf(Type type);
+  llvm::BasicBlock* NewBlock(const char* name);
+
+ private:
+  struct Buffer {
+    DType dtype;
+    llvm::Value* pointer;
+  };
+
+  llvm::Value* Shared(const Expr& e);
+  llvm::Value* Translate(const Expr& e);
+  llvm::Value* FloatOperation(Op op, const std::vector<llvm::Value*>& args);
+  llvm::Value* IntegerOperation(Op op, bool is_signed, const std::vector<llvm::Value*>& args);
+  llvm::Value* Divide(Op op, bool is_signed, llvm::Value* a, llvm::Value* b);
+  llvm::Value* Convert(llvm::Value* value, Type from, Type to);
+  llvm::Value* TranslateLoad(const Expr& load);
+  llvm::Value* LoadLanes(const Expr& load, const std::vector<llvm::Value*>& addresses);
+  std::vector<llvm::Value*> AddressesOf(int buffer, const Expr& index);
+
+  llvm::IRBuilder<>& builder_;
+  std::vector<Buffer> buffers_;
+  std::unordered_map<const ExprNode*, llvm::Value*> variables_;
+  // What the current statement has computed. Holding each expression keeps its address unique.
+  std::unordered_map<const ExprNode*, std::pair<Expr, llvm::Value*>> shared_;
+};
+
+}  // namespace tunesmith

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "compiler/graph/graph.h"
+#include "support/target.h"
+
+// What a compiled library says about itself.
+
+namespace tunesmith {
+
+// A usage error unless `prefix` can start a C identifier.
+void CheckPrefix(const std::string& prefix);
+
+// The JSON that <prefix>_signature returns.
+std::string Signature(const Graph& graph, const Target& target, const std::string& prefix);
+
+std::string Header(const Graph& graph, const Target& target, const std::string& prefix);
+
+}  // namespace tunesmith

@@ -1,0 +1,127 @@
+#include "compiler/library/library.h"
+
+#include <map>
+#include <tuple>
+
+#include "compiler/cpu/codegen.h"
+#include "compiler/cpu/targets.h"
+#include "compiler/library/interface.h"
+#include "compiler/library/link.h"
+#include "compiler/library/object_file.h"
+#include "compiler/library/plan_model.h"
+#include "runtime/hardware.h"
+#include "runtime/pool.h"
+#include "support/arithmetic.h"
+#include "support/interrupt.h"
+#include "support/loaded_code.h"
+#include "support/parallel.h"
+
+namespace tunesmith {
+namespace {
+
+struct CompiledTask {
+  Candidate code;  // Its kernel is for the target, and its packings for this machine.
+  Expr scratch_bytes;
+};
+
+CompiledTask Compile(const Workload& workload, const Schedule& schedule, const Target& target,
+                     const IrDump& dump, size_t index) {
+  const Program program = ScheduleSpace(workload, target).Lower(schedule);
+  const std::string stem = fmt::format("kernel-{:03}", index);
+  dump.Write(stem + ".workload.txt", [&] { return ToString(workload); });
+  dump.Write(stem + ".loops.txt",
+             [&] { return ToString(schedule) + "\n" + ToString(program.kernel); });
+  std::string listing;
+  CompiledTask task{{GenerateCode(program.kernel, target, dump.folder ? &listing : nullptr)},
+                    program.kernel.scratch_bytes};
+  dump.Write(stem + ".ll", [&] { return listing; });
+  for (const Packing& packing : program.packings) {
+    task.code.packings.push_back(
+        {packing.operand, packing.bytes, GenerateCode(packing.kernel, ResolveTarget("cpu"))});
+  }
+  return task;
+}
+
+// Streams each constant into the object once for each order that it is read in.
+class WeightWriter {
+ public:
+  WeightWriter(ObjectFile& object, const std::vector<CompiledTask>& tasks)
+      : object_(object), tasks_(tasks) {
+    if (!pool_.Start(runtime::UsableCores())) Fail(Status::kUnavailable, "cannot start threads");
+  }
+
+  int64_t Place(const Tensor& constant, int task, int operand) {
+    ThrowIfInterrupted();
+    const PackingCode* packing = task < 0 ? nullptr : FindPacking(tasks_[task].code, operand);
+    const auto [entry, is_new] = offsets_.try_emplace({constant.data(), packing});
+    if (is_new)
+      entry->second =
+          object_.AddWeights(packing != nullptr ? Pack(constant, *packing) : constant.bytes());
+    return entry->second;
+  }
+
+ private:
+  static const PackingCode* FindPacking(const Candidate& code, int operand) {
+    const auto found = std::ranges::find(code.packings, operand, &PackingCode::operand);
+    return found == code.packings.end() ? nullptr : &*found;
+  }
+
+  std::string_view Pack(const Tensor& constant, const PackingCode& packing) {
+    if (!packed_.Reserve(packing.bytes)) throw std::bad_alloc();
+    void* const buffers[] = {packed_.data(), const_cast<char*>(constant.data())};
+    const LoadedCode code(packing.code);
+    code(pool_.Call(buffers, nullptr, nullptr));
+    return {packed_.data(), static_cast<size_t>(packing.bytes)};
+  }
+
+  ObjectFile& object_;
+  const std::vector<CompiledTask>& tasks_;
+  runtime::Pool pool_;
+  runtime::Pages packed_;
+  std::map<std::pair<const char*, const PackingCode*>, int64_t> offsets_;
+};
+
+void WriteObject(const Path& path, const Model& model, const Target& target,
+                 const std::vector<CompiledTask>& tasks, const std::string& prefix) {
+  std::string code;
+  std::vector<PlacedKernel> kernels;
+  for (const CompiledTask& task : tasks) {
+    code.resize(
+        RoundUp(std::ssize(code), target.isa == Isa::kNeon ? kCodeAlignment : runtime::kAlignment));
+    kernels.push_back({std::ssize(code) + task.code.kernel.entry, task.scratch_bytes});
+    code += task.code.kernel.bytes;
+  }
+  ObjectFile object(path, target.isa);
+  WeightWriter weights(object, tasks);
+  const std::string plan =
+      PlanModel(model, target, kernels, std::bind_front(&WeightWriter::Place, &weights),
+                Signature(model.graph, target, prefix));
+  object.Finish(code, plan);
+}
+
+}  // namespace
+
+void WriteLibrary(const Model& model, const Target& target,
+                  const std::vector<ChosenSchedule>& schedules, const LibraryOptions& options) {
+  CheckPrefix(options.prefix);
+  ExpectRuntimeFor(target);
+  PendingFile library(options.path);
+  PendingFile header(HeaderPath(options.path));
+  header.Append(Header(model.graph, target, options.prefix));
+
+  std::vector<CompiledTask> tasks(model.tasks.size());
+  ForEachInParallel(tasks.size(), runtime::UsableCores(), [&](size_t index) {
+    tasks[index] = Compile(model.tasks[index].workload, schedules[index].schedule, target,
+                           options.dump, index);
+  });
+  const TemporaryFolder work;
+  WriteObject(work.path() / "model.o", model, target, tasks, options.prefix);
+  LinkLibrary(work.path() / "model.o", target, options.prefix, library.temporary_path());
+  ThrowIfInterrupted();
+  library.Commit();
+  header.Commit();
+}
+
+Path HeaderPath(Path library) { return library.replace_extension(".h"); }
+
+}  // namespace tunesmith

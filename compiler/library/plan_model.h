@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "compiler/pipeline.h"
+#include "support/target.h"
+
+namespace tunesmith {
+
+// What a plan needs to know about a task's compiled kernel.
+struct PlacedKernel {
+  int64_t entry = 0;  // Within the library's code.
+  Expr scratch_bytes;
+};
+
+// Stores a constant as operand `operand` of task `task` reads it, and returns its offset among the
+// weights. The task is -1 for a routine.
+using PlaceWeights = std::function<int64_t(const Tensor& constant, int task, int operand)>;
+
+// Turns a model's nodes into steps, and gives every value its memory. A buffer is reused as soon as
+// its last reader has run. Returns the bytes of a runtime::Plan.
+std::string PlanModel(const Model& model, const Target& target,
+                      const std::vector<PlacedKernel>& kernels, const PlaceWeights& place_weights,
+                      const std::string& signature);
+
+}  // namespace tunesmith

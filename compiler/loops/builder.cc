@@ -1,0 +1,101 @@
+#include "compiler/loops/builder.h"
+
+#include "runtime/kernel.h"
+
+namespace tunesmith {
+
+LoopBuilder::LoopBuilder(const std::vector<DType>& arguments, Exprs sizes) {
+  for (const DType dtype : arguments) kernel_.buffers.push_back({dtype});
+  kernel_.sizes = std::move(sizes);
+}
+
+int LoopBuilder::Scratch(DType dtype, const Expr& elements) {
+  using runtime::kAlignment;
+  kernel_.buffers.push_back({dtype, kernel_.scratch_bytes});
+  const Expr lines = (elements * SizeOf(dtype) + (kAlignment - 1)) / kAlignment;
+  kernel_.scratch_bytes = kernel_.scratch_bytes + lines * kAlignment;
+  return static_cast<int>(kernel_.buffers.size()) - 1;
+}
+
+void LoopBuilder::For(std::string_view name, const Expr& begin, const Expr& end,
+                      const IndexedBody& body) {
+  if (const std::optional<int64_t> count = AsInteger(end - begin); count && *count <= 1) {
+    if (*count == 1) body(begin);
+    return;
+  }
+  const Expr index = NewVariable(name, {});
+  Block block = Collect([&] { body(index); });
+  kernel_.body.emplace_back(tunesmith::For{index, begin, end, std::move(block)});
+}
+
+void LoopBuilder::For(const Axes& axes, const std::function<void(const Bindings&)>& body) {
+  if (axes.empty()) return body({});
+  For(axes[0].variable->name, axes[0].extent, [&](const Expr& index) {
+    For(Axes(axes.begin() + 1, axes.end()),
+        [&](const Bindings& inner) { body(Bindings{{axes[0].variable, index}} + inner); });
+  });
+}
+
+void LoopBuilder::Parallel(const Expr& tasks, const IndexedBody& body) {
+  if (IsInteger(tasks, 1)) return body(0);
+  const Expr task = NewVariable("task", {});
+  Block block = Collect([&] { body(task); });
+  kernel_.body.emplace_back(tunesmith::Parallel{task, tasks, std::move(block)});
+}
+
+void LoopBuilder::ParallelFor(std::string_view name, const Expr& count, int64_t tasks,
+                              const IndexedBody& body) {
+  if (const std::optional<int64_t> fixed = AsInteger(count); fixed && *fixed <= tasks) {
+    return Parallel(count, body);
+  }
+  Parallel(tasks, [&](const Expr& task) {
+    For(name, task * count / tasks, (task + 1) * count / tasks, body);
+  });
+}
+
+void LoopBuilder::If(const Expr& condition, const Body& then, const Body& otherwise) {
+  if (const std::optional<int64_t> known = AsInteger(condition)) {
+    if (const Body& taken = *known != 0 ? then : otherwise) taken();
+    return;
+  }
+  tunesmith::If branch{condition, Collect(then), otherwise ? Collect(otherwise) : Block()};
+  kernel_.body.emplace_back(std::move(branch));
+}
+
+Expr LoopBuilder::Let(std::string_view name, const Expr& value) {
+  if (value.op() == Op::kConstant) return value;
+  Expr variable = NewVariable(name, value.type());
+  kernel_.body.emplace_back(tunesmith::Let{variable, value});
+  return variable;
+}
+
+Expr LoopBuilder::Assignable(std::string_view name, const Expr& initial) {
+  Expr variable = NewVariable(name, initial.type());
+  kernel_.body.emplace_back(tunesmith::Let{variable, initial, true});
+  return variable;
+}
+
+void LoopBuilder::Assign(const Expr& variable, const Expr& value) {
+  kernel_.body.emplace_back(tunesmith::Assign{variable, value});
+}
+
+void LoopBuilder::Store(int buffer, const Expr& index, const Expr& value) {
+  kernel_.body.emplace_back(Write{buffer, index, Broadcast(value, index.lanes())});
+}
+
+void LoopBuilder::Prefetch(int buffer, const Expr& index) {
+  kernel_.body.emplace_back(tunesmith::Prefetch{buffer, index});
+}
+
+Expr LoopBuilder::NewVariable(std::string_view name, Type type) {
+  const int earlier = name_counts_[std::string(name)]++;
+  return Variable(earlier == 0 ? std::string(name) : fmt::format("{}.{}", name, earlier), type);
+}
+
+Block LoopBuilder::Collect(const Body& body) {
+  Block outer = std::exchange(kernel_.body, {});
+  body();
+  return std::exchange(kernel_.body, std::move(outer));
+}
+
+}  // namespace tunesmith

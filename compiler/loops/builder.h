@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "compiler/loops/kernel.h"
+
+namespace tunesmith {
+
+// Writes a kernel as straight C++ whose nesting is the kernel's. A loop of one iteration and a
+// branch on a constant leave only their bodies.
+class LoopBuilder {
+ public:
+  using Body = std::function<void()>;
+  using IndexedBody = std::function<void(const Expr& index)>;
+
+  LoopBuilder(const std::vector<DType>& arguments, Exprs sizes);
+
+  // Returns the new buffer's number.
+  int Scratch(DType dtype, const Expr& elements);
+
+  void For(std::string_view name, const Expr& begin, const Expr& end, const IndexedBody& body);
+  void For(std::string_view name, const Expr& count, const IndexedBody& body) {
+    For(name, 0, count, body);
+  }
+  // One loop for each axis, the first outermost.
+  void For(const Axes& axes, const std::function<void(const Bindings& point)>& body);
+
+  void Parallel(const Expr& tasks, const IndexedBody& body);
+  // Divides the indices below `count` evenly among `tasks` parallel tasks.
+  void ParallelFor(std::string_view name, const Expr& count, int64_t tasks,
+                   const IndexedBody& body);
+
+  void If(const Expr& condition, const Body& then, const Body& otherwise = {});
+
+  Expr Let(std::string_view name, const Expr& value);
+  Expr Assignable(std::string_view name, const Expr& initial);
+  void Assign(const Expr& variable, const Expr& value);
+
+  void Store(int buffer, const Expr& index, const Expr& value);
+  void Prefetch(int buffer, const Expr& index);
+
+  Kernel Finish() && { return std::move(kernel_); }
+
+ private:
+  Expr NewVariable(std::string_view name, Type type);
+  Block Collect(const Body& body);
+
+  Kernel kernel_;
+  std::map<std::string, int, std::less<>> name_counts_;
+};
+
+}  // namespace tunesmith

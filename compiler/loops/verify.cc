@@ -1,0 +1,78 @@
+#include <unordered_map>
+
+#include "compiler/loops/kernel.h"
+
+namespace tunesmith {
+namespace {
+
+class Verifier {
+ public:
+  explicit Verifier(const Kernel& kernel) : kernel_(kernel) {
+    for (const Expr& size : kernel.sizes) assignable_[size.get()] = false;
+  }
+
+  void VerifyBlock(const Block& block, const Expr& index = {}) {
+    const auto outside = assignable_;
+    if (index.defined()) assignable_[index.get()] = false;
+    ++depth_;
+    for (const Statement& statement : block) statement.Visit(*this);
+    --depth_;
+    assignable_ = outside;
+  }
+
+  void operator()(const For& s) {
+    Expect(s.begin, Type());
+    Expect(s.end, Type());
+    VerifyBlock(s.body, s.variable);
+  }
+  void operator()(const Parallel& s) {
+    Check(depth_ == 1, "a parallel region is nested");
+    Expect(s.count, Type());
+    Verifier(kernel_).VerifyTask(s);
+  }
+  void operator()(const If& s) {
+    Expect(s.condition, {DType::kBool});
+    VerifyBlock(s.then);
+    VerifyBlock(s.otherwise);
+  }
+  void operator()(const Let& s) {
+    Expect(s.value, s.variable.type());
+    assignable_[s.variable.get()] = s.assignable;
+  }
+  void operator()(const Assign& s) {
+    Expect(s.value, s.variable.type());
+    Check(assignable_[s.variable.get()], "a fixed variable is assigned");
+  }
+  void operator()(const Write& s) {
+    Expect(s.index, {DType::kI64, s.value.lanes()});
+    Expect(s.value, {kernel_.buffers.at(s.buffer).dtype, s.index.lanes()});
+  }
+  void operator()(const Prefetch& s) { Expect(s.index, Type()); }
+
+ private:
+  void VerifyTask(const Parallel& region) {
+    depth_ = 1;
+    VerifyBlock(region.body, region.variable);
+  }
+
+  void Expect(const Expr& e, Type type) const {
+    Check(e.type() == type, "a statement has an operand of the wrong type");
+    Visit(e, [&](const Expr& node) {
+      Check(node.op() != Op::kRead, "a read was not lowered to a load");
+      Check(node.op() != Op::kVariable || assignable_.contains(node.get()),
+            "a variable is used outside its scope");
+      Check(node.op() != Op::kLoad || kernel_.buffers.at(SourceOf(node)).dtype == node.dtype(),
+            "a load has another type than its buffer");
+    });
+  }
+
+  const Kernel& kernel_;
+  std::unordered_map<const ExprNode*, bool> assignable_;  // For each variable in scope.
+  int depth_ = 0;
+};
+
+}  // namespace
+
+void Verify(const Kernel& kernel) { Verifier(kernel).VerifyBlock(kernel.body); }
+
+}  // namespace tunesmith

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/graph/graph.h"
+#include "compiler/onnx/input_shapes.h"
+#include "support/files.h"
+
+namespace tunesmith {
+
+struct ImportedModel {
+  Graph graph;
+
+  // A model that fixes its batch at one is imported for one sample, whatever batch was asked for.
+  int64_t samples = 1;
+  std::vector<bool> batched_inputs;
+};
+
+// Binds the input shapes, then infers shapes and folds constants in one sweep over the nodes.
+ImportedModel ImportModel(const Path& path, const ShapeRequest& request);
+
+}  // namespace tunesmith

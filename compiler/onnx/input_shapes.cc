@@ -1,0 +1,164 @@
+#include "compiler/onnx/input_shapes.h"
+
+#include <algorithm>
+#include <set>
+
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+using Dimension = DeclaredInput::Dimension;
+using Sizes = std::map<std::string, int64_t>;
+
+// Some exporters name every open dimension "?" or "None", which does not make them equal.
+bool IsNamed(const Dimension& dim) {
+  return !dim.name.empty() && dim.name != "?" && dim.name != "None";
+}
+
+std::string ShapeText(const std::vector<Dimension>& shape) {
+  std::vector<std::string> dims;
+  for (const Dimension& dim : shape) {
+    dims.push_back(dim.size ? std::to_string(*dim.size)
+                            : (IsNamed(dim) ? Printable(dim.name) : "?"));
+  }
+  return "[" + Join(dims, ", ") + "]";
+}
+
+void CheckNames(const std::vector<DeclaredInput>& inputs, const ShapeRequest& request) {
+  std::vector<std::string> input_names;
+  std::set<std::string> dimension_names;
+  for (const DeclaredInput& input : inputs) {
+    input_names.push_back(Quoted(input.name));
+    for (const Dimension& dim : input.shape.value_or(std::vector<Dimension>())) {
+      if (!dim.name.empty()) dimension_names.insert(Quoted(dim.name));
+    }
+  }
+  for (const auto& [name, dims] : request.by_input) {
+    if (name.empty() ? inputs.size() != 1 : std::ranges::count(input_names, Quoted(name)) == 0) {
+      Fail(Status::kUsage, "--shape {}\n  the model's inputs are: {}",
+           name.empty() ? "needs an input's name" : "names no input of the model: " + Quoted(name),
+           Join(input_names, ", "));
+    }
+  }
+  for (const auto& [name, size] : request.by_dimension) {
+    if (dimension_names.contains(Quoted(name))) continue;
+    Fail(Status::kUsage, "--dim names no dimension of the model: {}\n  {}", Quoted(name),
+         dimension_names.empty()
+             ? "it has no named dimensions: use --shape"
+             : "its named dimensions are: " +
+                   Join(std::vector(dimension_names.begin(), dimension_names.end()), ", "));
+  }
+}
+
+std::optional<Dims> GivenShape(const DeclaredInput& input, const Dims* of_file,
+                               const ShapeRequest& request) {
+  std::optional<Dims> given;
+  for (const std::string& name : {input.name, std::string()}) {
+    if (!request.by_input.contains(name)) continue;
+    if (given && given != request.by_input.at(name)) {
+      Fail(Status::kUsage, "input {} is given two shapes", Quoted(input.name));
+    }
+    given = request.by_input.at(name);
+  }
+  if (of_file != nullptr && given && *given != *of_file) {
+    Refuse("the file for input {} has shape {}, but --shape says {}", Quoted(input.name),
+           ToString(*of_file), ToString(*given));
+  }
+  if (of_file != nullptr) given = *of_file;
+  if (!given || !input.shape) return given;
+
+  const Status status = of_file != nullptr ? Status::kRefused : Status::kUsage;
+  if (given->size() != input.shape->size()) {
+    Fail(status, "input {} has shape {}, so it cannot be {}", Quoted(input.name),
+         ShapeText(*input.shape), ToString(*given));
+  }
+  for (size_t axis = 0; axis < given->size(); ++axis) {
+    const auto flag = request.by_dimension.find((*input.shape)[axis].name);
+    if (flag != request.by_dimension.end() && flag->second != (*given)[axis]) {
+      Fail(status, "input {} is given as {}, but --dim says that {} is {}", Quoted(input.name),
+           ToString(*given), Quoted(flag->first), flag->second);
+    }
+  }
+  return given;
+}
+
+// Fills in named dimensions. Open ones become -1.
+Dims KnownShape(const DeclaredInput& input, const Sizes& sizes) {
+  Dims dims;
+  for (const Dimension& dim : input.shape.value_or(std::vector<Dimension>(1))) {
+    dims.push_back(dim.size.value_or(sizes.contains(dim.name) ? sizes.at(dim.name) : -1));
+  }
+  return dims;
+}
+
+std::string DescribeOpenInput(const DeclaredInput& input, Dims known) {
+  std::vector<std::string> dim_flags;
+  for (size_t axis = 0; input.shape && axis < known.size(); ++axis) {
+    const Dimension& dim = (*input.shape)[axis];
+    if (known[axis] < 0 && IsNamed(dim)) dim_flags.push_back("--dim " + ShellWord(dim.name + "=1"));
+  }
+  const bool all_named = dim_flags.size() == std::ranges::count(known, -1);
+  std::ranges::replace(known, -1, 1);
+  return fmt::format(
+      "input {} has {}\n  give its shape, for example: --shape {}{}", Quoted(input.name),
+      input.shape ? "an open dimension: " + ShapeText(*input.shape) : "no stated shape",
+      ShellWord(input.name + "=" + Join(known, "x")),
+      all_named ? "\n  or its named dimensions: " + Join(dim_flags, " ") : "");
+}
+
+}  // namespace
+
+std::vector<Dims> BindShapes(const std::vector<DeclaredInput>& inputs,
+                             const ShapeRequest& request) {
+  CheckNames(inputs, request);
+  if (request.of_files && request.of_files->size() != inputs.size()) {
+    Refuse("the model has {}, but --inputs holds {}", Count(std::ssize(inputs), "input"),
+           Count(std::ssize(*request.of_files), "input file"));
+  }
+
+  // A shape also gives its named dimensions to the inputs that share them.
+  std::vector<std::optional<Dims>> given;
+  Sizes sizes = request.by_dimension;
+  for (const DeclaredInput& input : inputs) {
+    const Dims* of_file = request.of_files ? &(*request.of_files)[given.size()] : nullptr;
+    const std::optional<Dims>& dims = given.emplace_back(GivenShape(input, of_file, request));
+    for (size_t axis = 0; dims && input.shape && axis < dims->size(); ++axis) {
+      if (IsNamed((*input.shape)[axis])) sizes.emplace((*input.shape)[axis].name, (*dims)[axis]);
+    }
+  }
+
+  std::vector<Dims> shapes;
+  std::vector<std::string> open;
+  for (const DeclaredInput& input : inputs) {
+    const Dims& dims = shapes.emplace_back(given[shapes.size()].value_or(KnownShape(input, sizes)));
+    if (std::ranges::count(dims, -1) > 0) open.push_back(DescribeOpenInput(input, dims));
+  }
+  if (!open.empty()) Fail(Status::kUsage, "{}", Join(open, "\n"));
+  return shapes;
+}
+
+std::vector<bool> FindBatchedInputs(const std::vector<DeclaredInput>& inputs,
+                                    const std::vector<Dims>& shapes) {
+  const auto first = [&](size_t i) {
+    return inputs[i].shape && !inputs[i].shape->empty() ? &inputs[i].shape->front() : nullptr;
+  };
+  std::optional<size_t> leader;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (first(i) == nullptr || first(i)->size != 1 || shapes[i][0] <= 1) continue;
+    if (leader && shapes[*leader][0] != shapes[i][0]) {
+      Refuse("inputs {} and {} are given different batch sizes: {} and {}",
+             Quoted(inputs[*leader].name), Quoted(inputs[i].name), shapes[*leader][0],
+             shapes[i][0]);
+    }
+    leader = i;
+  }
+  std::vector<bool> batched(inputs.size());
+  for (size_t i = 0; leader && i < inputs.size(); ++i) {
+    batched[i] = first(i) != nullptr && first(i)->size.value_or(1) == 1 &&
+                 shapes[i][0] == shapes[*leader][0];
+  }
+  return batched;
+}
+
+}  // namespace tunesmith

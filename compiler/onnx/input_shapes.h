@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/tensor.h"
+
+namespace tunesmith {
+
+// What the user has said about the shapes of a model's inputs.
+struct ShapeRequest {
+  std::map<std::string, Dims> by_input;  // An empty name stands for the only input.
+  std::map<std::string, int64_t> by_dimension;
+  std::optional<std::vector<Dims>> of_files;  // One for each input, in order.
+};
+
+// An input as the model states it.
+struct DeclaredInput {
+  struct Dimension {
+    std::optional<int64_t> size;
+    std::string name;
+  };
+
+  std::string name;
+  DType dtype = DType::kF32;
+  std::optional<std::vector<Dimension>> shape;  // Missing when even the rank is open.
+};
+
+// The shape of each input. A dimension that is still open is an error that shows the flag to add.
+std::vector<Dims> BindShapes(const std::vector<DeclaredInput>& inputs, const ShapeRequest& request);
+
+// For each input, whether it is a batch of what the model takes one at a time: so is an input
+// whose first dimension is fixed at one but given as more, and any open one of that same size.
+std::vector<bool> FindBatchedInputs(const std::vector<DeclaredInput>& inputs,
+                                    const std::vector<Dims>& shapes);
+
+}  // namespace tunesmith

@@ -1,0 +1,128 @@
+// Activation functions.
+
+#include <numbers>
+
+#include "compiler/ops/basic.h"
+#include "compiler/ops/operators.h"
+#include "compiler/ops/shape_rules.h"
+
+namespace tunesmith {
+namespace {
+
+Values Activation(Call& call, std::string name, std::string attributes,
+                  const std::function<Expr(const Expr&)>& formula) {
+  return {ops::Elementwise(call.graph, std::move(name), std::move(attributes), {call.FloatInput(0)},
+                           1, [&](const Exprs& x) { return formula(x[0]); })};
+}
+
+Values WithAlpha(Call& call, std::string name, float usual, Expr (*formula)(const Expr&, float)) {
+  const float alpha = call.Float("alpha", usual);
+  return Activation(call, std::move(name), fmt::format("alpha={}", alpha),
+                    [&](const Expr& x) { return formula(x, alpha); });
+}
+
+Expr Sigmoid(const Expr& x) { return 1 / (1 + Exp(-x)); }
+
+// exp(x) - 1 and log(1 + x), in forms that do not cancel near zero.
+Expr ExpMinusOne(const Expr& x) { return Tanh(x * 0.5) * (Exp(x) + 1); }
+Expr LogOnePlus(const Expr& x) {
+  const Expr rounded = 1 + x;
+  return Select(Equal(rounded, 1), x, Log(rounded) * x / (rounded - 1));
+}
+
+Expr Softplus(const Expr& x) { return Max(x, 0) + LogOnePlus(Exp(-Abs(x))); }
+Expr Softsign(const Expr& x) { return x / (1 + Abs(x)); }
+Expr Mish(const Expr& x) { return x * Tanh(Softplus(x)); }
+Expr HardSwish(const Expr& x) { return x * Clamp(Fma(x, 1.0 / 6, 0.5), 0, 1); }
+Expr LeakyRelu(const Expr& x, float alpha) { return Select(Less(x, 0), x * alpha, x); }
+Expr Elu(const Expr& x, float alpha) { return Select(Less(x, 0), ExpMinusOne(x) * alpha, x); }
+Expr Celu(const Expr& x, float alpha) { return Max(x, 0) + Min(ExpMinusOne(x / alpha) * alpha, 0); }
+Expr Swish(const Expr& x, float alpha) { return x * Sigmoid(x * alpha); }
+
+Values Relu(Call& call) {
+  return {ops::Elementwise(call.graph, "relu", "", {call.Input(0)}, 1,
+                           [](const Exprs& x) { return Max(x[0], 0); })};
+}
+
+Values Selu(Call& call) {
+  const float alpha = call.Float("alpha", 1.67326319F);
+  const float gamma = call.Float("gamma", 1.05070102F);
+  return Activation(call, "selu", fmt::format("alpha={} gamma={}", alpha, gamma),
+                    [&](const Expr& x) { return Elu(x, alpha) * gamma; });
+}
+
+Values HardSigmoid(Call& call) {
+  const float alpha = call.Float("alpha", 0.2F);
+  const float beta = call.Float("beta", 0.5F);
+  return Activation(call, "hard_sigmoid", fmt::format("alpha={} beta={}", alpha, beta),
+                    [&](const Expr& x) { return Clamp(Fma(x, alpha, beta), 0, 1); });
+}
+
+Values Gelu(Call& call) {
+  using std::numbers::inv_sqrtpi;
+  using std::numbers::sqrt2;
+  if (call.Choice("approximate", {"none", "tanh"}) == "tanh") {
+    return Activation(call, "gelu_tanh", "", [](const Expr& x) {
+      return x * Sigmoid(x * Fma(x * x, 0.044715, 1) * (2 * sqrt2 * inv_sqrtpi));
+    });
+  }
+  return Activation(call, "gelu", "",
+                    [](const Expr& x) { return x * 0.5 * (1 + Erf(x * (1 / sqrt2))); });
+}
+
+Values PRelu(Call& call) {
+  const ValueRef x = call.Input(0);
+  ValueRef slope = call.Input(1);
+  // Before opset 7 a vector of slopes went by channel.
+  if (call.opset < 7 && RankOf(x) > 1 && Same(slope->shape, {x->shape[1]})) {
+    slope = ops::PerChannel(call.graph, slope, x, "the slope");
+  }
+  ExpectSameType({x, slope});
+  ExpectBroadcastsTo(slope, x->shape, "the slope");
+  return {ops::Elementwise(call.graph, "prelu", "", {x, slope}, 2, [](const Exprs& e) {
+    return Select(Less(e[0], 0), e[0] * e[1], e[0]);
+  })};
+}
+
+Values Clip(Call& call) {
+  ValueRef x = call.Input(0);
+  for (const bool upper : {false, true}) {
+    ValueRef bound = call.OptionalInput(upper ? 2 : 1);
+    if (call.opset < 11) {
+      const std::optional<float> value = call.Find<float>(upper ? "max" : "min");
+      if (value) bound = ops::Number(call.FloatInput(0)->dtype, *value);
+    }
+    if (!bound) continue;
+    if (!IsInteger(Product(bound->shape), 1)) Refuse("its bounds must be scalars");
+    ExpectSameType({x, bound});
+    x = ops::Elementwise(call.graph, upper ? "at_most" : "at_least", "",
+                         {x, ops::Reshape(call.graph, bound, {})}, 2,
+                         [&](const Exprs& e) { return upper ? Min(e[0], e[1]) : Max(e[0], e[1]); });
+  }
+  return {x};
+}
+
+constexpr Operator kOperators[] = {
+    {"Relu", Relu},
+    {"PRelu", PRelu},
+    {"Clip", Clip},
+    {"Selu", Selu},
+    {"Gelu", Gelu},
+    {"HardSigmoid", HardSigmoid},
+    {"Sigmoid", [](Call& c) { return Activation(c, "sigmoid", "", Sigmoid); }},
+    {"Tanh", [](Call& c) { return Activation(c, "tanh", "", Tanh); }},
+    {"Softplus", [](Call& c) { return Activation(c, "softplus", "", Softplus); }},
+    {"Softsign", [](Call& c) { return Activation(c, "softsign", "", Softsign); }},
+    {"Mish", [](Call& c) { return Activation(c, "mish", "", Mish); }},
+    {"HardSwish", [](Call& c) { return Activation(c, "hard_swish", "", HardSwish); }},
+    {"LeakyRelu", [](Call& c) { return WithAlpha(c, "leaky_relu", 0.01F, LeakyRelu); }},
+    {"Elu", [](Call& c) { return WithAlpha(c, "elu", 1, Elu); }},
+    {"Celu", [](Call& c) { return WithAlpha(c, "celu", 1, Celu); }},
+    {"Swish", [](Call& c) { return WithAlpha(c, "swish", 1, Swish); }},
+};
+
+}  // namespace
+
+std::span<const Operator> ActivationOperators() { return kOperators; }
+
+}  // namespace tunesmith

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <variant>
+
+#include "compiler/graph/builder.h"
+
+namespace tunesmith {
+
+// Graphs and other kinds that no operator here reads are kept as the monostate.
+using Attribute =
+    std::variant<std::monostate, int64_t, float, std::string, Dims, std::vector<float>, Tensor>;
+
+// One node of a model, as its operator's definition sees it. Every accessor refuses what is
+// missing or of the wrong kind.
+class Call {
+ public:
+  Call(GraphBuilder& builder, int64_t version, Values inputs, std::vector<bool> wanted_outputs,
+       std::map<std::string, Attribute> attributes)
+      : graph(builder),
+        opset(version),
+        inputs_(std::move(inputs)),
+        wanted_outputs_(std::move(wanted_outputs)),
+        attributes_(std::move(attributes)) {}
+
+  GraphBuilder& graph;
+  const int64_t opset;
+
+  ValueRef Input(size_t index) const;
+  ValueRef FloatInput(size_t index) const;
+  ValueRef OptionalInput(size_t index) const;  // Null if left out.
+  Values AllInputs() const;
+
+  // An input that decides shapes or axes, and so must be known at compile time.
+  const Tensor& ConstantInput(size_t index) const;
+  Dims IntegerInput(size_t index) const;
+
+  size_t output_count() const { return wanted_outputs_.size(); }
+  bool Wants(size_t output) const { return output < output_count() && wanted_outputs_[output]; }
+
+  template <typename T>
+  std::optional<T> Find(const std::string& name) {
+    const auto found = attributes_.find(name);
+    if (found == attributes_.end()) return std::nullopt;
+    if (!std::holds_alternative<T>(found->second)) RefuseAttribute(name, "has the wrong type");
+    Ignore(name);
+    return std::get<T>(found->second);
+  }
+  template <typename T>
+  T Required(const std::string& name) {
+    std::optional<T> value = Find<T>(name);
+    if (!value) RefuseAttribute(name, "is missing");
+    return *std::move(value);
+  }
+  int64_t Int(const std::string& name, int64_t usual) {
+    return Find<int64_t>(name).value_or(usual);
+  }
+  bool Flag(const std::string& name, bool usual = false) { return Int(name, usual ? 1 : 0) != 0; }
+  float Float(const std::string& name, float usual) { return Find<float>(name).value_or(usual); }
+  // A string attribute that must be one of `choices`. The first is the default.
+  std::string Choice(const std::string& name, const std::vector<std::string>& choices);
+
+  // A list that was an attribute before opset `since`, and is an input from then on.
+  std::optional<Dims> Integers(const std::string& name, int64_t since, size_t input);
+
+  // Accepts an attribute that has no effect on inference.
+  void Ignore(const std::string& name) { read_.insert(name); }
+
+  // An attribute that the definition did not read could change the result, so it is refused.
+  void RefuseUnreadAttributes() const;
+
+ private:
+  [[noreturn]] static void RefuseAttribute(const std::string& name, std::string_view problem);
+
+  Values inputs_;
+  std::vector<bool> wanted_outputs_;
+  std::map<std::string, Attribute> attributes_;
+  std::set<std::string> read_;
+};
+
+// An operator's whole definition: it reads the attributes of any opset, checks the shapes, and
+// builds the nodes that compute its outputs.
+struct Operator {
+  std::string_view name;
+  Values (*define)(Call& call);
+};
+
+// The element type with ONNX's number `code`.
+DType OnnxType(int64_t code);
+int OnnxCode(DType dtype);
+
+}  // namespace tunesmith

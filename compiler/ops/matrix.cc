@@ -1,0 +1,90 @@
+// Matrix products.
+
+#include "compiler/ops/basic.h"
+#include "compiler/ops/operators.h"
+#include "compiler/ops/shape_rules.h"
+
+namespace tunesmith {
+namespace {
+
+// Both have a rank of two or more. Transposing `b` here spares a copy of large weights.
+ValueRef Multiply(GraphBuilder& graph, const ValueRef& a, const ValueRef& b, bool transpose_b) {
+  ExpectSameType({a, b});
+  const Expr depth = a->shape.back();
+  const Expr rows = a->shape.rbegin()[1];
+  const Expr columns = b->shape.rbegin()[transpose_b ? 1 : 0];
+  if (!Same(depth, b->shape.rbegin()[transpose_b ? 0 : 1])) {
+    Refuse("cannot multiply {} by {}{}", ToString(a->shape), ToString(b->shape),
+           transpose_b ? " transposed" : "");
+  }
+  const Shape batch = BroadcastShapes(Sublist(a->shape, 0, a->shape.size() - 2),
+                                      Sublist(b->shape, 0, b->shape.size() - 2));
+
+  Definition op(graph, "matmul", transpose_b ? "transpose_b" : "", {a, b});
+  op.node().layout = Node::Layout::kRowMajor;
+  const auto term = [&](const Exprs& at, const Exprs& k) {
+    const Exprs item = Sublist(at, 0, batch.size());
+    const Exprs in_b = transpose_b ? Exprs{at.back(), k[0]} : Exprs{k[0], at.back()};
+    return op.input(0).Broadcast(Concatenate({item, {at[batch.size()], k[0]}})) *
+           op.input(1).Broadcast(Concatenate({item, in_b}));
+  };
+  return op.Finish(Reduce(Concatenate({batch, {rows, columns}}), Reducer::kSum, {depth}, term));
+}
+
+// A vector is taken as one row on the left, or one column on the right.
+ValueRef MultiplyAnyRank(GraphBuilder& graph, const ValueRef& a, const ValueRef& b,
+                         bool transpose_b) {
+  ExpectRankAtLeast(a, 1);
+  ExpectRankAtLeast(b, 1);
+  const bool row = RankOf(a) == 1;
+  const bool column = RankOf(b) == 1;
+  const ValueRef product =
+      Multiply(graph, row ? ops::Reshape(graph, a, {1, a->shape[0]}) : a,
+               column ? ops::Reshape(graph, b, {b->shape[0], 1}) : b, transpose_b);
+  Shape shape = product->shape;
+  if (row) shape.erase(shape.end() - 2);
+  if (column) shape.pop_back();
+  return ops::Reshape(graph, product, shape);
+}
+
+Values Gemm(Call& call) {
+  ValueRef a = call.Input(0);
+  const ValueRef b = call.Input(1);
+  if (call.opset < 7) call.Ignore("broadcast");
+  // Early exporters fed a convolution's output straight in. Opset 29 gave that another meaning.
+  if (call.opset < 29 && RankOf(a) > 2) {
+    a = ops::Reshape(call.graph, a, {a->shape[0], Product(Sublist(a->shape, 1))});
+  }
+  if (RankOf(b) != 2) Refuse("input 1 has shape {}, and must be a matrix", ToString(b->shape));
+  if (call.Flag("transA") && RankOf(a) >= 2) {
+    const AxisOrder axes = RowMajorOrder(RankOf(a));
+    Dims permutation(axes.begin(), axes.end());
+    std::swap(permutation.rbegin()[0], permutation.rbegin()[1]);
+    a = ops::Transpose(call.graph, a, permutation);
+  }
+
+  const auto scaled = [&](const ValueRef& x, float factor) {
+    if (factor == 1) return x;
+    if (!IsFloat(x->dtype)) Refuse("alpha and beta are supported for floats only");
+    return ops::Mul(call.graph, x, ops::Number(x->dtype, factor));
+  };
+  const ValueRef y =
+      scaled(MultiplyAnyRank(call.graph, a, b, call.Flag("transB")), call.Float("alpha", 1));
+  const ValueRef c = call.OptionalInput(2);
+  const float beta = call.Float("beta", 1);
+  if (!c || beta == 0) return {y};
+  ExpectBroadcastsTo(c, y->shape, "input 2");
+  return {ops::Add(call.graph, y, scaled(c, beta))};
+}
+
+Values MatMul(Call& call) {
+  return {MultiplyAnyRank(call.graph, call.Input(0), call.Input(1), false)};
+}
+
+constexpr Operator kOperators[] = {{"Gemm", Gemm}, {"MatMul", MatMul}};
+
+}  // namespace
+
+std::span<const Operator> MatrixOperators() { return kOperators; }
+
+}  // namespace tunesmith

@@ -1,0 +1,169 @@
+// Normalisations and softmax.
+
+#include "compiler/ops/along_axes.h"
+#include "compiler/ops/basic.h"
+#include "compiler/ops/operators.h"
+
+namespace tunesmith {
+namespace {
+
+ValueRef InverseRoot(GraphBuilder& graph, const ValueRef& variance, float epsilon) {
+  return ops::Elementwise(graph, "inverse_root", fmt::format("epsilon={}", epsilon), {variance}, 0,
+                          [&](const Exprs& x) { return 1 / Sqrt(x[0] + epsilon); });
+}
+
+Values BatchNormalization(Call& call) {
+  for (const char* name : {"momentum", "is_test"}) call.Ignore(name);
+  if (call.Flag("training_mode") || call.Wants(1))
+    Refuse("it is in training mode; export the model for inference");
+  const ValueRef x = call.FloatInput(0);
+  ExpectRankAtLeast(x, 2);
+  const bool per_element = !call.Flag("spatial", true) && RankOf(call.Input(1)) > 1;
+  GraphBuilder& graph = call.graph;
+  const auto parameter = [&](size_t index, std::string_view what) {
+    ValueRef value = ops::Convert(graph, call.FloatInput(index), x->dtype);
+    if (!per_element) return ops::PerChannel(graph, value, x, what);
+    ExpectShape(value, Sublist(x->shape, 1), what);
+    return value;
+  };
+  const ValueRef inverse =
+      InverseRoot(graph, parameter(4, "the variance"), call.Float("epsilon", 1e-5F));
+  const ValueRef scale = ops::Mul(graph, parameter(1, "the scale"), inverse);
+  const ValueRef centred = ops::Sub(graph, x, parameter(3, "the mean"));
+  const ValueRef scaled = ops::Mul(graph, centred, scale);
+  return {ops::Add(graph, scaled, parameter(2, "the bias"))};
+}
+
+enum class Statistic : uint8_t { kNormalized, kMean, kInverseDeviation };
+
+// Everything is measured from the first element, and the variance is taken around the mean. Both
+// keep a large common offset from drowning the differences.
+ValueRef Standardize(GraphBuilder& graph, const ValueRef& input, int first_axis, float epsilon,
+                     Statistic wanted = Statistic::kNormalized) {
+  constexpr const char* kNames[] = {"standardize", "standard_mean", "inverse_deviation"};
+  const AxisSet axes = AxesFrom(first_axis, RankOf(input));
+  if (Fixed(Product(Within(axes, input->shape))) == 0) Refuse("it normalises an empty axis");
+  Definition op(graph, kNames[static_cast<int>(wanted)],
+                fmt::format("axes={} epsilon={}", ToString(axes), epsilon), {input});
+  const Access x = op.input(0);
+  const auto origin = [&](const Exprs& at) { return x(Replace(axes, at, Exprs(at.size(), 0))); };
+  const Access mean =
+      op.Temporary(MeanAlong(x.shape, axes, [&](const Exprs& at) { return x(at) - origin(at); }));
+  if (wanted == Statistic::kMean) {
+    return op.Finish(Map(mean.shape, [&](const Exprs& at) { return origin(at) + mean(at); }));
+  }
+  const auto centred = [&](const Exprs& at) { return x(at) - origin(at) - mean.Broadcast(at); };
+  Stage spread = MeanAlong(x.shape, axes, [&](const Exprs& at) { return Square(centred(at)); });
+  spread.value = 1 / Sqrt(spread.value + epsilon);
+  if (wanted == Statistic::kInverseDeviation) return op.Finish(spread);
+  const Access inverse = op.Temporary(spread);
+  return op.Finish(
+      Map(x.shape, [&](const Exprs& at) { return centred(at) * inverse.Broadcast(at); }));
+}
+
+ValueRef ScaleChannels(Call& call, const ValueRef& x) {
+  GraphBuilder& graph = call.graph;
+  const ValueRef scaled = ops::Mul(graph, x, ops::PerChannel(graph, call.Input(1), x, "the scale"));
+  return ops::Add(graph, scaled, ops::PerChannel(graph, call.Input(2), x, "the bias"));
+}
+
+Values InstanceNormalization(Call& call) {
+  const ValueRef x = call.FloatInput(0);
+  ExpectRankAtLeast(x, 3);
+  return {ScaleChannels(call, Standardize(call.graph, x, 2, call.Float("epsilon", 1e-5F)))};
+}
+
+Values GroupNormalization(Call& call) {
+  call.Ignore("stash_type");
+  const ValueRef x = call.FloatInput(0);
+  ExpectRankAtLeast(x, 2);
+  const int64_t groups = call.Required<int64_t>("num_groups");
+  if (groups < 1 || Fixed(x->shape[1]) % groups != 0) {
+    Refuse("the channels of {} do not divide into {} groups", ToString(x->shape), groups);
+  }
+  const Shape grouped =
+      Concatenate({{x->shape[0], groups, x->shape[1] / groups}, Sublist(x->shape, 2)});
+  const ValueRef y = Standardize(call.graph, ops::Reshape(call.graph, x, grouped), 2,
+                                 call.Float("epsilon", 1e-5F));
+  // The scale and the bias went by group before opset 21.
+  if (call.opset < 21) return {ops::Reshape(call.graph, ScaleChannels(call, y), x->shape)};
+  return {ScaleChannels(call, ops::Reshape(call.graph, y, x->shape))};
+}
+
+Values LayerNormalization(Call& call) {
+  const ValueRef x = call.FloatInput(0);
+  const int axis = NormalizeAxis(call.Int("axis", -1), RankOf(x));
+  const float epsilon = call.Float("epsilon", 1e-5F);
+  const int64_t stash_type = call.Int("stash_type", 1);
+  ExpectBroadcastsTo(call.Input(1), x->shape, "the scale");
+  Values outputs = {ops::Mul(call.graph, Standardize(call.graph, x, axis, epsilon), call.Input(1))};
+  if (const ValueRef bias = call.OptionalInput(2)) {
+    ExpectBroadcastsTo(bias, x->shape, "the bias");
+    outputs[0] = ops::Add(call.graph, outputs[0], bias);
+  }
+  for (const Statistic statistic : {Statistic::kMean, Statistic::kInverseDeviation}) {
+    outputs.push_back(call.Wants(outputs.size())
+                          ? ops::Convert(call.graph,
+                                         Standardize(call.graph, x, axis, epsilon, statistic),
+                                         OnnxType(stash_type))
+                          : nullptr);
+  }
+  return outputs;
+}
+
+Values LocalResponseNormalization(Call& call) {
+  ExpectRankAtLeast(call.FloatInput(0), 2);
+  const int64_t size = call.Required<int64_t>("size");
+  if (size < 1 || size > INT32_MAX) Refuse("its size is {}", size);
+  const float alpha = call.Float("alpha", 1e-4F);
+  const float beta = call.Float("beta", 0.75F);
+  const float bias = call.Float("bias", 1);
+  Definition op(call.graph, "lrn",
+                fmt::format("size={} alpha={} beta={} bias={}", size, alpha, beta, bias),
+                {call.Input(0)});
+  const Access x = op.input(0);
+  const auto square = [&](Exprs at, const Exprs& within) {
+    at[1] = at[1] + within[0] - (size - 1) / 2;
+    return Square(x.Padded(at, 0));
+  };
+  return {op.Finish(
+      Reduce(x.shape, Reducer::kSum, {size}, square, [&](const Exprs& at, const Expr& sum) {
+        return x(at) / Pow(sum * (alpha / static_cast<double>(size)) + bias, beta);
+      }))};
+}
+
+Values Softmax(Call& call, bool logarithm) {
+  const int rank = RankOf(call.FloatInput(0));
+  // Before opset 13 it took all the axes from `axis` on as one.
+  const bool flattens = call.opset < 13;
+  const int axis = NormalizeAxis(call.Int("axis", flattens && rank > 1 ? 1 : -1), rank);
+  const AxisSet axes = flattens ? AxesFrom(axis, rank) : ToAxisSet({axis}, rank);
+
+  Definition op(call.graph, logarithm ? "log_softmax" : "softmax", "axes=" + ToString(axes),
+                {call.Input(0)});
+  const Access x = op.input(0);
+  const Access peak = op.Temporary(ReduceAlong(x.shape, axes, Reducer::kMax, x));
+  const auto shifted = [&](const Exprs& at) { return x(at) - peak.Broadcast(at); };
+  const Access norm = op.Temporary(ReduceAlong(
+      x.shape, axes, Reducer::kSum, [&](const Exprs& at) { return Exp(shifted(at)); },
+      [&](const Exprs&, const Expr& sum) { return logarithm ? Log(sum) : 1 / sum; }));
+  return {op.Finish(Map(x.shape, [&](const Exprs& at) {
+    return logarithm ? shifted(at) - norm.Broadcast(at) : Exp(shifted(at)) * norm.Broadcast(at);
+  }))};
+}
+
+constexpr Operator kOperators[] = {
+    {"BatchNormalization", BatchNormalization},
+    {"InstanceNormalization", InstanceNormalization},
+    {"GroupNormalization", GroupNormalization},
+    {"LayerNormalization", LayerNormalization},
+    {"LRN", LocalResponseNormalization},
+    {"Softmax", [](Call& call) { return Softmax(call, false); }},
+    {"LogSoftmax", [](Call& call) { return Softmax(call, true); }},
+};
+
+}  // namespace
+
+std::span<const Operator> NormalizationOperators() { return kOperators; }
+
+}  // namespace tunesmith

@@ -1,0 +1,131 @@
+#include "compiler/ops/shape_rules.h"
+
+#include <algorithm>
+
+#include "support/text.h"
+
+namespace tunesmith {
+
+int RankOf(const ValueRef& value) { return static_cast<int>(value->shape.size()); }
+
+void ExpectRankAtLeast(const ValueRef& value, int rank) {
+  if (RankOf(value) < rank) {
+    Refuse("an input of shape {} needs at least {}", ToString(value->shape),
+           Count(rank, "dimension"));
+  }
+}
+
+void ExpectSameType(const Values& values) {
+  for (const ValueRef& value : values) {
+    if (value->dtype != values[0]->dtype) {
+      Refuse("its inputs mix {} and {}", Name(values[0]->dtype), Name(value->dtype));
+    }
+  }
+}
+
+void ExpectShape(const ValueRef& value, const Shape& shape, std::string_view what) {
+  if (!Same(value->shape, shape)) {
+    Refuse("{} has shape {}, expected {}", what, ToString(value->shape), ToString(shape));
+  }
+}
+
+int64_t Fixed(const Expr& dim) {
+  const std::optional<int64_t> size = AsInteger(dim);
+  if (!size) Refuse("it needs a size at compile time that depends on the data");
+  return *size;
+}
+
+Dims Fixed(const Shape& shape) {
+  Dims dims;
+  for (const Expr& dim : shape) dims.push_back(Fixed(dim));
+  return dims;
+}
+
+int NormalizeAxis(int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank) {
+    Refuse("axis {} is out of range for {}", axis, Count(rank, "dimension"));
+  }
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+AxisSet ToAxisSet(const Dims& axes, int rank) {
+  AxisSet set(rank);
+  for (const int64_t axis : axes) {
+    if (set[NormalizeAxis(axis, rank)]) Refuse("the axes {} name one twice", ToString(axes));
+    set[NormalizeAxis(axis, rank)] = true;
+  }
+  return set;
+}
+
+AxisSet AxesFrom(int first, int rank) {
+  AxisSet set(rank);
+  std::fill(set.begin() + first, set.end(), true);
+  return set;
+}
+
+std::string ToString(const AxisSet& set) {
+  Dims axes;
+  for (int axis = 0; axis < set.size(); ++axis) {
+    if (set[axis]) axes.push_back(axis);
+  }
+  return Join(axes, ",");
+}
+
+Exprs Within(const AxisSet& set, const Exprs& items) {
+  Exprs kept;
+  for (size_t axis = 0; axis < items.size(); ++axis) {
+    if (set[axis]) kept.push_back(items[axis]);
+  }
+  return kept;
+}
+
+Exprs Without(const AxisSet& set, const Exprs& items) {
+  AxisSet others = set;
+  others.flip();
+  return Within(others, items);
+}
+
+Exprs Replace(const AxisSet& set, Exprs items, const Exprs& replacements) {
+  auto next = replacements.begin();
+  for (size_t axis = 0; axis < items.size(); ++axis) {
+    if (set[axis]) items[axis] = *next++;
+  }
+  return items;
+}
+
+Exprs Sublist(const Exprs& items, size_t begin, size_t end) {
+  Exprs part;
+  for (size_t i = begin; i < std::min(end, items.size()); ++i) part.push_back(items[i]);
+  return part;
+}
+
+Exprs Concatenate(std::initializer_list<Exprs> lists) {
+  Exprs all;
+  for (const Exprs& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
+Shape BroadcastShapes(const Shape& a, const Shape& b) {
+  Shape result = a.size() >= b.size() ? a : b;
+  const Shape& shorter = a.size() >= b.size() ? b : a;
+  auto dim = result.end() - std::ssize(shorter);
+  for (const Expr& other : shorter) {
+    if (IsInteger(*dim, 1)) *dim = other;
+    if (!Same(*dim, other) && !IsInteger(other, 1)) {
+      Refuse("the shapes {} and {} {}", ToString(a), ToString(b),
+             AsInteger(*dim) && AsInteger(other) ? "do not broadcast"
+                                                 : "cannot be matched until the model runs");
+    }
+    ++dim;
+  }
+  return result;
+}
+
+void ExpectBroadcastsTo(const ValueRef& value, const Shape& shape, std::string_view what) {
+  if (!Same(BroadcastShapes(shape, value->shape), shape)) {
+    Refuse("{} of shape {} does not broadcast to {}", what, ToString(value->shape),
+           ToString(shape));
+  }
+}
+
+}  // namespace tunesmith

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+
+#include "compiler/ops/call.h"
+
+namespace tunesmith {
+
+// How a convolution or a pool slides over the spatial axes. Each list has an item for each axis.
+struct Window {
+  Dims kernel;
+  Dims strides;
+  Dims dilations;
+  Dims pads_before;
+  Dims pads_after;
+  std::string auto_pad;
+
+  size_t rank() const { return kernel.size(); }
+  int64_t Reach(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
+
+  // Divides padding between the two ends of an axis as `auto_pad` says.
+  void SplitPadding(size_t axis, int64_t total);
+
+  // The input coordinates under tap `tap` of the window at `position`.
+  Exprs Source(const Exprs& position, const Exprs& tap) const;
+
+  // For keys.
+  std::string Attributes() const;
+};
+
+// Reads `strides`, `dilations`, `pads` and `auto_pad`.
+Window ReadWindow(Call& call, const Dims& kernel, size_t rank);
+
+// Works out automatic padding, and returns the size of the output.
+Dims SlideOver(Window& window, const Dims& input, bool round_up);
+
+// A list attribute with `size` items, none below `least`, which is also the default.
+Dims ReadSizes(Call& call, const std::string& name, size_t size, int64_t least);
+
+}  // namespace tunesmith

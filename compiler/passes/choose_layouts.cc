@@ -1,0 +1,199 @@
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "compiler/ops/basic.h"
+#include "compiler/ops/shape_rules.h"
+#include "compiler/passes/passes.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+// An image with fewer channels is read as it lies: they would not fill a vector anyway.
+constexpr int64_t kChannelsWorthACopy = 8;
+
+// A run of a reshape's input axes and the run of output axes that holds the same elements.
+struct Run {
+  std::vector<int> from;
+  std::vector<int> to;
+};
+
+// Leaves out axes of one element.
+std::vector<Run> MatchRuns(const Dims& from, const Dims& to) {
+  std::vector<Run> runs;
+  int i = 0;
+  int j = 0;
+  for (int64_t covered = 1, filled = 1; i < from.size() || j < to.size();) {
+    const bool take_input = i < from.size() && (covered <= filled || j == to.size());
+    const int axis = take_input ? i++ : j++;
+    const int64_t size = take_input ? from[axis] : to[axis];
+    if (size == 1) continue;
+    if (covered == filled) runs.emplace_back();
+    (take_input ? runs.back().from : runs.back().to).push_back(axis);
+    (take_input ? covered : filled) *= size;
+  }
+  return runs;
+}
+
+// The strides that show `x` in another shape without moving it, if there are any.
+std::optional<Exprs> ReshapedStrides(const Value& x, const Shape& shape) {
+  if (IsRowMajor(x)) return RowMajorStrides(shape);
+  const std::optional<Dims> from = AsDims(x.shape);
+  const std::optional<Dims> to = AsDims(shape);
+  if (!from || !to) return std::nullopt;
+  Exprs strides(shape.size(), 0);
+  for (const Run& run : MatchRuns(*from, *to)) {
+    for (size_t k = 1; k < run.from.size(); ++k) {
+      const int inner = run.from[k];
+      if (!Same(x.strides[run.from[k - 1]], x.strides[inner] * x.shape[inner])) return std::nullopt;
+    }
+    Expr stride = x.strides[run.from.back()];
+    for (auto axis = run.to.rbegin(); axis != run.to.rend(); ++axis) {
+      strides[*axis] = std::exchange(stride, stride * shape[*axis]);
+    }
+  }
+  return strides;
+}
+
+// The order for a copy of `x` that can be reshaped, and keeps innermost what is innermost now. So
+// a channel shuffle stays channels-last.
+AxisOrder OrderForReshape(const Value& x, const Shape& shape) {
+  const std::optional<Dims> from = AsDims(x.shape);
+  const std::optional<Dims> to = AsDims(shape);
+  const std::optional<Dims> strides = AsDims(x.strides);
+  if (!from || !to || !strides) return RowMajorOrder(x.shape.size());
+  Exprs run_strides(from->size(), INT64_MAX);
+  for (const Run& run : MatchRuns(*from, *to)) {
+    int64_t least = INT64_MAX;
+    for (const int axis : run.from) least = std::min(least, (*strides)[axis]);
+    for (const int axis : run.from) run_strides[axis] = least;
+  }
+  return OrderOf(run_strides);
+}
+
+bool IsBroadcast(const Value& x) {
+  for (size_t axis = 0; axis < x.shape.size(); ++axis) {
+    if (IsInteger(x.strides[axis], 0) && !IsInteger(x.shape[axis], 1)) return true;
+  }
+  return false;
+}
+
+AxisOrder OutputOrder(const Node& node) {
+  const Shape& shape = node.output()->shape;
+  if (node.layout == Node::Layout::kChannelsLast)
+    return ChannelsLastOrder(shape.size(), node.channel_axis);
+  if (node.layout == Node::Layout::kLikeInput) {
+    for (const ValueRef& input : node.inputs) {
+      const bool alike = node.kind == Node::Kind::kElementwise
+                             ? Same(input->shape, shape)
+                             : input->shape.size() == shape.size();
+      if (!alike || input->constant || IsBroadcast(*input)) continue;
+      return IsRowMajor(*input) ? RowMajorOrder(shape.size()) : OrderOf(input->strides);
+    }
+  }
+  return RowMajorOrder(shape.size());
+}
+
+class LayoutChooser {
+ public:
+  void Run(Graph& graph) {
+    for (Node& node : graph.nodes) Place(std::move(node));
+    std::unordered_set<const Value*> inputs;
+    for (const Port& input : graph.inputs) inputs.insert(input.value.get());
+    for (Port& output : graph.outputs) {
+      // Outputs are dense, and in memory that the session owns.
+      const ValueRef& owner = OwnerOf(output.value);
+      if (!IsRowMajor(*output.value) || owner->constant || inputs.contains(owner.get())) {
+        output.value = Copy(output.value, RowMajorOrder(RankOf(output.value)),
+                            "output " + Quoted(output.name));
+      }
+    }
+    graph.nodes = std::move(nodes_);
+  }
+
+ private:
+  void Place(Node node) {
+    if (node.kind == Node::Kind::kReshape) return PlaceReshape(node);
+    if (node.kind == Node::Kind::kView && PlaceView(node)) return;
+    if (node.kind == Node::Kind::kRoutine) {
+      for (ValueRef& input : node.inputs) {
+        if (!IsRowMajor(*input)) input = Copy(input, RowMajorOrder(RankOf(input)), node.origin);
+      }
+    } else {
+      if (node.layout == Node::Layout::kChannelsLast) MoveChannelsLast(node);
+      const AxisOrder order = OutputOrder(node);
+      node.output()->strides = DenseStrides(node.output()->shape, order);
+      // Temporaries follow the output's strides, as those are in the key.
+      for (const ValueRef& temporary : node.temporaries) {
+        if (RankOf(temporary) != order.size() || IsRowMajor(*node.output())) continue;
+        temporary->strides = DenseStrides(temporary->shape, order);
+      }
+    }
+    nodes_.push_back(std::move(node));
+  }
+
+  void MoveChannelsLast(Node& node) {
+    ValueRef& x = node.inputs[0];
+    const int axis = node.channel_axis - (RankOf(node.output()) - RankOf(x));
+    if (!x->constant && !IsInteger(x->strides[axis], 1) &&
+        AsInteger(x->shape[axis]) >= kChannelsWorthACopy) {
+      x = Copy(x, ChannelsLastOrder(RankOf(x), axis), node.origin);
+    }
+  }
+
+  static void Alias(Value& view, const ValueRef& x, const Expr& offset, Exprs strides) {
+    view.owner = OwnerOf(x);
+    view.offset = x->offset + offset;
+    view.strides = std::move(strides);
+  }
+
+  // Fails for a view that runs backwards.
+  static bool PlaceView(const Node& node) {
+    const Stage& stage = node.stages[0];
+    const Expr offset = OffsetOf(IndicesOf(stage.value), node.inputs[0]->strides);
+    const Exprs variables = VariablesOf(stage.spatial);
+    Exprs strides;
+    for (const Expr& variable : variables) {
+      for (const Expr& index : IndicesOf(stage.value)) {
+        if (FixedStrideOf(index, variable).value_or(-1) < 0) return false;
+      }
+      strides.push_back(StrideOf(offset, variable).value());
+    }
+    Alias(*node.output(), node.inputs[0],
+          Substitute(offset, Bind(variables, Exprs(variables.size(), 0))), strides);
+    return true;
+  }
+
+  void PlaceReshape(const Node& node) {
+    ValueRef x = node.inputs[0];
+    const Shape& shape = node.output()->shape;
+    if (!ReshapedStrides(*x, shape)) x = Copy(x, OrderForReshape(*x, shape), node.origin);
+    Alias(*node.output(), x, 0, ReshapedStrides(*x, shape).value());
+  }
+
+  // Readers that want the same layout share one copy.
+  ValueRef Copy(const ValueRef& x, const AxisOrder& order, const std::string& origin) {
+    const Exprs strides = DenseStrides(x->shape, order);
+    for (const ValueRef& copy : copies_[x]) {
+      if (SameLayout(x->shape, copy->strides, strides)) return copy;
+    }
+    const ValueRef& copy = copies_[x].emplace_back(NewValue(x->dtype, x->shape));
+    copy->strides = strides;
+    nodes_.push_back({.origin = origin,
+                      .operations = {{"copy", "", {{false, 0}}}},
+                      .inputs = {x},
+                      .outputs = {copy},
+                      .stages = {Map(x->shape, Access{1, x->dtype, x->shape})}});
+    return copy;
+  }
+
+  std::vector<Node> nodes_;
+  std::unordered_map<ValueRef, Values> copies_;
+};
+
+}  // namespace
+
+void ChooseLayouts(Graph& graph) { LayoutChooser().Run(graph); }
+
+}  // namespace tunesmith

@@ -1,0 +1,65 @@
+#include <algorithm>
+#include <ranges>
+#include <unordered_set>
+
+#include "compiler/passes/passes.h"
+#include "compiler/passes/readers.h"
+
+namespace tunesmith {
+namespace {
+
+// The parts of one concatenation that a kernel writes, and that only kernels read.
+std::unordered_set<ValueRef> MovableValues(const Graph& graph) {
+  Readers readers(graph);
+  const auto needs_dense = [&](int reader) {
+    return reader == Readers::kCaller || graph.nodes[reader].kind == Node::Kind::kRoutine;
+  };
+  std::unordered_set<ValueRef> movable;
+  for (const Node& node : graph.nodes) {
+    const Readers::Uses& uses = readers.Of(node.output());
+    if (!node.stages.empty() && !uses.viewed && std::ranges::none_of(uses.nodes, needs_dense)) {
+      movable.insert(node.output());
+    }
+  }
+  return movable;
+}
+
+// Whether the axis that `part` has innermost is innermost in `whole` too.
+bool KeepsItsVectors(const Value& part, const Value& whole) {
+  for (size_t axis = 0; axis < part.shape.size(); ++axis) {
+    if (!IsInteger(part.shape[axis], 1) && IsInteger(part.strides[axis], 1)) {
+      return IsInteger(whole.strides[axis], 1);
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+void ConcatenateInPlace(Graph& graph) {
+  std::unordered_set<ValueRef> movable = MovableValues(graph);
+  // Backwards, so that a concatenation that is part of another has its place before its own parts.
+  for (Node& node : std::views::reverse(graph.nodes)) {
+    const ValueRef whole = node.output();
+    if (!node.Is("concat") || !AsDims(whole->shape)) continue;
+    const bool all_move = std::ranges::all_of(node.inputs, [&](const ValueRef& part) {
+      return movable.contains(part) && std::ranges::count(node.inputs, part) == 1 &&
+             part->shape.size() == whole->shape.size() && KeepsItsVectors(*part, *whole);
+    });
+    if (!all_move) continue;
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      const Stage& stage = node.stages[index];
+      const Exprs corner =
+          Substitute(stage.at, Bind(VariablesOf(stage.spatial), Exprs(stage.at.size(), 0)));
+      Value& part = *node.inputs[index];
+      part.owner = OwnerOf(whole);
+      part.offset = whole->offset + OffsetOf(corner, whole->strides);
+      part.strides = whole->strides;
+      movable.erase(node.inputs[index]);
+    }
+    node.outputs.clear();
+  }
+  std::erase_if(graph.nodes, [](const Node& node) { return node.outputs.empty(); });
+}
+
+}  // namespace tunesmith

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/graph/graph.h"
+
+// Each pass is a file of its own. pipeline.cc gives their order.
+
+namespace tunesmith {
+
+// Drops the nodes that no output depends on.
+void RemoveDeadNodes(Graph& graph);
+
+// Folds constant per-channel scales and shifts, such as batch normalisation, into the weights and
+// the bias of the convolution or matrix product before them.
+void FoldScales(Graph& graph);
+
+// Turns a graph for one sample into one that gives each of `samples` what a run of its own would.
+// The marked inputs, and the outputs, grow along their first dimension.
+void RunPerSample(Graph& graph, int64_t samples, const std::vector<bool>& batched_inputs);
+
+// Gives every value its strides. Views and reshapes then need no nodes, and copies are added where
+// a reader needs another layout.
+void ChooseLayouts(Graph& graph);
+
+// Merges element-wise nodes into the node before them.
+void Fuse(Graph& graph);
+
+// Has the makers of a concatenation's parts write straight into its output.
+void ConcatenateInPlace(Graph& graph);
+
+}  // namespace tunesmith

@@ -1,0 +1,122 @@
+// Every tensor that depends on a batched input gets a new first axis, and every stage a loop over
+// it. No operator can mix samples that way, whatever it does with the model's own batch axis.
+
+#include <unordered_map>
+
+#include "compiler/ops/basic.h"
+#include "compiler/ops/shape_rules.h"
+#include "compiler/passes/passes.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+bool StartsWithOne(const ValueRef& value) {
+  return RankOf(value) > 0 && IsInteger(value->shape[0], 1);
+}
+
+class Batcher {
+ public:
+  Batcher(Graph& graph, int64_t samples) : graph_(graph), samples_(samples) {}
+
+  void Run(const std::vector<bool>& batched_inputs) {
+    for (size_t index = 0; index < graph_.inputs.size(); ++index) {
+      if (!batched_inputs[index]) continue;
+      Port& input = graph_.inputs[index];
+      const ValueRef single =
+          std::exchange(input.value, NewValue(input.value->dtype, Joined(input.value)));
+      GraphBuilder builder(nodes_, "input " + Quoted(input.name));
+      batches_[single] = {ops::Reshape(builder, input.value, Stacked(single))};
+    }
+    for (Node& node : graph_.nodes) Add(std::move(node));
+    for (Port& output : graph_.outputs) JoinSamples(output);
+    graph_.nodes = std::move(nodes_);
+  }
+
+ private:
+  struct Batch {
+    ValueRef value;
+    std::string lost_at;  // The node at which the model's batch axis stopped being the first.
+  };
+
+  Shape Stacked(const ValueRef& single) const { return Concatenate({{samples_}, single->shape}); }
+  Shape Joined(const ValueRef& single) const {
+    return Concatenate({{samples_}, Sublist(single->shape, 1)});
+  }
+
+  [[noreturn]] void RefuseAt(const std::string& origin, const std::string& reason) const {
+    Refuse(
+        "{}: {}, so this model, whose batch is fixed at 1, cannot run at batch {}\n"
+        "  export it with an open batch dimension",
+        origin, reason, samples_);
+  }
+
+  void Add(Node node) {
+    std::vector<bool> batched = {true};  // For each operand.
+    Dims batched_inputs;
+    std::string lost_at = node.origin;
+    for (ValueRef& input : node.inputs) {
+      const auto batch = batches_.find(input);
+      batched.push_back(batch != batches_.end());
+      if (!batched.back()) continue;
+      batched_inputs.push_back(&input - node.inputs.data());
+      if (!batch->second.lost_at.empty()) lost_at = batch->second.lost_at;
+      input = batch->second.value;
+    }
+    if (!batched_inputs.empty()) {
+      if (node.kind == Node::Kind::kRoutine)
+        RefuseAt(node.origin, "its size differs between samples");
+      const ValueRef single = node.output();
+      node.outputs = {NewValue(single->dtype, Stacked(single))};
+      batches_[single] = {node.output(), StartsWithOne(single) ? "" : lost_at};
+      for (ValueRef& temporary : node.temporaries)
+        temporary = NewValue(temporary->dtype, Stacked(temporary));
+      batched.resize(batched.size() + node.temporaries.size(), true);
+      for (Stage& stage : node.stages) stage = LoopOverSamples(std::move(stage), batched);
+      ++node.channel_axis;
+      std::string& attributes = node.operations[0].attributes;
+      attributes +=
+          fmt::format("{}per_sample={}", attributes.empty() ? "" : " ", Join(batched_inputs, ","));
+    }
+    nodes_.push_back(std::move(node));
+  }
+
+  Stage LoopOverSamples(Stage stage, const std::vector<bool>& batched) const {
+    const Expr sample = Variable("sample");
+    stage.spatial = Axes{{sample, samples_}} + stage.spatial;
+    stage.at = Concatenate({{sample}, stage.at});
+    return RewriteReads(std::move(stage), [&](const Expr& read) {
+      if (!batched[SourceOf(read)]) return read;
+      return WithArgs(read, Concatenate({{sample}, read.args()}));
+    });
+  }
+
+  void JoinSamples(Port& output) {
+    GraphBuilder builder(nodes_, "output " + Quoted(output.name));
+    const auto batch = batches_.find(output.value);
+    if (batch == batches_.end()) {
+      if (StartsWithOne(output.value))
+        output.value = ops::Expand(builder, output.value, Joined(output.value));
+      return;
+    }
+    if (!StartsWithOne(output.value)) {
+      RefuseAt(batch->second.lost_at,
+               fmt::format("it leaves output {} with shape {} and no batch axis",
+                           Quoted(output.name), ToString(output.value->shape)));
+    }
+    output.value = ops::Reshape(builder, batch->second.value, Joined(output.value));
+  }
+
+  Graph& graph_;
+  int64_t samples_;
+  std::vector<Node> nodes_;
+  std::unordered_map<ValueRef, Batch> batches_;
+};
+
+}  // namespace
+
+void RunPerSample(Graph& graph, int64_t samples, const std::vector<bool>& batched_inputs) {
+  if (samples > 1) Batcher(graph, samples).Run(batched_inputs);
+}
+
+}  // namespace tunesmith

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include "compiler/workload/nest.h"
+
+namespace tunesmith {
+
+// A stage seen as a batch of matrix products: total[batch, row, column] is the sum over the depth
+// of a[batch, row, depth] * b[batch, depth, column]. Dense layers, batched products and
+// convolutions of any rank differ only in how many axes make up each of these.
+struct Contraction {
+  // Where `a` was padded, a stage that writes it out in full comes before the product.
+  Workload workload;
+  size_t stage = 0;
+
+  Nest nest;
+  Expr a;  // Loads.
+  Expr b;
+  Axes batch;
+  Axes rows;
+  Axis column;
+  // The depth is nest.reduced.
+};
+
+// Finds the first stage of a workload that is a contraction.
+std::optional<Contraction> MatchContraction(const Workload& workload);
+
+}  // namespace tunesmith

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "compiler/schedules/contraction_form.h"
+#include "compiler/schedules/program.h"
+
+namespace tunesmith {
+
+// How a contraction is cut up.
+//
+// A register tile covers a few rows and a panel, which is a few vectors of columns. `b` is packed
+// panel by panel. A task covers a block of tiles by a block of panels, and passes over them once
+// for each slice of the depth. Tiles and blocks differ in size by at most one, so there is no thin
+// remainder.
+struct ContractionTiling {
+  int lanes;
+  int64_t tiles;  // Along the rows.
+  int64_t panel_width;
+  int64_t panels;
+  int64_t row_blocks;
+  int64_t column_blocks;
+  int64_t slice;        // Steps of the depth. It is whole inner axes times a divisor of the next.
+  bool columns_outer;   // Neighbouring tasks, and so each thread's, share columns and not rows.
+  bool tiles_inner;     // A task holds one panel while it runs over the tiles, or the reverse.
+  int64_t unroll;       // Of the depth.
+  bool prefetch_panel;  // Fetches the next panel from memory while this one is in use.
+};
+
+void LowerContraction(ProgramBuilder& program, const Contraction& contraction,
+                      const ContractionTiling& tiling);
+
+}  // namespace tunesmith

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "compiler/workload/nest.h"
+#include "support/target.h"
+
+// What the sketches' estimates share. The figures are rough ones for a recent server core. They
+// have to rank schedules, not to predict times.
+
+namespace tunesmith {
+
+// Floating-point vector instructions that a core starts in a cycle, and the cycles that one takes.
+constexpr double kVectorPipes = 2;
+constexpr double kVectorLatency = 4;
+
+int LanesOf(const Target& target, DType dtype);
+
+// The number of points of axes. One that is sized at run time is guessed.
+double PointsIn(const Axes& axes);
+
+// The cycles to evaluate `e` for one vector along `axis`.
+double VectorCycles(const Expr& e, const Axis& axis, int lanes);
+
+// The cycles to bring a byte to the core from the nearest cache that holds `footprint` bytes.
+double CyclesPerByte(const Target& target, double footprint);
+
+// The time of `cycles` of work that is cut into `tasks` equal parallel tasks.
+double ParallelCycles(const Target& target, double cycles, int64_t tasks);
+
+// The number of tasks for a decision `tasks` that counts them per thread, or is zero for none.
+int64_t TaskCount(const Target& target, int64_t per_thread);
+
+}  // namespace tunesmith

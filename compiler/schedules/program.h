@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "compiler/loops/builder.h"
+#include "compiler/workload/workload.h"
+
+namespace tunesmith {
+
+// Rewrites a constant operand at compile time. Its buffers are the packed copy, then the original.
+struct Packing {
+  int operand;
+  int64_t bytes;
+  Kernel kernel;
+};
+
+// A workload under a schedule. The kernel takes packed copies in place of their originals.
+struct Program {
+  Kernel kernel;
+  std::vector<Packing> packings;
+};
+
+// A program under construction. Its first buffers are the workload's operands.
+class ProgramBuilder {
+ public:
+  explicit ProgramBuilder(const Workload& workload);
+
+  LoopBuilder& loops() { return loops_; }
+
+  // Has `fill` write a copy of an operand in another order, and returns the buffer that holds it.
+  // That happens at compile time if the operand is a constant that is read in one place, and
+  // otherwise here, into scratch.
+  int Pack(int operand, int64_t elements,
+           const std::function<void(LoopBuilder& loops, int source, int packed)>& fill);
+
+  Program Finish() && { return {std::move(loops_).Finish(), std::move(packings_)}; }
+
+ private:
+  const Workload& workload_;
+  LoopBuilder loops_;
+  std::vector<Packing> packings_;
+};
+
+bool PacksAtCompileTime(const Workload& workload, int operand);
+
+// The workload as it is defined, one element at a time, with float sums in float64. Every
+// candidate is checked against this.
+Kernel LowerReference(const Workload& workload, int threads);
+
+}  // namespace tunesmith

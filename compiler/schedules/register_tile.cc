@@ -1,0 +1,32 @@
+#include "compiler/schedules/register_tile.h"
+
+namespace tunesmith {
+
+RegisterTile::RegisterTile(LoopBuilder& loops, int rows, int vectors, Type type)
+    : loops_(loops), sums_(rows, Exprs(vectors)) {
+  for (Exprs& row : sums_) {
+    for (Expr& sum : row) sum = loops.Assignable("sum", Constant(type, 0));
+  }
+}
+
+void RegisterTile::AddOuterProduct(const std::function<Expr(int)>& a,
+                                   const std::function<Expr(int)>& b) {
+  Exprs columns(sums_[0].size());
+  for (int vector = 0; vector < columns.size(); ++vector)
+    columns[vector] = loops_.Let("b", b(vector));
+  for (int row = 0; row < sums_.size(); ++row) {
+    const Expr factor = loops_.Let("a", Broadcast(a(row), columns[0].lanes()));
+    for (int vector = 0; vector < columns.size(); ++vector) {
+      loops_.Assign(sums_[row][vector], Fma(factor, columns[vector], sums_[row][vector]));
+    }
+  }
+}
+
+void RegisterTile::ForEach(const std::function<void(int, int, const Expr&)>& body) const {
+  for (int row = 0; row < sums_.size(); ++row) {
+    for (int vector = 0; vector < sums_[row].size(); ++vector)
+      body(row, vector, sums_[row][vector]);
+  }
+}
+
+}  // namespace tunesmith

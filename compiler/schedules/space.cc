@@ -1,0 +1,156 @@
+#include "compiler/schedules/space.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tunesmith {
+namespace {
+
+constexpr std::unique_ptr<Sketch> (*kSketches[])(const Workload&, const Target&) = {
+    FitContraction,
+    FitWindow,
+    FitStages,
+};
+
+// The standard distributions differ between libraries, and the fallback must not.
+size_t Below(size_t count, Random& random) { return random() % count; }
+
+int64_t Nearest(const std::vector<int64_t>& values, int64_t wanted) {
+  const auto scale = [](int64_t value) {
+    return std::log1p(std::max(0.0, static_cast<double>(value)));
+  };
+  return std::ranges::min(values, {},
+                          [&](int64_t value) { return std::abs(scale(value) - scale(wanted)); });
+}
+
+}  // namespace
+
+Choices ScheduleSpace::Fitted::Sample(Random& random) const {
+  Choices choices;
+  for (const Decision& decision : decisions)
+    choices.push_back(decision.values[Below(decision.values.size(), random)]);
+  sketch->Legalize(choices);
+  return choices;
+}
+
+// Changes two decisions at a time, since so many trade against each other: rows against vectors.
+Choices ScheduleSpace::Fitted::Descend(Choices choices) const {
+  double best = sketch->EstimateCycles(choices);
+  Choices trial;
+  for (double before = HUGE_VAL; best < before;) {
+    before = best;
+    for (size_t i = 0; i < decisions.size(); ++i) {
+      for (size_t j = i + 1; j < decisions.size(); ++j) {
+        for (const int64_t first : decisions[i].values) {
+          for (const int64_t second : decisions[j].values) {
+            trial = choices;
+            trial[i] = first;
+            trial[j] = second;
+            sketch->Legalize(trial);
+            if (const double cycles = sketch->EstimateCycles(trial); cycles < best) {
+              best = cycles;
+              choices = trial;
+            }
+          }
+        }
+      }
+    }
+  }
+  return choices;
+}
+
+Choices ScheduleSpace::Fitted::ChoicesOf(const Schedule& schedule) const {
+  Choices choices;
+  for (const Decision& decision : decisions) {
+    const auto found = schedule.decisions.find(std::string(decision.name));
+    choices.push_back(
+        Nearest(decision.values, found == schedule.decisions.end() ? 0 : found->second));
+  }
+  return choices;
+}
+
+Schedule ScheduleSpace::Fitted::ToSchedule(Choices choices) const {
+  sketch->Legalize(choices);
+  Schedule schedule{std::string(sketch->name()), sketch->version()};
+  for (size_t i = 0; i < decisions.size(); ++i)
+    schedule.decisions.emplace(decisions[i].name, choices[i]);
+  return schedule;
+}
+
+ScheduleSpace::ScheduleSpace(const Workload& workload, const Target& target) {
+  for (const auto fit : kSketches) {
+    if (std::unique_ptr<Sketch> sketch = fit(workload, target)) {
+      std::vector<Decision> decisions = sketch->Decisions();
+      sketches_.push_back({std::move(sketch), std::move(decisions)});
+    }
+  }
+  fallback_ = FindFallback();
+}
+
+Schedule ScheduleSpace::FindFallback() const {
+  constexpr int kStarts = 4;
+  std::vector<Schedule> minima;
+  for (const Fitted& fitted : sketches_) {
+    Random random;
+    for (int start = 0; start < kStarts; ++start)
+      minima.push_back(fitted.ToSchedule(fitted.Descend(fitted.Sample(random))));
+  }
+  return std::ranges::min(minima, {},
+                          [&](const Schedule& schedule) { return EstimateCycles(schedule); });
+}
+
+std::vector<std::string_view> ScheduleSpace::SketchNames() const {
+  std::vector<std::string_view> names(sketches_.size());
+  std::ranges::transform(sketches_, names.begin(),
+                         [](const Fitted& fitted) { return fitted.sketch->name(); });
+  return names;
+}
+
+const ScheduleSpace::Fitted* ScheduleSpace::Find(const Schedule& schedule) const {
+  const auto found = std::ranges::find(sketches_, schedule.sketch,
+                                       [](const Fitted& fitted) { return fitted.sketch->name(); });
+  return found == sketches_.end() ? nullptr : &*found;
+}
+
+const ScheduleSpace::Fitted& ScheduleSpace::Get(const Schedule& schedule) const {
+  const Fitted* fitted = Find(schedule);
+  Check(fitted != nullptr, "a schedule's sketch does not fit the workload");
+  return *fitted;
+}
+
+bool ScheduleSpace::Contains(const Schedule& schedule) const { return Adapt(schedule) == schedule; }
+
+std::optional<Schedule> ScheduleSpace::Adapt(const Schedule& schedule) const {
+  const Fitted* fitted = Find(schedule);
+  if (fitted == nullptr) return std::nullopt;
+  return fitted->ToSchedule(fitted->ChoicesOf(schedule));
+}
+
+Schedule ScheduleSpace::Sample(Random& random) const {
+  const Fitted& fitted = sketches_[Below(sketches_.size(), random)];
+  return fitted.ToSchedule(fitted.Sample(random));
+}
+
+Schedule ScheduleSpace::Mutate(const Schedule& schedule, Random& random) const {
+  const Fitted& fitted = Get(schedule);
+  Choices choices = fitted.ChoicesOf(schedule);
+  do {
+    const size_t index = Below(choices.size(), random);
+    const std::vector<int64_t>& values = fitted.decisions[index].values;
+    choices[index] = values[Below(values.size(), random)];
+  } while (Below(2, random) == 0);
+  return fitted.ToSchedule(choices);
+}
+
+double ScheduleSpace::EstimateCycles(const Schedule& schedule) const {
+  const Fitted& fitted = Get(schedule);
+  return fitted.sketch->EstimateCycles(fitted.ChoicesOf(schedule));
+}
+
+Program ScheduleSpace::Lower(const Schedule& schedule) const {
+  Check(Contains(schedule), "an illegal schedule is lowered");
+  const Fitted& fitted = Get(schedule);
+  return fitted.sketch->Lower(fitted.ChoicesOf(schedule));
+}
+
+}  // namespace tunesmith

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <random>
+#include <vector>
+
+#include "compiler/schedules/sketch.h"
+#include "support/schedule.h"
+
+namespace tunesmith {
+
+using Random = std::mt19937_64;
+
+// The legal schedules of one workload on one target, over all the sketches that fit it.
+class ScheduleSpace {
+ public:
+  ScheduleSpace(const Workload& workload, const Target& target);
+
+  // The schedule with the best estimate.
+  const Schedule& fallback() const { return fallback_; }
+  std::vector<std::string_view> SketchNames() const;
+
+  bool Contains(const Schedule& schedule) const;
+
+  // The legal schedule nearest to one for another workload or target, if its sketch fits here.
+  std::optional<Schedule> Adapt(const Schedule& schedule) const;
+
+  Schedule Sample(Random& random) const;
+
+  // The rest take legal schedules.
+  Schedule Mutate(const Schedule& schedule, Random& random) const;
+  double EstimateCycles(const Schedule& schedule) const;
+  Program Lower(const Schedule& schedule) const;
+
+ private:
+  struct Fitted {
+    std::unique_ptr<Sketch> sketch;
+    std::vector<Decision> decisions;
+
+    Choices Sample(Random& random) const;
+    Choices Descend(Choices choices) const;
+    Choices ChoicesOf(const Schedule& schedule) const;
+    Schedule ToSchedule(Choices choices) const;  // Made legal.
+  };
+
+  const Fitted* Find(const Schedule& schedule) const;
+  const Fitted& Get(const Schedule& schedule) const;
+  Schedule FindFallback() const;
+
+  std::vector<Fitted> sketches_;
+  Schedule fallback_;
+};
+
+}  // namespace tunesmith

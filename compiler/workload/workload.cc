@@ -1,0 +1,108 @@
+#include "compiler/workload/workload.h"
+
+#include <algorithm>
+
+namespace tunesmith {
+namespace {
+
+double PointsOf(const Axes& axes) {
+  double points = 1;
+  for (const Axis& axis : axes) points *= static_cast<double>(AsInteger(axis.extent).value_or(0));
+  return points;
+}
+
+int ArithmeticIn(const Expr& e) {
+  int count = 0;
+  Visit(e, [&](const Expr& node) { count += IsElementwise(node.op()) && IsFloat(node.dtype()); });
+  return count;
+}
+
+void VerifyAccess(const Operand& operand, DType dtype, const Exprs& indices, const Axes& axes,
+                  bool padded) {
+  Check(dtype == operand.dtype, "an access has another type than its operand");
+  Check(indices.size() == operand.shape.size(), "an access has another rank than its operand");
+  if (padded || PointsOf(axes) == 0) return;
+  for (size_t axis = 0; axis < indices.size(); ++axis) {
+    const std::optional<Interval> bounds = BoundsOf(indices[axis], axes);
+    const std::optional<int64_t> size = AsInteger(operand.shape[axis]);
+    Check(!bounds || !size || (bounds->min >= 0 && bounds->max < *size),
+          "an access is out of bounds");
+  }
+}
+
+}  // namespace
+
+Expr SpanOf(const Operand& operand) {
+  Expr span = 1;
+  Expr any = 1;
+  for (size_t axis = 0; axis < operand.shape.size(); ++axis) {
+    span = span + (operand.shape[axis] - 1) * operand.strides[axis];
+    any = any * Min(operand.shape[axis], 1);
+  }
+  return span * any;
+}
+
+int ArgumentCount(const Workload& workload) {
+  return static_cast<int>(std::ranges::count_if(workload.operands, [](const Operand& operand) {
+    return operand.role != Operand::Role::kTemporary;
+  }));
+}
+
+double FlopsOf(const Workload& workload) {
+  if (!workload.sizes.empty()) return 0;
+  double flops = 0;
+  for (const Stage& stage : workload.stages) {
+    const double reduction =
+        stage.term.defined() ? PointsOf(stage.reduced) * (ArithmeticIn(stage.term) + 1) : 0;
+    flops += PointsOf(stage.spatial) * (reduction + ArithmeticIn(stage.value));
+  }
+  return flops;
+}
+
+double BytesOf(const Workload& workload) {
+  if (!workload.sizes.empty()) return 0;
+  int64_t bytes = 0;
+  for (int index = 0; index < ArgumentCount(workload); ++index) {
+    const Operand& operand = workload.operands[index];
+    const Expr elements = Min(SpanOf(operand), Product(operand.shape));
+    bytes += AsInteger(elements).value() * SizeOf(operand.dtype);
+  }
+  return static_cast<double>(bytes);
+}
+
+std::string ToString(const Workload& workload) {
+  constexpr std::string_view kRoles[] = {"output", "input", "constant", "temporary"};
+  std::string text = fmt::format("workload {}\n", workload.key);
+  for (size_t index = 0; index < workload.operands.size(); ++index) {
+    const Operand& operand = workload.operands[index];
+    text +=
+        fmt::format("${}: {} {}{} strides {}\n", index, kRoles[static_cast<int>(operand.role)],
+                    ShortName(operand.dtype), ToString(operand.shape), ToString(operand.strides));
+  }
+  for (const Stage& stage : workload.stages) text += ToString(stage);
+  return text;
+}
+
+void Verify(const Workload& workload) {
+  std::vector<bool> ready;
+  for (const Operand& operand : workload.operands) {
+    Check(operand.strides.size() == operand.shape.size(), "an operand lacks strides");
+    ready.push_back(operand.role == Operand::Role::kInput ||
+                    operand.role == Operand::Role::kConstant);
+  }
+  for (const Stage& stage : workload.stages) {
+    for (const Expr& read : ReadsOf(stage)) {
+      Check(ready.at(SourceOf(read)), "a stage reads what nothing has written");
+      VerifyAccess(workload.operands[SourceOf(read)], read.dtype(), IndicesOf(read),
+                   stage.spatial + stage.reduced, read->padded);
+    }
+    Check(stage.operand == 0 || stage.operand >= ArgumentCount(workload),
+          "a stage writes an input");
+    VerifyAccess(workload.operands.at(stage.operand), stage.value.dtype(), stage.at, stage.spatial,
+                 false);
+    ready[stage.operand] = true;
+  }
+  Check(ready.at(0), "no stage writes the output");
+}
+
+}  // namespace tunesmith

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/workload/stage.h"
+
+namespace tunesmith {
+
+// A strided array that stages read or write.
+struct Operand {
+  enum class Role : uint8_t { kOutput, kInput, kConstant, kTemporary };
+
+  Role role = Role::kInput;
+  DType dtype = DType::kF32;
+  Shape shape;
+  Exprs strides;  // In elements, and never negative.
+};
+
+// The number of elements from an operand's first to just past its last.
+Expr SpanOf(const Operand& operand);
+
+// What one kernel computes. It says nothing about how.
+struct Workload {
+  std::string key;
+  std::vector<Operand> operands;  // The output, then inputs and constants, then temporaries.
+  std::vector<Stage> stages;      // They run in order.
+  Exprs sizes;                    // The variables for dimensions that are known only at run time.
+};
+
+// How many operands the caller passes: all but the temporaries.
+int ArgumentCount(const Workload& workload);
+
+// Arithmetic operations and bytes of arguments. Both are zero for a workload sized at run time.
+double FlopsOf(const Workload& workload);
+double BytesOf(const Workload& workload);
+
+std::string ToString(const Workload& workload);
+
+// Reports a bug unless every access has the right type and rank, and, as far as can be told, stays
+// in bounds and reads only what has been written.
+void Verify(const Workload& workload);
+
+}  // namespace tunesmith
