@@ -1,0 +1,2 @@
+add_library(tunesmith_search search.cc)
+target_link_libraries(tunesmith_search PUBLIC tunesmith_support tunesmith_compiler)

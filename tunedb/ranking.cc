@@ -1,0 +1,40 @@
+#include "tunedb/ranking.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "support/arithmetic.h"
+
+namespace tunesmith {
+
+std::vector<Record> RankRecords(const std::vector<Trial>& trials) {
+  struct Samples {
+    std::vector<double> ratios;
+    std::vector<double> seconds;
+  };
+  std::map<std::pair<Schedule, Schedule>, Samples> confirmed;
+  std::set<Schedule> faulty;
+  for (const Trial& trial : trials) {
+    const Outcome outcome = trial.measurement.outcome;
+    if (outcome == Outcome::kWrong || outcome == Outcome::kCrashed) faulty.insert(trial.schedule);
+    if (outcome != Outcome::kOk || !trial.confirmation) continue;
+    Samples& samples = confirmed[{trial.schedule, trial.anchor}];
+    samples.ratios.push_back(trial.measurement.ratio);
+    samples.seconds.push_back(trial.measurement.seconds);
+  }
+
+  std::vector<Record> records;
+  for (const auto& [pair, samples] : confirmed) {
+    if (faulty.contains(pair.first)) continue;
+    records.push_back({trials[0].key, pair.first, pair.second, Median(samples.ratios),
+                       Median(samples.seconds), static_cast<int>(samples.ratios.size())});
+  }
+  std::ranges::stable_sort(records, {}, [](const Record& record) {
+    return std::tuple(record.ratio, ToString(record.schedule));
+  });
+  return records;
+}
+
+}  // namespace tunesmith

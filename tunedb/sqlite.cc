@@ -1,0 +1,92 @@
+#include "tunedb/sqlite.h"
+
+#include <sqlite3.h>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+constexpr int kBusyTimeoutMs = 60'000;
+
+struct Binder {
+  sqlite3_stmt* statement;
+  int index;
+
+  int operator()(std::nullptr_t) const { return sqlite3_bind_null(statement, index); }
+  int operator()(int64_t value) const { return sqlite3_bind_int64(statement, index, value); }
+  int operator()(double value) const { return sqlite3_bind_double(statement, index, value); }
+  int operator()(const std::string& text) const {
+    return sqlite3_bind_text64(statement, index, text.data(), text.size(), SQLITE_STATIC,
+                               SQLITE_UTF8);
+  }
+};
+
+}  // namespace
+
+int64_t Sqlite::Row::Integer(int column) const { return sqlite3_column_int64(statement, column); }
+
+double Sqlite::Row::Real(int column) const { return sqlite3_column_double(statement, column); }
+
+std::string Sqlite::Row::Text(int column) const {
+  const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement, column));
+  return text == nullptr ? "" : std::string(text, sqlite3_column_bytes(statement, column));
+}
+
+// Even a reader asks for write access, to roll back what a killed writer left. SQLite does without
+// it for a protected file. An absolute path cannot be mistaken for a URI or for ":memory:".
+Sqlite::Sqlite(const Path& path, bool create)
+    : quoted_path_(Quoted(path.string())), connection_(nullptr, sqlite3_close) {
+  sqlite3* connection = nullptr;
+  const int result =
+      sqlite3_open_v2(std::filesystem::absolute(path).c_str(), &connection,
+                      SQLITE_OPEN_READWRITE | (create ? SQLITE_OPEN_CREATE : 0), nullptr);
+  connection_.reset(connection);
+  Expect(result, SQLITE_OK);
+  sqlite3_busy_timeout(connection, kBusyTimeoutMs);
+  Execute("PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF;");
+}
+
+void Sqlite::Execute(const std::string& script) {
+  Expect(sqlite3_exec(connection_.get(), script.c_str(), nullptr, nullptr, nullptr), SQLITE_OK);
+}
+
+void Sqlite::Query(const char* sql, const std::vector<Parameter>& parameters,
+                   const std::function<void(const Row&)>& each_row) {
+  sqlite3_stmt* statement = nullptr;
+  Expect(sqlite3_prepare_v2(connection_.get(), sql, -1, &statement, nullptr), SQLITE_OK);
+  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
+  for (int index = 0; index < parameters.size(); ++index) {
+    Expect(std::visit(Binder{statement, index + 1}, parameters[index]), SQLITE_OK);
+  }
+  int result = SQLITE_OK;
+  while ((result = sqlite3_step(statement)) == SQLITE_ROW) each_row({statement});
+  Expect(result, SQLITE_DONE);
+}
+
+int64_t Sqlite::QueryInteger(const char* sql) {
+  int64_t value = 0;
+  Query(sql, {}, [&](const Row& row) { value = row.Integer(0); });
+  return value;
+}
+
+void Sqlite::Transaction(const std::function<void()>& body) {
+  Execute("BEGIN IMMEDIATE");
+  try {
+    body();
+    Execute("COMMIT");
+  } catch (...) {
+    sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+    throw;
+  }
+}
+
+std::string Sqlite::Version() { return sqlite3_libversion(); }
+
+void Sqlite::Expect(int result, int wanted) const {
+  if (result != wanted)
+    Refuse("database {}: {}", quoted_path_, Printable(sqlite3_errmsg(connection_.get())));
+}
+
+}  // namespace tunesmith

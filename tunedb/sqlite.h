@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "support/files.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace tunesmith {
+
+// A connection. Whatever SQLite reports becomes a refusal that names the file.
+class Sqlite {
+ public:
+  using Parameter = std::variant<std::nullptr_t, int64_t, double, std::string>;
+
+  struct Row {
+    sqlite3_stmt* statement;
+
+    int64_t Integer(int column) const;
+    double Real(int column) const;
+    std::string Text(int column) const;
+  };
+
+  Sqlite(const Path& path, bool create);
+
+  // Runs statements that have no parameters and no results.
+  void Execute(const std::string& script);
+
+  void Query(const char* sql, const std::vector<Parameter>& parameters,
+             const std::function<void(const Row&)>& each_row = {});
+  int64_t QueryInteger(const char* sql);
+
+  // Takes the write lock at the start, since a busy timeout does not cover a later upgrade.
+  void Transaction(const std::function<void()>& body);
+
+  const std::string& quoted_path() const { return quoted_path_; }
+
+  static std::string Version();
+
+ private:
+  void Expect(int result, int wanted) const;
+
+  std::string quoted_path_;
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
+};
+
+}  // namespace tunesmith
