@@ -1,0 +1,87 @@
+// tune bench
+
+#include <algorithm>
+
+#include "client/commands.h"
+#include "client/latency.h"
+#include "client/table.h"
+#include "client/tensor_files.h"
+#include "client/workspace.h"
+#include "support/arithmetic.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+constexpr double kBenchSeconds = 2;
+
+struct KernelTime {
+  LoadedLibrary::Step step;
+  int calls = 0;
+  double seconds = 0;  // Of all its calls in one run.
+};
+
+// The slowest first.
+std::vector<KernelTime> TimeKernels(LoadedLibrary& library) {
+  const std::vector<LoadedLibrary::Step> steps = library.Steps();
+  std::vector<std::vector<double>> samples(steps.size());
+  std::vector<double> step_seconds(steps.size() + 1);
+  const auto run = [&] {
+    const double seconds = library.Run(step_seconds.data());
+    for (size_t index = 0; index < steps.size(); ++index)
+      samples[index].push_back(step_seconds[index]);
+    return seconds;
+  };
+  TimeInTurns({run}, kBenchSeconds);
+
+  std::vector<KernelTime> kernels;
+  for (size_t index = 0; index < steps.size(); ++index) {
+    if (steps[index].name.empty()) continue;
+    auto kernel = std::ranges::find(kernels, steps[index].name,
+                                    [](const KernelTime& time) { return time.step.name; });
+    if (kernel == kernels.end()) kernel = kernels.insert(kernel, {steps[index]});
+    ++kernel->calls;
+    kernel->seconds += Median(samples[index]);
+  }
+  std::ranges::stable_sort(kernels, std::greater(), &KernelTime::seconds);
+  return kernels;
+}
+
+void AddProfile(LoadedLibrary& library, Report& report) {
+  const std::vector<KernelTime> kernels = TimeKernels(library);
+  double total = 0;
+  for (const KernelTime& kernel : kernels) total += kernel.seconds;
+  Table table = {{"ms", "share", "calls", "GFLOP/s", "kernel"}};
+  report.json["kernels"] = Json::array();
+  for (const auto& [step, calls, seconds] : kernels) {
+    table.push_back({Milliseconds(seconds), Percent(seconds, total), std::to_string(calls),
+                     Gflops(step.flops * calls, seconds), BriefKey(step.name)});
+    report.json["kernels"].push_back({{"key", step.name}, {"calls", calls}, {"ms", seconds * 1e3}});
+  }
+  report.text = FormatTable(table) + "\n" + report.text;
+}
+
+}  // namespace
+
+Report BenchCommand(const Options& options) {
+  const std::optional<std::vector<Tensor>> inputs = ReadInputs(options.inputs);
+  const std::unique_ptr<LoadedLibrary> library = LoadForRunning(options, inputs);
+  library->SetInputs(InputsFor(*library, inputs));
+  const std::vector<double> times = TimeInTurns({[&] { return library->Run(); }}, kBenchSeconds)[0];
+  const double median = Median(times);
+  const double p99 = Quantile(times, 0.99);
+  const double spread = Quantile(times, 0.75) - Quantile(times, 0.25);
+
+  Report report{{{"median_ms", median * 1e3},
+                 {"p99_ms", p99 * 1e3},
+                 {"spread_ms", spread * 1e3},
+                 {"runs", times.size()},
+                 {"threads", library->threads()}},
+                fmt::format("median {} ms, p99 {} ms, spread {} ms ({} on {})\n",
+                            Milliseconds(median), Milliseconds(p99), Milliseconds(spread),
+                            Count(std::ssize(times), "run"), Count(library->threads(), "thread"))};
+  if (options.profile) AddProfile(*library, report);
+  return report;
+}
+
+}  // namespace tunesmith

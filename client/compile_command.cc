@@ -1,0 +1,94 @@
+// tune compile
+
+#include <map>
+
+#include "client/commands.h"
+#include "client/workspace.h"
+#include "compiler/cpu/targets.h"
+#include "compiler/library/library.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+void ExpectSafeOutput(const Options& options) {
+  const Path header = HeaderPath(options.output);
+  if (!options.output.has_filename() || header == options.output) {
+    Fail(Status::kUsage, "-o {} is no name for a library\n  use one such as out/model.so",
+         Quoted(options.output.string()));
+  }
+  for (const Path& written : {options.output, header}) {
+    for (const Path& read : {options.model, DatabasePath(options)}) {
+      std::error_code missing;
+      if (equivalent(written, read, missing))
+        Fail(Status::kUsage, "-o would overwrite {}", Quoted(read.string()));
+    }
+  }
+}
+
+// The command that tunes exactly what this one compiles.
+std::string TuningCommand(const Options& options, const Target& target) {
+  std::vector<std::string> words = {"tune", options.model};
+  const auto add = [&](const char* flag, const std::string& value) {
+    words.insert(words.end(), {flag, value});
+  };
+  for (const auto& [name, dims] : options.shapes.by_input) {
+    add("--shape", (name.empty() ? "" : name + "=") + (dims.empty() ? "[]" : Join(dims, "x")));
+  }
+  for (const auto& [name, size] : options.shapes.by_dimension)
+    add("--dim", fmt::format("{}={}", name, size));
+  if (!MeansHost(options.target)) add("--target", target.name);
+  if (options.threads || !MeansHost(options.target))
+    add("--threads", std::to_string(target.threads));
+  if (options.database) add("--db", *options.database);
+  std::ranges::transform(words, words.begin(), ShellWord);
+  return Join(words, " ");
+}
+
+// Why workloads that could be tuned are not, and what to do about it. Empty if there are none.
+std::string DescribeMisses(const Options& options, const Workspace& workspace,
+                           const std::vector<ChosenSchedule>& schedules) {
+  std::map<std::string, int64_t> counts;
+  for (size_t index = 0; index < schedules.size(); ++index) {
+    if (workspace.model.tasks[index].tunable() && schedules[index].source != Source::kTuned)
+      ++counts[schedules[index].miss];
+  }
+  if (counts.empty()) return "";
+  std::string text;
+  for (const auto& [miss, count] : counts)
+    text += fmt::format("\n  {}: {}", Count(count, "workload"), miss);
+  return fmt::format("{}\n  to tune them, run: {}", text, TuningCommand(options, workspace.target));
+}
+
+}  // namespace
+
+Report CompileCommand(const Options& options) {
+  ExpectSafeOutput(options);
+  const Workspace workspace(options, SqliteStore::Mode::kRead);
+  const std::vector<ChosenSchedule> schedules = workspace.Schedules();
+  const std::string summary = fmt::format("{} for {}: {}", Count(std::ssize(schedules), "workload"),
+                                          Describe(workspace.target), CountSources(schedules));
+  const std::string misses = DescribeMisses(options, workspace, schedules);
+  if (options.require_tuned && !misses.empty())
+    Fail(Status::kUntuned, "--require-tuned: {}{}", summary, misses);
+  WriteLibrary(workspace.model, workspace.target, schedules,
+               {options.output, options.name, workspace.dump});
+
+  Json workloads = Json::array();
+  for (size_t index = 0; index < schedules.size(); ++index) {
+    const Task& task = workspace.model.tasks[index];
+    if (task.tunable())
+      workloads.push_back({{"key", task.workload.key}, {"source", Name(schedules[index].source)}});
+  }
+  const std::string library = options.output;
+  const std::string header = HeaderPath(options.output);
+  return {{{"library", library},
+           {"header", header},
+           {"target", workspace.target.name},
+           {"threads", workspace.target.threads},
+           {"workloads", workloads}},
+          fmt::format("wrote {} and {}\n{}{}\n", Printable(library), Printable(header), summary,
+                      misses)};
+}
+
+}  // namespace tunesmith

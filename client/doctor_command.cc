@@ -1,0 +1,76 @@
+// tune doctor
+
+#include "client/commands.h"
+#include "client/table.h"
+#include "client/workspace.h"
+#include "compiler/cpu/codegen.h"
+#include "compiler/jobs.h"
+#include "compiler/library/library.h"
+#include "compiler/ops/operators.h"
+#include "measure/local_measurer.h"
+#include "runtime/hardware.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+constexpr int64_t kSize = 384;
+
+Model MatrixProduct() {
+  ImportedModel imported;
+  Graph& graph = imported.graph;
+  graph.inputs = {{"x", NewValue(DType::kF32, {kSize, kSize})}};
+  GraphBuilder builder(graph.nodes, "the test kernel");
+  Call call(builder, 13, {graph.inputs[0].value, NewConstant(Tensor(DType::kF32, {kSize, kSize}))},
+            {true}, {});
+  graph.outputs = {{"y", FindOperator("MatMul")->define(call)[0]}};
+  return Prepare(std::move(imported));
+}
+
+}  // namespace
+
+Report DoctorCommand(const Options& options) {
+  const Target target = TargetFor(options);
+  ExpectRunnable(target);
+  const Path database = DatabasePath(options);
+  if (Exists(database)) const SqliteStore readable(database, SqliteStore::Mode::kRead);
+
+  const Model model = MatrixProduct();
+  const Workload& workload = model.tasks[0].workload;
+  const ScheduleSpace space(workload, target);
+  LocalMeasurer measurer;
+  const Measurement result =
+      measurer.Measure({.threads = target.threads,
+                        .problem = BuildProblem(workload, target, 0),
+                        .candidate = BuildCandidate(space.Lower(space.fallback()), target),
+                        .min_seconds = 0.2});
+  if (result.outcome != Outcome::kOk) {
+    Fail(result.outcome == Outcome::kWrong ? Status::kWrongResult : Status::kInternal,
+         "the test kernel failed: {}", result.cause);
+  }
+  const TemporaryFolder folder;
+  WriteLibrary(model, target, ChooseSchedules(model, target, {}), {folder.path() / "model.so"});
+  const LoadedLibrary loadable(folder.path() / "model.so", target.threads);
+
+  return {
+      {{"version", TUNESMITH_VERSION},
+       {"device", measurer.Device()},
+       {"target", target.name},
+       {"threads", target.threads},
+       {"gflops", FlopsOf(workload) / result.seconds * 1e-9}},
+      FormatTable({
+          {"tunesmith", fmt::format("{}, with LLVM and LLD {} and SQLite {}", TUNESMITH_VERSION,
+                                    LlvmVersion(), Sqlite::Version())},
+          {"device", fmt::format("{}, {} usable", Printable(measurer.Device()),
+                                 Count(runtime::UsableCores(), "core"))},
+          {"target", fmt::format("{}; {}, {} registers of {} floats", Describe(target),
+                                 Name(target.isa), target.registers, target.lanes)},
+          {"worker", Printable(LocalMeasurer::WorkerPath().string())},
+          {"database", Printable(database.string()) + (Exists(database) ? "" : " (not made yet)")},
+          {"kernel", fmt::format("{0}x{0}x{0} matrix product: right, {1} GFLOP/s", kSize,
+                                 Gflops(FlopsOf(workload), result.seconds))},
+          {"library", "links and loads"},
+      })};
+}
+
+}  // namespace tunesmith

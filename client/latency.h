@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+namespace tunesmith {
+
+// Something that runs once and returns the seconds that it took.
+using Runner = std::function<double()>;
+
+// Warms each runner up, then has them take turns for about `seconds`, so that all see the same
+// drift. Returns the times of each.
+std::vector<std::vector<double>> TimeInTurns(const std::vector<Runner>& runners, double seconds);
+
+}  // namespace tunesmith

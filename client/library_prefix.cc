@@ -1,0 +1,33 @@
+#include "client/library_prefix.h"
+
+#include <llvm/Object/ELFObjectFile.h>
+#include <llvm/TargetParser/Host.h>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace tunesmith {
+
+bool IsElfFile(const Path& path) { return MappedFile(path).bytes().starts_with("\177ELF"); }
+
+std::string FindPrefix(const Path& library) {
+  constexpr std::string_view kMark = "_internal_steps";
+  const MappedFile file(library);
+  const std::string name = Quoted(library.string());
+  // The section table is at the end, so a file that is cut short does not parse.
+  auto parsed = llvm::object::ELF64LEObjectFile::create({file.bytes(), "library"});
+  if (!parsed) Refuse("{} is truncated or damaged: {}", name, llvm::toString(parsed.takeError()));
+  const auto& object = static_cast<const llvm::object::ELFObjectFileBase&>(*parsed);
+  for (const llvm::object::ELFSymbolRef& symbol : object.getDynamicSymbolIterators()) {
+    std::optional<llvm::StringRef> prefix = llvm::expectedToOptional(symbol.getName());
+    if (!prefix || !prefix->consume_back(kMark)) continue;
+    if (object.getArch() != llvm::Triple(llvm::sys::getProcessTriple()).getArch()) {
+      Fail(Status::kUnavailable, "{} was compiled for {}, which this machine cannot run", name,
+           llvm::Triple::getArchTypeName(object.getArch()).str());
+    }
+    return prefix->str();
+  }
+  Refuse("{} is not a library that `tune compile` wrote", name);
+}
+
+}  // namespace tunesmith

@@ -1,0 +1,121 @@
+#include "client/loaded_library.h"
+
+#include <dlfcn.h>
+
+#include <nlohmann/json.hpp>
+
+#include "runtime/hardware.h"
+#include "support/interrupt.h"
+#include "support/stopwatch.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+using RunFunction = int(void*, const DLTensor*, size_t, DLTensor*, size_t);
+using ProfileFunction = int(void*, const DLTensor*, size_t, DLTensor*, size_t, double*);
+
+std::vector<LoadedLibrary::Port> ReadPorts(const nlohmann::json& list) {
+  std::vector<LoadedLibrary::Port> ports;
+  for (const nlohmann::json& item : list) {
+    const std::optional<DType> dtype = DTypeNamed(item.at("dtype").get<std::string>());
+    if (!dtype)
+      Refuse("the library uses type {}, which this version does not know", item.at("dtype").dump());
+    ports.push_back({item.at("name"), *dtype});
+    for (const nlohmann::json& dim : item.at("shape"))
+      ports.back().dims.push_back(dim.is_null() ? -1 : dim.get<int64_t>());
+  }
+  return ports;
+}
+
+}  // namespace
+
+template <typename Function>
+Function* LoadedLibrary::Find(const char* name) const {
+  void* symbol = dlsym(handle_.get(), (prefix_ + "_" + name).c_str());
+  if (symbol == nullptr) Refuse("the library lacks {}_{}", Printable(prefix_), name);
+  return reinterpret_cast<Function*>(symbol);
+}
+
+LoadedLibrary::LoadedLibrary(const Path& path, int threads)
+    : prefix_(FindPrefix(path)),
+      handle_(dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL), dlclose) {
+  if (!handle_) Refuse("cannot load {}", Printable(dlerror()));
+  const nlohmann::json signature =
+      nlohmann::json::parse(Find<const char*()>("signature")(), nullptr, false);
+  if (!signature.is_object() || signature.value("abi", 0) != 1) {
+    Refuse("{} is damaged, or from a newer version of Tunesmith", Quoted(path.string()));
+  }
+  inputs_ = ReadPorts(signature.at("inputs"));
+  outputs_ = ReadPorts(signature.at("outputs"));
+  output_tensors_.resize(outputs_.size());
+  target_ = signature.at("target");
+  threads_ =
+      threads > 0 ? threads : std::min(signature.at("threads").get<int>(), runtime::UsableCores());
+  session_ = {Find<void*(int)>("create")(threads_), Find<void(void*)>("destroy")};
+  if (!session_) Fail(Status::kUnavailable, "cannot start the model: {}", LastError());
+}
+
+std::vector<LoadedLibrary::Step> LoadedLibrary::Steps() const {
+  std::vector<Step> steps;
+  std::string_view text = Find<const char*()>("internal_steps")();
+  for (size_t end = 0; (end = text.find('\n')) != std::string::npos; text.remove_prefix(end + 1)) {
+    const std::string line(text.substr(0, end));
+    steps.push_back(line.empty() ? Step() : Step{line.substr(line.find(' ') + 1), std::stod(line)});
+  }
+  return steps;
+}
+
+void LoadedLibrary::SetInputs(std::vector<Tensor> inputs) {
+  if (inputs.size() != inputs_.size()) {
+    Refuse("the model has {}, but --inputs holds {}", Count(std::ssize(inputs_), "input"),
+           Count(std::ssize(inputs), "input file"));
+  }
+  input_data_ = std::move(inputs);
+  input_tensors_.clear();
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    Port& port = inputs_[index];
+    Tensor& tensor = input_data_[index];
+    if (tensor.dtype() != port.dtype || tensor.dims() != port.dims) {
+      Refuse("the file input_{} holds {} {}, but input {} is {} {}", index, Name(tensor.dtype()),
+             ToString(tensor.dims()), Quoted(port.name), Name(port.dtype), ToString(port.dims));
+    }
+    input_tensors_.push_back(
+        {.data = tensor.data(),
+         .device = {kDLCPU, 0},
+         .ndim = static_cast<int>(port.dims.size()),
+         .dtype = {DlpackCode(port.dtype), static_cast<uint8_t>(8 * SizeOf(port.dtype)), 1},
+         .shape = port.dims.data()});
+  }
+}
+
+double LoadedLibrary::Run(double* step_seconds) {
+  ThrowIfInterrupted();
+  const auto timed = [&](auto* function, auto... more) {
+    const Stopwatch watch;
+    const int status = function(session_.get(), input_tensors_.data(), input_tensors_.size(),
+                                output_tensors_.data(), output_tensors_.size(), more...);
+    if (status != 0) Refuse("the model failed: {}", LastError());
+    return watch.Seconds();
+  };
+  return step_seconds == nullptr ? timed(Find<RunFunction>("run"))
+                                 : timed(Find<ProfileFunction>("internal_profile"), step_seconds);
+}
+
+std::vector<Tensor> LoadedLibrary::Outputs() const {
+  std::vector<Tensor> outputs;
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    const DLTensor& source = output_tensors_[index];
+    Tensor& copy =
+        outputs.emplace_back(outputs_[index].dtype, Dims(source.shape, source.shape + source.ndim));
+    std::copy_n(static_cast<const char*>(source.data) + source.byte_offset, copy.bytes().size(),
+                copy.data());
+  }
+  return outputs;
+}
+
+std::string LoadedLibrary::LastError() const {
+  return Printable(Find<const char*()>("last_error")());
+}
+
+}  // namespace tunesmith

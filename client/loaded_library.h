@@ -1,0 +1,63 @@
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "client/library_prefix.h"
+#include "support/tensor.h"
+
+namespace tunesmith {
+
+// A compiled library in this process, with one session.
+class LoadedLibrary {
+ public:
+  struct Port {
+    std::string name;
+    DType dtype;
+    Dims dims;  // -1 where a dimension is not fixed.
+  };
+
+  // A step of the library's plan. Bookkeeping steps have no name.
+  struct Step {
+    std::string name;
+    double flops = 0;
+  };
+
+  LoadedLibrary(const Path& path, int threads);
+
+  const std::vector<Port>& inputs() const { return inputs_; }
+  const std::vector<Port>& outputs() const { return outputs_; }
+  const std::string& target() const { return target_; }
+  int threads() const { return threads_; }
+  std::vector<Step> Steps() const;
+
+  // The inputs of later runs. Refuses any of the wrong type or shape.
+  void SetInputs(std::vector<Tensor> inputs);
+
+  // Returns the seconds that the run took. `step_seconds`, if not null, has room for every step.
+  double Run(double* step_seconds = nullptr);
+
+  // Copies of the last run's outputs.
+  std::vector<Tensor> Outputs() const;
+
+ private:
+  template <typename Function>
+  Function* Find(const char* name) const;
+  std::string LastError() const;
+
+  std::string prefix_;
+  std::unique_ptr<void, int (*)(void*)> handle_;
+  std::unique_ptr<void, void (*)(void*)> session_{nullptr, nullptr};
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+  std::string target_;
+  int threads_ = 0;
+  std::vector<Tensor> input_data_;
+  std::vector<DLTensor> input_tensors_;
+  std::vector<DLTensor> output_tensors_;
+};
+
+}  // namespace tunesmith

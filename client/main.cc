@@ -1,0 +1,69 @@
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <new>
+
+#include "client/commands.h"
+#include "support/interrupt.h"
+
+namespace tunesmith {
+namespace {
+
+Report Dispatch(const Options& options) {
+  switch (options.command) {
+    case Command::kTune: return TuneCommand(options);
+    case Command::kTasks: return TasksCommand(options);
+    case Command::kCompile: return CompileCommand(options);
+    case Command::kRun: return RunCommand(options);
+    case Command::kBench: return BenchCommand(options);
+    case Command::kDoctor: return DoctorCommand(options);
+  }
+  Bug("unknown command");
+}
+
+// Names in a model need not be valid UTF-8.
+std::string Serialize(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+bool Print(const std::string& text) {
+  return std::fwrite(text.data(), 1, text.size(), stdout) == text.size() &&
+         std::fflush(stdout) == 0;
+}
+
+int Failed(Status status, const std::string& message, bool json) {
+  std::fprintf(stderr, "error: %s\n", message.c_str());
+  if (json)
+    Print(Serialize({{"error", {{"status", static_cast<int>(status)}, {"message", message}}}}));
+  return static_cast<int>(status);
+}
+
+int Main(int argc, const char* const* argv) {
+  CatchInterrupts();
+  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit then fails the write, like a full disk.
+  // An error in the command line itself is reported as JSON too.
+  const bool json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
+  try {
+    const std::optional<Options> options = ParseArguments(argc, argv);
+    if (!options) return 0;
+    const Report report = Dispatch(*options);
+    if (!Print(options->json ? Serialize(report.json) : report.text))
+      Refuse("cannot write the result: {}", SystemError());
+    return 0;
+  } catch (const UserError& error) {
+    return Failed(error.status(), error.what(), json);
+  } catch (const std::filesystem::filesystem_error& error) {
+    return Failed(Status::kRefused, error.what(), json);
+  } catch (const std::bad_alloc&) {
+    return Failed(Status::kRefused, "out of memory: the model is too large for this machine", json);
+  } catch (const std::exception& error) {
+    return Failed(Status::kInternal,
+                  fmt::format("internal error: {}\n  this is a bug in Tunesmith", error.what()),
+                  json);
+  }
+}
+
+}  // namespace
+}  // namespace tunesmith
+
+int main(int argc, char** argv) { return tunesmith::Main(argc, argv); }

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "compiler/onnx/input_shapes.h"
+#include "support/files.h"
+
+namespace tunesmith {
+
+enum class Command : uint8_t { kTune, kTasks, kCompile, kRun, kBench, kDoctor };
+
+// A command line and the environment, checked and typed.
+struct Options {
+  Command command = Command::kTune;
+  Path model;  // Or a compiled library.
+  ShapeRequest shapes;
+  std::string target = "cpu";
+  std::optional<int> threads;
+  std::optional<Path> database;  // As named by the user.
+  std::optional<Path> dump_folder;
+  bool json = false;
+
+  // tune MODEL
+  int64_t trials = 2000;
+  std::optional<double> seconds;
+  uint64_t seed = 0;
+  bool early_stop = true;
+
+  // compile
+  Path output;
+  std::string name = "model";
+  bool require_tuned = false;
+
+  // run and bench
+  std::optional<Path> inputs;
+  std::optional<Path> outputs;
+  bool check = false;
+  bool profile = false;
+};
+
+// Nothing if the command line asked only for help or the version, which has then been printed.
+std::optional<Options> ParseArguments(int argc, const char* const* argv);
+
+}  // namespace tunesmith

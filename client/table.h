@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace tunesmith {
+
+using Table = std::vector<std::vector<std::string>>;
+
+// Lines up the rows. Every column but the last is aligned to the right.
+std::string FormatTable(const Table& rows);
+
+std::string Milliseconds(double seconds);  // Without the unit.
+std::string Percent(double part, double whole);
+std::string Gflops(double flops, double seconds);
+
+// A workload's key in brief: its first operation, then only the names of the fused ones.
+std::string BriefKey(const std::string& key);
+
+}  // namespace tunesmith

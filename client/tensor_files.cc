@@ -1,0 +1,74 @@
+#include "client/tensor_files.h"
+
+#include <map>
+
+#include "client/npy.h"
+#include "compiler/onnx/tensor_proto.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+Tensor ReadTensorFile(const Path& path) {
+  if (path.extension() == ".pb") return ReadTensorProto(path);
+  const MappedFile file(path);
+  try {
+    return ParseNpy(file.bytes());
+  } catch (const UserError& error) {
+    Refuse("{}: {}", Quoted(path.string()), error.what());
+  }
+}
+
+}  // namespace
+
+std::vector<Tensor> ReadNumberedTensors(const Path& folder, std::string_view stem) {
+  const std::string prefix = fmt::format("{}_", stem);
+  std::error_code error;
+  std::map<int64_t, Path> files;
+  for (const Path& path : std::filesystem::directory_iterator(folder, error)) {
+    const std::string name = path.stem();
+    if (!name.starts_with(prefix) || (path.extension() != ".pb" && path.extension() != ".npy"))
+      continue;
+    const std::optional<int64_t> number = ParseInteger(name.substr(prefix.size()));
+    if (number && !files.emplace(*number, path).second) {
+      Refuse("both {} and {} are {} {}\n  remove one", Quoted(files[*number].string()),
+             Quoted(path.string()), stem, *number);
+    }
+  }
+  if (error) Refuse("cannot read the folder {}: {}", Quoted(folder.string()), error.message());
+
+  std::vector<Tensor> tensors;
+  for (const auto& [number, path] : files) {
+    if (number != std::ssize(tensors)) {
+      Refuse("{0} has {1}{2} but no {1}{3}.pb or {1}{3}.npy", Quoted(folder.string()), prefix,
+             number, tensors.size());
+    }
+    tensors.push_back(ReadTensorFile(path));
+  }
+  return tensors;
+}
+
+std::optional<std::vector<Tensor>> ReadInputs(const std::optional<Path>& folder) {
+  if (!folder) return std::nullopt;
+  return ReadNumberedTensors(*folder, "input");
+}
+
+std::vector<Tensor> InputsFor(const LoadedLibrary& library,
+                              const std::optional<std::vector<Tensor>>& given) {
+  std::vector<Tensor> inputs = given.value_or(std::vector<Tensor>());
+  for (size_t index = 0; index < library.inputs().size(); ++index) {
+    const LoadedLibrary::Port& port = library.inputs()[index];
+    if (!given) {
+      Tensor& tensor = inputs.emplace_back(port.dtype, port.dims);
+      if (IsFloat(port.dtype)) FillRandomly(port.dtype, tensor.data(), tensor.size(), 0, 1, index);
+    } else if (index < inputs.size() && inputs[index].dtype() == DType::kF64 &&
+               port.dtype == DType::kF32) {
+      fmt::print(stderr, "note: converting input {} from float64 to float32\n", Quoted(port.name));
+      inputs[index] =
+          Tensor::Of(port.dtype, inputs[index].dims(), inputs[index].ToVector<double>());
+    }
+  }
+  return inputs;
+}
+
+}  // namespace tunesmith

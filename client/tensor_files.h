@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "client/loaded_library.h"
+
+namespace tunesmith {
+
+// The files STEM_0, STEM_1 and so on in a folder, each a .pb or a .npy.
+std::vector<Tensor> ReadNumberedTensors(const Path& folder, std::string_view stem);
+
+// The input files in `folder`, if one is named.
+std::optional<std::vector<Tensor>> ReadInputs(const std::optional<Path>& folder);
+
+// The inputs to run `library` on: `given`, with float64 narrowed where it takes float32, or else
+// made-up ones, in which floats are random and all else is zero.
+std::vector<Tensor> InputsFor(const LoadedLibrary& library,
+                              const std::optional<std::vector<Tensor>>& given);
+
+}  // namespace tunesmith
