@@ -4,20 +4,13 @@ find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(Protobuf REQUIRED)
-find_package(ZLIB REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
+find_program(LLD_PROGRAM ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 find_file(DLPACK_HEADER dlpack/dlpack.h REQUIRED)
 
 add_library(llvm INTERFACE)
 target_include_directories(llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(llvm INTERFACE LLVM)
-
-# LLD's own package file insists on every LLD program being installed.
-find_library(LLD_ELF lldELF HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
-find_library(LLD_COMMON lldCommon HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
-find_library(ZSTD zstd REQUIRED)
-add_library(lld INTERFACE)
-target_link_libraries(lld INTERFACE ${LLD_ELF} ${LLD_COMMON} llvm ZLIB::ZLIB ${ZSTD})
 
 # Only ONNX's message types: its checker and shape inference are older than today's models.
 find_library(ONNX_PROTO onnx_proto REQUIRED)

@@ -3,4 +3,6 @@ add_library(tunesmith_compiler ${sources})
 tunesmith_embed(tunesmith_compiler DlpackHeader ${DLPACK_HEADER})
 target_link_libraries(tunesmith_compiler
   PUBLIC tunesmith_support tunesmith_runtime
-  PRIVATE tunesmith_runtime_objects llvm lld onnx_messages nlohmann_json::nlohmann_json)
+  PRIVATE tunesmith_runtime_objects llvm onnx_messages nlohmann_json::nlohmann_json)
+set_source_files_properties(library/link.cc
+  PROPERTIES COMPILE_DEFINITIONS TUNESMITH_LINKER="${LLD_PROGRAM}")

@@ -16,6 +16,36 @@
 
 namespace tunesmith {
 
+namespace {
+
+// Returns one end of a socket whose other end the child has as each of `streams`.
+Descriptor Spawn(const std::vector<std::string>& command, std::initializer_list<int> streams, pid_t& pid) {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+    Fail(Status::kUnavailable, "cannot make a socket pair: {}", SystemError());
+  }
+  Descriptor ours(ends[0]);
+  const Descriptor theirs(ends[1]);
+
+  std::vector<char*> arguments(command.size() + 1);
+  for (size_t i = 0; i < command.size(); ++i) arguments[i] = const_cast<char*>(command[i].c_str());
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const int stream : streams) posix_spawn_file_actions_adddup2(&actions, theirs.get(), stream);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  const int error = posix_spawn(&pid, arguments[0], &actions, &attributes, arguments.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    Fail(Status::kUnavailable, "cannot start {}: {}", Quoted(command[0]), std::strerror(error));
+  }
+  return ours;
+}
+
+}  // namespace
+
 bool Channel::Send(std::string_view message) {
   const uint64_t size = message.size();
   std::string framed(reinterpret_cast<const char*>(&size), sizeof(size));
@@ -61,28 +91,7 @@ bool Channel::Read(char* data, size_t size, double& seconds_left) {
 }
 
 Subprocess::Subprocess(const std::vector<std::string>& command) {
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-    Fail(Status::kUnavailable, "cannot make a socket pair: {}", SystemError());
-  }
-  channel_ = Channel(Descriptor(ends[0]));
-  const Descriptor childs_end(ends[1]);
-
-  std::vector<char*> arguments(command.size() + 1);
-  for (size_t i = 0; i < command.size(); ++i) arguments[i] = const_cast<char*>(command[i].c_str());
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, childs_end.get(), STDIN_FILENO);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  const int error =
-      posix_spawn(&pid_, arguments[0], &actions, &attributes, arguments.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
-    Fail(Status::kUnavailable, "cannot start {}: {}", Quoted(command[0]), std::strerror(error));
-  }
+  channel_ = Channel(Spawn(command, {STDIN_FILENO}, pid_));
 }
 
 Subprocess::~Subprocess() {
@@ -95,6 +104,18 @@ Subprocess::Ending Subprocess::Stop() {
   waitpid(std::exchange(pid_, -1), &status, 0);
   if (WIFSIGNALED(status)) return {WTERMSIG(status), strsignal(WTERMSIG(status))};
   return {0, fmt::format("exit status {}", WEXITSTATUS(status))};
+}
+
+std::optional<std::string> FailureOf(const std::vector<std::string>& command) {
+  pid_t pid = -1;
+  const Descriptor socket = Spawn(command, {STDOUT_FILENO, STDERR_FILENO}, pid);
+  std::string output;
+  char chunk[4096];
+  for (ssize_t size = 0; (size = read(socket.get(), chunk, sizeof(chunk))) > 0;) output.append(chunk, size);
+  int status = 0;
+  waitpid(pid, &status, 0);
+  if (status == 0) return std::nullopt;
+  return WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : output.substr(0, output.find('\n'));
 }
 
 Path ProgramFolder() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }

@@ -1,14 +1,9 @@
 #include "compiler/library/link.h"
 
-#include <lld/Common/Driver.h>
-#include <llvm/Support/raw_ostream.h>
-
-#include <mutex>
 #include <vector>
 
 #include "support/error.h"
-
-LLD_HAS_DRIVER(elf)
+#include "support/subprocess.h"
 
 namespace tunesmith {
 
@@ -25,18 +20,11 @@ std::string_view RuntimeObject(const Target& target) {
   return target.isa == Isa::kNeon ? Aarch64RuntimeObject() : X86RuntimeObject();
 }
 
-void RunLinker(const Target& target, const std::vector<std::string>& arguments) {
-  std::vector<const char*> command = {"ld.lld", "-shared", "-m",
-                                      target.isa == Isa::kNeon ? "aarch64linux" : "elf_x86_64"};
-  for (const std::string& argument : arguments) command.push_back(argument.c_str());
-  std::string messages;
-  llvm::raw_string_ostream stream(messages);
-  // LLD keeps its state in globals.
-  static std::mutex one_at_a_time;
-  const std::scoped_lock lock(one_at_a_time);
-  if (lld::lldMain(command, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0) {
-    Refuse("cannot write the library: {}", llvm::StringRef(messages).trim().str());
-  }
+// As a process, because LLD 19 keeps pointers from one link in globals, and a second link in the
+// same process writes through them.
+void RunLinker(const Target& target, std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), {TUNESMITH_LINKER, "-shared", "-m", target.isa == Isa::kNeon ? "aarch64linux" : "elf_x86_64"});
+  if (const std::optional<std::string> failure = FailureOf(arguments)) Refuse("cannot write the library: {}", *failure);
 }
 
 }  // namespace
