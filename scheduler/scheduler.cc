@@ -36,7 +36,6 @@ class Scheduler {
     const int64_t stored_trials = Report();
     for (Entry& entry : entries_) {
       entry.tuner.EnsureRecord();
-      model_seconds_ += entry.ModelSeconds();
       Report();
     }
     TuningResult result{.ending = Search()};
@@ -67,6 +66,8 @@ class Scheduler {
   Ending Search() {
     for (int64_t total = 0; (total = Report()) < budget_.trials;) {
       if (!HasTime(kSearchShareOfTime)) return Ending::kTime;
+      model_seconds_ = 0;
+      for (const Entry& entry : entries_) model_seconds_ += entry.ModelSeconds();
       const auto next = std::ranges::max_element(
           entries_, {}, [&](const Entry& entry) { return Priority(entry); });
       if (next == entries_.end() || Priority(*next) == 0) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/jobs.h"
+#include "support/arithmetic.h"
 #include "support/parallel.h"
 #include "tunedb/ranking.h"
 
@@ -173,9 +174,12 @@ Measurement WorkloadTuner::Measure(const Built& built, Purpose purpose) {
 void WorkloadTuner::Learn(const Trial& trial) {
   const Measurement& result = trial.measurement;
   const bool comparable = result.outcome == Outcome::kOk && trial.anchor == anchor_;
-  tried_.insert(trial.schedule);
+  const bool is_new = tried_.insert(trial.schedule).second || anchor_times_.empty();
   search_.Observe(trial.schedule, comparable ? std::optional(result.ratio) : std::nullopt);
-  if (comparable && anchor_seconds_ == 0) anchor_seconds_ = result.seconds / result.ratio;
+  if (comparable && is_new) {
+    anchor_times_.push_back(result.seconds / result.ratio);
+    anchor_seconds_ = Median(anchor_times_);
+  }
   if (!trial.confirmation && result.outcome == Outcome::kOk) return;
 
   decisive_.push_back(trial);

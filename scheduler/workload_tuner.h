@@ -71,6 +71,7 @@ class WorkloadTuner {
 
   Schedule anchor_;
   std::optional<Candidate> anchor_code_;
+  std::vector<double> anchor_times_;  // One from each trial, since any one may be disturbed.
   double anchor_seconds_ = 0;
 
   std::set<Schedule> tried_;
