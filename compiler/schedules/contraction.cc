@@ -165,7 +165,7 @@ class ContractionSketch final : public Sketch {
     const auto depth = static_cast<double>(depth_);
     const double runs = depth / static_cast<double>(std::min(run_, tiling.slice));
     const double slices = depth / static_cast<double>(tiling.slice);
-    return depth * step + 4 * runs + slices * (12 + sums + (scattered ? 4 * rows : 0)) +
+    return depth * step + 4 * runs + slices * (24 + 2 * sums + (scattered ? 4 * rows : 0)) +
            sums * epilogue_cycles_;
   }
 
@@ -215,7 +215,7 @@ class ContractionSketch final : public Sketch {
         cost(b * real(tiling.tiles - tiling.row_blocks), between_tiles) +
         2 * cost(a * real(tiling.column_blocks - 1), columns_outer ? a + task : task) +
         2 * cost(b * real(tiling.row_blocks - 1), columns_outer ? task : b + task) +
-        4 * cost(output * (slices - 1), a_block + b_block + output_block);
+        8 * cost(output * (slices - 1), a_block + b_block + output_block);
 
     // Narrow blocks write short pieces of far-apart rows, which no prefetcher follows.
     const double piece =
