@@ -8,7 +8,7 @@ namespace {
 constexpr std::span<const Operator> (*kFamilies[])() = {
     ActivationOperators, ArithmeticOperators, ConstantOperators,      ConvolutionOperators,
     IndexingOperators,   MatrixOperators,     NormalizationOperators, PoolingOperators,
-    ReductionOperators,  ViewOperators,
+    ReductionOperators,  ResizeOperators,     ViewOperators,
 };
 
 }  // namespace

@@ -24,6 +24,7 @@ std::span<const Operator> MatrixOperators();
 std::span<const Operator> NormalizationOperators();
 std::span<const Operator> PoolingOperators();
 std::span<const Operator> ReductionOperators();
+std::span<const Operator> ResizeOperators();
 std::span<const Operator> ViewOperators();
 
 }  // namespace tunesmith
