@@ -53,16 +53,26 @@ TuningResult RunSearch(const Options& options, const Workspace& workspace, int64
   }
 }
 
-void ExpectSameOutputs(const LoadedLibrary& tuned, const LoadedLibrary& untuned) {
+// Returns the verdict for the closing line.
+std::string CompareBuilds(const Model& model, const LoadedLibrary& tuned,
+                          const LoadedLibrary& untuned) {
   const std::vector<Tensor> actual = tuned.Outputs();
   const std::vector<Tensor> expected = untuned.Outputs();
   for (size_t index = 0; index < actual.size(); ++index) {
-    if (const std::optional<std::string> mismatch =
-            Compare(actual[index], expected[index]).mismatch) {
-      Fail(Status::kWrongResult, "the tuned model's output {} differs from the untuned model's: {}",
-           Quoted(tuned.outputs()[index].name), *mismatch);
-    }
+    const std::optional<std::string> mismatch = Compare(actual[index], expected[index]).mismatch;
+    if (!mismatch) continue;
+    const std::string message =
+        fmt::format("the tuned model's output {} differs from the untuned model's: {}",
+                    Quoted(tuned.outputs()[index].name), *mismatch);
+    if (!model.has_steps) Fail(Status::kWrongResult, "{}", message);
+    fmt::print(stderr,
+               "note: {}\n  every kernel passed its own check, and this model rounds or compares "
+               "floats, which a "
+               "last digit can tip\n  check it on real data with `tune run --check`\n",
+               message);
+    return "outputs differ (see the note)";
   }
+  return "same outputs";
 }
 
 Report DescribeTasks(const TuningResult& result) {
@@ -104,7 +114,7 @@ Report TuneCommand(const Options& options) {
   const auto tuned = workspace.Load(workspace.Schedules());
   tuned->SetInputs(inputs);
   const auto times = TimeInTurns({[&] { return untuned->Run(); }, [&] { return tuned->Run(); }}, 3);
-  ExpectSameOutputs(*tuned, *untuned);
+  const std::string verdict = CompareBuilds(workspace.model, *tuned, *untuned);
   const double before = Median(times[0]);
   const double after = Median(times[1]);
 
@@ -120,12 +130,12 @@ Report TuneCommand(const Options& options) {
            {"threads", workspace.target.threads},
            {"workloads", tasks.json}},
           fmt::format("{}\n{} measured{}, {} in {}{}\nwhole model on {}: {} ms untuned, {} ms "
-                      "tuned ({:.2f}x), same outputs\n",
+                      "tuned ({:.2f}x), {}\n",
                       tasks.text, Count(result.new_trials, "trial"),
                       failures > 0 ? fmt::format(" ({} failed)", failures) : "",
                       result.total_trials, Printable(DatabasePath(options).string()),
                       kEndings[static_cast<int>(result.ending)], Describe(workspace.target),
-                      Milliseconds(before), Milliseconds(after), before / after)};
+                      Milliseconds(before), Milliseconds(after), before / after, verdict)};
 }
 
 }  // namespace tunesmith

@@ -1,5 +1,6 @@
 #include "compiler/pipeline.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -39,6 +40,13 @@ void RunPasses(ImportedModel& model, const IrDump& dump, Passes which) {
   }
 }
 
+bool IsStep(const Node& node) {
+  const auto is_float = [](const ValueRef& value) { return IsFloat(value->dtype); };
+  return std::ranges::any_of(node.inputs, is_float) &&
+         (!is_float(node.output()) || node.Is("floor") || node.Is("ceil") || node.Is("round") ||
+          node.Is("sign"));
+}
+
 int64_t WeightBytes(const Graph& graph) {
   std::unordered_set<const char*> seen;
   int64_t bytes = 0;
@@ -54,8 +62,9 @@ int64_t WeightBytes(const Graph& graph) {
 }  // namespace
 
 Model Prepare(ImportedModel imported, const IrDump& dump, Passes passes) {
+  const bool has_steps = std::ranges::any_of(imported.graph.nodes, IsStep);
   RunPasses(imported, dump, passes);
-  Model model{.graph = std::move(imported.graph)};
+  Model model{.graph = std::move(imported.graph), .has_steps = has_steps};
   model.weight_bytes = WeightBytes(model.graph);
   std::unordered_map<std::string, int> task_of_key;
   for (const Node& node : model.graph.nodes) {

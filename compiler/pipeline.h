@@ -24,6 +24,8 @@ struct Model {
   std::vector<Task> tasks;
   std::vector<int> task_of_node;  // -1 for a routine.
   int64_t weight_bytes = 0;
+  // Whether it rounds or compares floats, so that two right builds can differ by a whole step.
+  bool has_steps = false;
 };
 
 enum class Passes : uint8_t { kAll, kOnlyRequired };

@@ -98,7 +98,7 @@ void TestBench::Prepare(const Job& job) {
   fixture.buffers[0].MakeReadOnly();
 }
 
-Measurement TestBench::Measure(const Job& job) {
+Measurement TestBench::Measure(const Job& job) try {
   Fixture& fixture = fixtures_.front();
   const Loaded candidate(job.candidate, fixture.buffers, pool_);
   if (std::optional<std::string> fault = FindFault(fixture, candidate))
@@ -107,6 +107,8 @@ Measurement TestBench::Measure(const Job& job) {
     fixture.anchor.emplace(*job.anchor, fixture.buffers, pool_);
   }
   return Time(job, fixture, candidate);
+} catch (const std::bad_alloc&) {
+  return {Outcome::kNotBuilt, "its buffers do not fit in memory"};
 }
 
 // Gaps in a strided output are unwritten in the reference's too, so a write into one shows.

@@ -19,7 +19,8 @@ namespace tunesmith {
 namespace {
 
 // Returns one end of a socket whose other end the child has as each of `streams`.
-Descriptor Spawn(const std::vector<std::string>& command, std::initializer_list<int> streams, pid_t& pid) {
+Descriptor Spawn(const std::vector<std::string>& command, std::initializer_list<int> streams,
+                 pid_t& pid) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
     Fail(Status::kUnavailable, "cannot make a socket pair: {}", SystemError());
@@ -35,7 +36,8 @@ Descriptor Spawn(const std::vector<std::string>& command, std::initializer_list<
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  const int error = posix_spawn(&pid, arguments[0], &actions, &attributes, arguments.data(), environ);
+  const int error =
+      posix_spawn(&pid, arguments[0], &actions, &attributes, arguments.data(), environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
@@ -111,7 +113,8 @@ std::optional<std::string> FailureOf(const std::vector<std::string>& command) {
   const Descriptor socket = Spawn(command, {STDOUT_FILENO, STDERR_FILENO}, pid);
   std::string output;
   char chunk[4096];
-  for (ssize_t size = 0; (size = read(socket.get(), chunk, sizeof(chunk))) > 0;) output.append(chunk, size);
+  for (ssize_t size = 0; (size = read(socket.get(), chunk, sizeof(chunk))) > 0;)
+    output.append(chunk, size);
   int status = 0;
   waitpid(pid, &status, 0);
   if (status == 0) return std::nullopt;

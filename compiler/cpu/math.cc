@@ -115,9 +115,12 @@ Expr ExpandPow(const Expr& base, const Expr& exponent) {
   const Expr scaled = Select(Equal(logarithm, 0), 0, Cast(DType::kF64, exponent) * logarithm);
   const Expr magnitude = Cast(base.dtype(), Exp(scaled));
   const auto whole = [](const Expr& e) { return Equal(Floor(e), e); };
-  const Expr of_negative =
-      Select(whole(exponent), Select(whole(exponent * 0.5), magnitude, -magnitude), std::nan(""));
-  return Select(Equal(exponent, 0), 1, Select(Less(base, 0), of_negative, magnitude));
+  const Expr odd = And(whole(exponent), Not(whole(exponent * 0.5)));
+  const Expr sign_bit = Less(Bitcast(FormatOf(base).bits, base), 0);
+  const Expr complex = And(And(Less(base, 0), Less(-HUGE_VAL, base)), Not(whole(exponent)));
+  const Expr power =
+      Select(complex, std::nan(""), Select(And(odd, sign_bit), -magnitude, magnitude));
+  return Select(Equal(exponent, 0), 1, power);
 }
 
 }  // namespace

@@ -117,14 +117,17 @@ std::vector<Dims> BindShapes(const std::vector<DeclaredInput>& inputs,
            Count(std::ssize(*request.of_files), "input file"));
   }
 
-  // A shape also gives its named dimensions to the inputs that share them.
+  // A shape also gives its named dimensions to the inputs that share them. Exporters reuse names
+  // for unrelated dimensions, so shapes may disagree; the name is then open again.
   std::vector<std::optional<Dims>> given;
   Sizes sizes = request.by_dimension;
   for (const DeclaredInput& input : inputs) {
     const Dims* of_file = request.of_files ? &(*request.of_files)[given.size()] : nullptr;
     const std::optional<Dims>& dims = given.emplace_back(GivenShape(input, of_file, request));
     for (size_t axis = 0; dims && input.shape && axis < dims->size(); ++axis) {
-      if (IsNamed((*input.shape)[axis])) sizes.emplace((*input.shape)[axis].name, (*dims)[axis]);
+      if (!IsNamed((*input.shape)[axis])) continue;
+      int64_t& size = sizes.emplace((*input.shape)[axis].name, (*dims)[axis]).first->second;
+      if (size != (*dims)[axis]) size = -1;
     }
   }
 
@@ -155,8 +158,15 @@ std::vector<bool> FindBatchedInputs(const std::vector<DeclaredInput>& inputs,
   }
   std::vector<bool> batched(inputs.size());
   for (size_t i = 0; leader && i < inputs.size(); ++i) {
-    batched[i] = first(i) != nullptr && first(i)->size.value_or(1) == 1 &&
-                 shapes[i][0] == shapes[*leader][0];
+    if (first(i) == nullptr || shapes[i][0] != shapes[*leader][0]) continue;
+    if (!first(i)->size) {
+      Refuse(
+          "input {} has its batch fixed at 1, and the open first dimension of input {} may or may "
+          "not be that batch\n"
+          "  export the model with an open batch dimension",
+          Quoted(inputs[*leader].name), Quoted(inputs[i].name));
+    }
+    batched[i] = first(i)->size == 1;
   }
   return batched;
 }

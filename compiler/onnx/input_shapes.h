@@ -31,8 +31,8 @@ struct DeclaredInput {
 // The shape of each input. A dimension that is still open is an error that shows the flag to add.
 std::vector<Dims> BindShapes(const std::vector<DeclaredInput>& inputs, const ShapeRequest& request);
 
-// For each input, whether it is a batch of what the model takes one at a time: so is an input
-// whose first dimension is fixed at one but given as more, and any open one of that same size.
+// For each input, whether it is a batch of what the model takes one at a time: its first dimension
+// is fixed at one, but given as more.
 std::vector<bool> FindBatchedInputs(const std::vector<DeclaredInput>& inputs,
                                     const std::vector<Dims>& shapes);
 

@@ -141,7 +141,7 @@ constexpr Operator kOperators[] = {
     {"Abs", [](Call& c) { return Unary(c, c.Input(0), "abs", true, Abs); }},
     {"Neg", [](Call& c) { return Unary(c, c.Input(0), "neg", true, operator-); }},
     {"Sign", [](Call& c) { return Unary(c, c.Input(0), "sign", false, Sign); }},
-    {"Exp", [](Call& c) { return Unary(c, c.FloatInput(0), "exp", true, Exp); }},
+    {"Exp", [](Call& c) { return Abrupt(c, "exp", Exp); }},
     {"Erf", [](Call& c) { return Unary(c, c.FloatInput(0), "erf", true, Erf); }},
     {"Log", [](Call& c) { return Abrupt(c, "log", Log); }},
     {"Sqrt", [](Call& c) { return Abrupt(c, "sqrt", Sqrt); }},

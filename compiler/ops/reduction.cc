@@ -36,7 +36,11 @@ Stage Plain(Definition&, const Access& x, const AxisSet& axes) {
 }
 
 Stage Mean(Definition&, const Access& x, const AxisSet& axes) {
-  return MeanAlong(x.shape, axes, x);
+  // The sum of small integers may not fit their type, though their mean does.
+  const DType wide = IsFloat(x.dtype) || x.dtype == DType::kU64 ? x.dtype : DType::kI64;
+  Stage stage = MeanAlong(x.shape, axes, [&](const Exprs& at) { return Cast(wide, x(at)); });
+  stage.value = Cast(x.dtype, stage.value);
+  return stage;
 }
 
 Stage L1(Definition&, const Access& x, const AxisSet& axes) {

@@ -17,8 +17,9 @@ Values Dropout(Call& call) {
   }
   const ValueRef x = call.Input(0);
   if (!call.Wants(1)) return {x};
-  return {x, ops::Expand(call.graph, ops::Number(call.opset < 10 ? x->dtype : DType::kBool, 1),
-                         x->shape)};
+  const DType dtype = call.opset < 10 ? x->dtype : DType::kBool;
+  return {x, ops::Elementwise(call.graph, "ones_like", "", {x}, 1,
+                              [&](const Exprs&) { return Cast(dtype, 1); })};
 }
 
 Values Reshape(Call& call) {

@@ -28,6 +28,9 @@ bool MaterializePadding(Contraction& contraction) {
     firsts.emplace_back(bounds->min);
     index = index - bounds->min;
   }
+  // Wide dilations can make the padded copy larger than all the reads from it.
+  const double size = PointsIn(AxesOver(shape, "i"));
+  if (size > 1e6 && size > PointsIn(product.spatial + product.reduced)) return false;
   Stage copy = Map(shape, [&](Exprs at) {
     for (size_t axis = 0; axis < at.size(); ++axis) at[axis] = at[axis] + firsts[axis];
     return Read(SourceOf(read), read.dtype(), at, read.args().back());
@@ -72,7 +75,10 @@ std::optional<Contraction> MatchContraction(const Workload& workload) {
   if (contraction.nest.reduced.empty()) contraction.nest.reduced = {{Variable("k"), 1}};
   contraction.a = contraction.nest.term.arg(0);
   contraction.b = contraction.nest.term.arg(1);
-  if (IsGuarded(contraction.b) || !SortAxes(contraction)) return std::nullopt;
+  // A factor that lies wholly in the padding has become a constant.
+  if (contraction.a.op() != Op::kLoad || contraction.b.op() != Op::kLoad ||
+      IsGuarded(contraction.b) || !SortAxes(contraction))
+    return std::nullopt;
   return contraction;
 }
 
