@@ -1,0 +1,24 @@
+set(TUNESMITH_TEST_PYTHON "" CACHE FILEPATH "A Python with the packages of tests/requirements.txt")
+if(NOT TUNESMITH_TEST_PYTHON)
+  # scripts/test sets it, after installing what the tests need.
+  return()
+endif()
+
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_executable(unit-tests ${sources})
+target_compile_options(unit-tests PRIVATE -O0)
+target_link_libraries(unit-tests PRIVATE tunesmith_client GTest::gmock_main rapidcheck)
+add_dependencies(unit-tests tune-worker)
+gtest_discover_tests(unit-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
+
+# The Python tests use the programs and the compiled libraries as a user would.
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+foreach(script ${scripts})
+  add_test(NAME ${script} COMMAND ${TUNESMITH_TEST_PYTHON} -B -m pytest -q ${script}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${script} PROPERTIES ENVIRONMENT TUNE=$<TARGET_FILE:tune> TIMEOUT 1200)
+endforeach()

@@ -1,0 +1,48 @@
+#include "tests/harness/test_graph.h"
+
+#include "compiler/graph/extract.h"
+#include "compiler/ops/operators.h"
+
+namespace tunesmith {
+
+ValueRef TestGraph::Input(const Dims& dims, DType dtype) {
+  std::vector<Port>& inputs = model_.graph.inputs;
+  inputs.push_back({"x" + std::to_string(inputs.size()), NewValue(dtype, ToShape(dims))});
+  return inputs.back().value;
+}
+
+ValueRef TestGraph::Weights(const Dims& dims, DType dtype) {
+  Tensor tensor(dtype, dims);
+  FillRandomly(dtype, tensor.data(), tensor.size(), -0.4, 0.5, ++seed_);
+  return NewConstant(tensor);
+}
+
+ValueRef TestGraph::Integers(const Dims& values) {
+  return NewConstant(Tensor::Of(DType::kI64, {std::ssize(values)}, values));
+}
+
+ValueRef TestGraph::Apply(const std::string& op, const Values& inputs,
+                          const std::map<std::string, Attribute>& attributes) {
+  GraphBuilder builder(model_.graph.nodes, op);
+  Call call(builder, 21, inputs, {true}, attributes);
+  return FindOperator(op)->define(call)[0];
+}
+
+Model TestGraph::Finish(const Values& outputs, Passes passes) {
+  for (const ValueRef& output : outputs) model_.graph.outputs.push_back({"y", output});
+  return Prepare(std::move(model_), {}, passes);
+}
+
+Model DenseModel(int64_t rows, int64_t depth, int64_t columns) {
+  TestGraph graph;
+  return graph.Finish(
+      {graph.Apply("MatMul", {graph.Input({rows, depth}), graph.Weights({depth, columns})})});
+}
+
+std::vector<std::string> KeysOf(const Model& model) {
+  std::vector<std::string> keys;
+  for (const Node& node : model.graph.nodes) keys.push_back(KeyOf(node));
+  return keys;
+}
+
+}  // namespace tunesmith

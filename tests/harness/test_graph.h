@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "compiler/ops/call.h"
+#include "compiler/pipeline.h"
+
+namespace tunesmith {
+
+// Builds a model from ONNX operators without a file.
+class TestGraph {
+ public:
+  ValueRef Input(const Dims& dims, DType dtype = DType::kF32);
+  ValueRef Weights(const Dims& dims, DType dtype = DType::kF32);
+  static ValueRef Integers(const Dims& values);
+
+  ValueRef Apply(const std::string& op, const Values& inputs,
+                 const std::map<std::string, Attribute>& attributes = {});
+
+  Model Finish(const Values& outputs, Passes passes = Passes::kAll);
+
+ private:
+  ImportedModel model_;
+  uint64_t seed_ = 0;
+};
+
+// A model whose one workload is a matrix product with constant weights.
+Model DenseModel(int64_t rows, int64_t depth, int64_t columns);
+
+std::vector<std::string> KeysOf(const Model& model);
+
+}  // namespace tunesmith

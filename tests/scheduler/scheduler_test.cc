@@ -1,0 +1,122 @@
+#include "scheduler/scheduler.h"
+
+#include <gmock/gmock.h>
+
+#include "compiler/cpu/targets.h"
+#include "tests/harness/test_graph.h"
+#include "tunedb/sqlite_store.h"
+
+namespace tunesmith {
+namespace {
+
+// Runs nothing, and reports what a test tells it to.
+class SimulatedMeasurer final : public Measurer {
+ public:
+  std::string Device() override { return "simulated"; }
+  Measurement Measure(const Job& job) override {
+    ++jobs;
+    Measurement result{.seconds = job.problem.flops * 1e-10};
+    if (script) script(job, result);
+    return result;
+  }
+
+  int jobs = 0;
+  std::function<void(const Job&, Measurement&)> script;
+};
+
+// One large layer and one tiny one.
+Model TwoLayers() {
+  TestGraph graph;
+  const ValueRef hidden = graph.Apply("MatMul", {graph.Input({48, 512}), graph.Weights({512, 32})});
+  return graph.Finish({graph.Apply("MatMul", {hidden, graph.Weights({32, 8})})});
+}
+
+bool IsConfirmation(const Job& job) {
+  return job.anchor && job.give_up_ratio == Job().give_up_ratio;
+}
+
+class SchedulerTest : public testing::Test {
+ protected:
+  TuningResult Tune(int64_t trials, bool early_stop = false) {
+    return TuneModel(model,
+                     {.target = target, .store = store, .measurer = measurer, .build_threads = 2},
+                     {.trials = trials, .early_stop = early_stop});
+  }
+  Key KeyOfTask(int task) const { return KeyFor(model.tasks[task].workload, target); }
+  Schedule Fallback(int task) const {
+    return ScheduleSpace(model.tasks[task].workload, target).fallback();
+  }
+
+  TemporaryFolder folder;
+  SqliteStore store{folder.path() / "tune.db", SqliteStore::Mode::kWrite};
+  SimulatedMeasurer measurer;
+  Target target = ResolveTarget("cpu:znver3");
+  Model model = TwoLayers();
+};
+
+TEST_F(SchedulerTest, EveryWorkloadGetsARecordWhateverTheBudget) {
+  EXPECT_EQ(Tune(0).total_trials, 2);
+  for (const int task : {0, 1}) EXPECT_EQ(store.Lookup(KeyOfTask(task)).at(0).key, KeyOfTask(task));
+}
+
+TEST_F(SchedulerTest, TheBudgetIsATotalAndGoesWhereTheTimeIs) {
+  EXPECT_EQ(Tune(21).new_trials, 21);
+  const int jobs = measurer.jobs;
+  EXPECT_EQ(Tune(21).new_trials, 0);
+  EXPECT_EQ(measurer.jobs, jobs);
+  const TuningResult result = Tune(50);
+  EXPECT_EQ(result.new_trials, 29);
+  EXPECT_EQ(result.total_trials, 50);
+  EXPECT_GT(result.tasks[0].trials, 3 * result.tasks[1].trials);
+}
+
+TEST_F(SchedulerTest, APlateauEndsTheRunAndAlsoItsRepeat) {
+  const TuningResult result = Tune(2000, true);
+  EXPECT_EQ(result.ending, Ending::kPlateau);
+  EXPECT_LT(result.total_trials, 200);
+  EXPECT_EQ(Tune(2000, true).new_trials, 0);
+}
+
+TEST_F(SchedulerTest, ALuckyTrialIsNotPromoted) {
+  measurer.script = [](const Job& job, Measurement& result) {
+    if (job.anchor) result.ratio = IsConfirmation(job) ? 1.05 : 0.5;
+  };
+  EXPECT_EQ(Tune(20).tasks[0].schedule, Fallback(0));
+}
+
+TEST_F(SchedulerTest, AConfirmedGainIsPromotedAndSeenRepeatedly) {
+  measurer.script = [](const Job& job, Measurement& result) {
+    if (job.anchor) result.ratio = 0.8;
+  };
+  const TunedTask tuned = Tune(20).tasks[0];
+  EXPECT_NE(tuned.schedule, Fallback(0));
+  EXPECT_DOUBLE_EQ(tuned.tuned_seconds / tuned.untuned_seconds, 0.8);
+  EXPECT_GE(store.Lookup(KeyOfTask(0))[0].confirmations, 3);
+}
+
+TEST_F(SchedulerTest, FailuresAreStoredWithTheirCauseAndTheRunGoesOn) {
+  measurer.script = [&](const Job&, Measurement& result) {
+    if (measurer.jobs % 2 == 1) result = {Outcome::kCrashed, "planted"};
+  };
+  EXPECT_EQ(Tune(20).total_trials, 20);
+  const std::vector<Trial> trials = store.Trials(KeyOfTask(0));
+  EXPECT_EQ(trials[0].schedule, Fallback(0));
+  EXPECT_EQ(trials[0].measurement.cause, "planted");
+  EXPECT_NE(store.Lookup(KeyOfTask(0)).at(0).schedule, Fallback(0));
+}
+
+TEST_F(SchedulerTest, IfEveryTrialFailsItStopsEarlyWithTheRealError) {
+  measurer.script = [](const Job&, Measurement& result) {
+    result = {Outcome::kWrong, "the real error"};
+  };
+  EXPECT_THAT([&] { Tune(2000); },
+              testing::ThrowsMessage<UserError>(testing::HasSubstr("the real error")));
+  EXPECT_LE(measurer.jobs, 8);
+
+  // The fault was the machine's, and is mended.
+  measurer.script = nullptr;
+  EXPECT_EQ(Tune(12).tasks.size(), 2);
+}
+
+}  // namespace
+}  // namespace tunesmith
