@@ -10,7 +10,9 @@ from pathlib import Path
 
 TIDY = "clang-tidy-19"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tunesmith" / "tidy"
-INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
+INCLUDE = re.compile(r'^#include "(.+/.+)"', re.MULTILINE)
+# The build's flags are GCC's, and libstdc++ 12's stable_sort calls a function that it deprecates.
+FLAGS = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-deprecated-declarations"]
 
 
 def output_of(*command: str) -> str:
@@ -30,7 +32,7 @@ def passes(source: str, version: str) -> bool:
     stamp = PASSED / hashlib.sha256(text.encode()).hexdigest()
     if not stamp.exists():
         result = subprocess.run(
-            [TIDY, "-p", "build", "--quiet", "--extra-arg=-Wno-unknown-warning-option", source],
+            [TIDY, "-p", "build", "--quiet", *FLAGS, source],
             check=False,
             capture_output=True,
             text=True,
