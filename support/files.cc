@@ -94,8 +94,6 @@ TemporaryFolder::~TemporaryFolder() {
   remove_all(path_, ignored);
 }
 
-std::string ReadFile(const Path& path) { return std::string(MappedFile(path).bytes()); }
-
 void WriteFile(const Path& path, std::string_view bytes) {
   PendingFile file(path);
   file.Append(bytes);

@@ -78,7 +78,6 @@ class TemporaryFolder {
   Path path_;
 };
 
-std::string ReadFile(const Path& path);
 void WriteFile(const Path& path, std::string_view bytes);
 
 // Whether anything is at `path`. A folder that cannot be searched holds nothing.

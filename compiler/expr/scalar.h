@@ -8,7 +8,7 @@
 
 namespace tunesmith {
 
-// One table in expr.cc gives each of these its name.
+// One table in print.cc gives each of these its name.
 enum class Op : uint8_t {
   kConstant,
   kVariable,

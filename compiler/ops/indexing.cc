@@ -47,8 +47,8 @@ Expr Extend(const std::string& mode, const Expr& i, int64_t size) {
 // The amounts before every axis, then after every axis.
 Dims ReadPads(Call& call, int rank) {
   const std::optional<Dims> listed = call.Integers("pads", 11, 1);
-  const AxisOrder all = RowMajorOrder(rank);
-  const Dims axes = call.OptionalInput(3) ? call.IntegerInput(3) : Dims(all.begin(), all.end());
+  const Dims all = AllAxes(rank);
+  const Dims axes = call.OptionalInput(3) ? call.IntegerInput(3) : all;
   ToAxisSet(axes, rank);
   if (!listed || listed->size() != 2 * axes.size()) Refuse("it needs two pads for each axis");
   Dims pads(2 * all.size());

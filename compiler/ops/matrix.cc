@@ -57,8 +57,7 @@ Values Gemm(Call& call) {
   }
   if (RankOf(b) != 2) Refuse("input 1 has shape {}, and must be a matrix", ToString(b->shape));
   if (call.Flag("transA") && RankOf(a) >= 2) {
-    const AxisOrder axes = RowMajorOrder(RankOf(a));
-    Dims permutation(axes.begin(), axes.end());
+    Dims permutation = AllAxes(RankOf(a));
     std::swap(permutation.rbegin()[0], permutation.rbegin()[1]);
     a = ops::Transpose(call.graph, a, permutation);
   }

@@ -1,7 +1,5 @@
 #include "compiler/ops/operators.h"
 
-#include <algorithm>
-
 namespace tunesmith {
 namespace {
 
@@ -20,15 +18,6 @@ const Operator* FindOperator(std::string_view name) {
     }
   }
   return nullptr;
-}
-
-std::vector<std::string_view> OperatorNames() {
-  std::vector<std::string_view> names;
-  for (const auto family : kFamilies) {
-    for (const Operator& known : family()) names.push_back(known.name);
-  }
-  std::ranges::sort(names);
-  return names;
 }
 
 }  // namespace tunesmith

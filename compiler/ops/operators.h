@@ -2,7 +2,6 @@
 
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "compiler/ops/call.h"
 
@@ -10,9 +9,6 @@ namespace tunesmith {
 
 // Null if the operator of ONNX's default domain with this name is not supported.
 const Operator* FindOperator(std::string_view name);
-
-// In alphabetical order.
-std::vector<std::string_view> OperatorNames();
 
 // Each family's file lists its own.
 std::span<const Operator> ActivationOperators();

@@ -149,11 +149,6 @@ Values Resample(Call& call, const std::map<int, ResizedAxis>& axes, const Sampli
   return {x};
 }
 
-Dims AllAxes(const ValueRef& x) {
-  const AxisOrder axes = RowMajorOrder(RankOf(x));
-  return {axes.begin(), axes.end()};
-}
-
 Values Upsample(Call& call) {
   const ValueRef x = call.Input(0);
   std::vector<double> scales;
@@ -165,7 +160,7 @@ Values Upsample(Call& call) {
     scales = call.ConstantInput(1).ToVector<double>();
   }
   const bool nearest = call.Choice("mode", {"nearest", "linear", "bilinear"}) == "nearest";
-  return Resample(call, ResizedAxes(x, AllAxes(x), scales, {}, ""),
+  return Resample(call, ResizedAxes(x, AllAxes(RankOf(x)), scales, {}, ""),
                   {nearest ? "nearest" : "linear"});
 }
 
@@ -182,7 +177,7 @@ Values Resize(Call& call) {
       call.Float("cubic_coeff_a", -0.75F),
       call.Flag("antialias"),
       call.Flag("exclude_outside")};
-  const Dims listed = call.Find<Dims>("axes").value_or(AllAxes(x));
+  const Dims listed = call.Find<Dims>("axes").value_or(AllAxes(RankOf(x)));
   ToAxisSet(listed, RankOf(x));
   return Resample(
       call,

@@ -48,6 +48,11 @@ int NormalizeAxis(int64_t axis, int rank) {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
+Dims AllAxes(size_t rank) {
+  const AxisOrder axes = RowMajorOrder(rank);
+  return {axes.begin(), axes.end()};
+}
+
 AxisSet ToAxisSet(const Dims& axes, int rank) {
   AxisSet set(rank);
   for (const int64_t axis : axes) {

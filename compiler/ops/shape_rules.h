@@ -21,6 +21,8 @@ Dims Fixed(const Shape& shape);
 // An axis that may count from the end, as one that counts from the start.
 int NormalizeAxis(int64_t axis, int rank);
 
+Dims AllAxes(size_t rank);  // 0, 1, 2 and so on.
+
 // For each of `rank` axes, whether it is among `axes`, which must be distinct.
 using AxisSet = std::vector<bool>;
 AxisSet ToAxisSet(const Dims& axes, int rank);

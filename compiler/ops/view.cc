@@ -89,9 +89,9 @@ Values Unsqueeze(Call& call) {
 
 Values Transpose(Call& call) {
   const ValueRef x = call.Input(0);
-  const AxisOrder axes = RowMajorOrder(RankOf(x));
+  const Dims axes = AllAxes(RankOf(x));
   const Dims permutation = call.Find<Dims>("perm").value_or(Dims(axes.rbegin(), axes.rend()));
-  if (!std::ranges::is_permutation(permutation, Dims(axes.begin(), axes.end()))) {
+  if (!std::ranges::is_permutation(permutation, axes)) {
     Refuse("{} is no permutation of the axes of {}", ToString(permutation), ToString(x->shape));
   }
   return {ops::Transpose(call.graph, x, permutation)};
@@ -107,8 +107,7 @@ Values Slice(Call& call) {
   const std::optional<Dims> starts = call.Integers("starts", 10, 1);
   const std::optional<Dims> ends = call.Integers("ends", 10, 2);
   if (!starts || !ends) Refuse("it needs both starts and ends");
-  const AxisOrder leading = RowMajorOrder(starts->size());
-  const Dims axes = call.Integers("axes", 10, 3).value_or(Dims(leading.begin(), leading.end()));
+  const Dims axes = call.Integers("axes", 10, 3).value_or(AllAxes(starts->size()));
   const Dims steps = call.OptionalInput(4) ? call.IntegerInput(4) : Dims(axes.size(), 1);
   if (ends->size() != starts->size() || axes.size() != starts->size() ||
       steps.size() != starts->size()) {

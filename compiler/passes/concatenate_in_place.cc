@@ -8,7 +8,7 @@
 namespace tunesmith {
 namespace {
 
-// The parts of one concatenation that a kernel writes, and that only kernels read.
+// The values that a kernel writes and only kernels read, none of them through a view.
 std::unordered_set<ValueRef> MovableValues(const Graph& graph) {
   Readers readers(graph);
   const auto needs_dense = [&](int reader) {

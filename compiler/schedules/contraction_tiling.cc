@@ -192,13 +192,12 @@ class Lowering {
         loops_.Store(nest.operand, at(row, vector), total);
       });
     };
+    const auto save_partial_sums = [&] {
+      const Expr is_first = slices_ == 2 ? Bool(true) : Equal(site.slice, 0);
+      loops_.If(is_first, [&] { finish(false, false); }, [&] { finish(true, false); });
+    };
     loops_.If(
-        Equal(site.slice, slices_ - 1), [&] { finish(slices_ > 1, true); },
-        [&] {
-          loops_.If(
-              slices_ == 2 ? Bool(true) : Equal(site.slice, 0), [&] { finish(false, false); },
-              [&] { finish(true, false); });
-        });
+        Equal(site.slice, slices_ - 1), [&] { finish(slices_ > 1, true); }, save_partial_sums);
   }
 
   void Multiply(RegisterTile& tile, const Site& site, const std::vector<Bindings>& rows) {

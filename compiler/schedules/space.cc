@@ -99,13 +99,6 @@ Schedule ScheduleSpace::FindFallback() const {
                           [&](const Schedule& schedule) { return EstimateCycles(schedule); });
 }
 
-std::vector<std::string_view> ScheduleSpace::SketchNames() const {
-  std::vector<std::string_view> names(sketches_.size());
-  std::ranges::transform(sketches_, names.begin(),
-                         [](const Fitted& fitted) { return fitted.sketch->name(); });
-  return names;
-}
-
 const ScheduleSpace::Fitted* ScheduleSpace::Find(const Schedule& schedule) const {
   const auto found = std::ranges::find(sketches_, schedule.sketch,
                                        [](const Fitted& fitted) { return fitted.sketch->name(); });

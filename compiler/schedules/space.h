@@ -19,7 +19,6 @@ class ScheduleSpace {
 
   // The schedule with the best estimate.
   const Schedule& fallback() const { return fallback_; }
-  std::vector<std::string_view> SketchNames() const;
 
   bool Contains(const Schedule& schedule) const;
 

@@ -96,7 +96,8 @@ int main(void) {
   pthread_t threads[4];
   EXPECT(model_create(-1) == NULL && strstr(model_last_error(), "threads") != NULL);
   model_destroy(NULL);
-  for (int i = 0; i < 4; ++i) pthread_create(&threads[i], NULL, runs_a_session_of_its_own, &offsets[i]);
+  for (int i = 0; i < 4; ++i)
+    pthread_create(&threads[i], NULL, runs_a_session_of_its_own, &offsets[i]);
   for (int i = 0; i < 4; ++i) pthread_join(threads[i], NULL);
   puts("ok");
   return 0;

@@ -18,6 +18,7 @@ int main(void) {
       run(create(0), &input, 1, &outputs[2], 1) != 0) {
     return 1;
   }
-  printf("%g %g %g\n", *(float*)outputs[0].data, *(float*)outputs[1].data, *(float*)outputs[2].data);
+  printf("%g %g %g\n", *(float*)outputs[0].data, *(float*)outputs[1].data,
+         *(float*)outputs[2].data);
   return 0;
 }

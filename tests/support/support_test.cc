@@ -47,7 +47,7 @@ TEST(FilesTest, AFileThatIsNotCommittedLeavesNoTrace) {
   const TemporaryFolder folder;
   WriteFile(folder.path() / "file", "old");
   PendingFile(folder.path() / "file").Append("new");
-  EXPECT_EQ(ReadFile(folder.path() / "file"), "old");
+  EXPECT_EQ(MappedFile(folder.path() / "file").bytes(), "old");
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
 }
 
