@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <utility>
 
 #include "support/error.h"
 
@@ -28,7 +29,9 @@ Progress::~Progress() {
   if (on_terminal_) std::fputs(kClearLine, stderr);
 }
 
-void Progress::Update(int64_t trials) {
+void Progress::Update(int64_t trials, bool confirming) {
+  if (confirming && !std::exchange(confirming_, true)) Note("confirming the finalists");
+  if (confirming) return;
   if (!first_) first_ = trials;
   const double now = watch_.Seconds();
   if (trials == *first_ || now - shown_at_ < (on_terminal_ ? 0.1 : 5)) return;

@@ -18,7 +18,7 @@ class Progress {
   ~Progress();
 
   // The first call gives the trials that were already stored.
-  void Update(int64_t trials);
+  void Update(int64_t trials, bool confirming);
 
   // Prints a line above the bar.
   void Note(const std::string& line) const;
@@ -30,6 +30,7 @@ class Progress {
   Stopwatch watch_;
   std::optional<int64_t> first_;
   double shown_at_ = 0;
+  bool confirming_ = false;
 };
 
 }  // namespace tunesmith

@@ -43,9 +43,9 @@ TuningResult RunSearch(const Options& options, const Workspace& workspace, int64
                               runtime::UsableCores(),
                               note_failure};
   try {
-    return TuneModel(workspace.model, context,
-                     {options.trials, options.seconds, options.early_stop},
-                     [&](int64_t trials) { progress.Update(trials); });
+    return TuneModel(
+        workspace.model, context, {options.trials, options.seconds, options.early_stop},
+        [&](const TuningProgress& now) { progress.Update(now.total_trials, now.confirming); });
   } catch (const UserError& error) {
     if (error.status() != Status::kInterrupted) throw;
     Fail(Status::kInterrupted,

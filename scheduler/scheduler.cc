@@ -41,21 +41,22 @@ class Scheduler {
     TuningResult result{.ending = Search()};
     for (Entry& entry : entries_) {
       WorkloadTuner& tuner = entry.tuner;
+      Report(true);
       tuner.ConfirmFinalists([&] { return HasTime(1); });
       result.tasks.push_back(
           {&entry.task, tuner.trials(), tuner.anchor_seconds() * tuner.FallbackRatio(),
            tuner.anchor_seconds() * tuner.winner().ratio, tuner.winner().schedule});
     }
-    result.total_trials = Report();
+    result.total_trials = Report(true);
     result.new_trials = result.total_trials - stored_trials;
     return result;
   }
 
  private:
-  int64_t Report() const {
+  int64_t Report(bool confirming = false) const {
     int64_t total = 0;
     for (const Entry& entry : entries_) total += entry.tuner.trials();
-    if (on_progress_) on_progress_(total);
+    if (on_progress_) on_progress_({total, confirming});
     return total;
   }
 

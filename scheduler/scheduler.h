@@ -31,8 +31,13 @@ struct TuningResult {
   Ending ending = Ending::kTrials;
 };
 
-// Called as the total number of trials grows, and once at the start.
-using OnProgress = std::function<void(int64_t total_trials)>;
+struct TuningProgress {
+  int64_t total_trials;
+  bool confirming;  // The search is over, and the finalists are being timed again.
+};
+
+// Called at the start, and after each piece of work.
+using OnProgress = std::function<void(const TuningProgress&)>;
 
 // Gives every workload a record, then spends the budget where the model's time is.
 TuningResult TuneModel(const Model& model, const TuningContext& context, const Budget& budget,

@@ -42,7 +42,7 @@ def dense_model(rows=16, **options):
 
 
 def test_the_main_job():
-    assert "--db tune.db" not in error_of(
+    assert "to tune them" in error_of(
         "compile", EXAMPLE, "--require-tuned", "-o", "out/m.so", status=4
     )
     assert not os.listdir()
