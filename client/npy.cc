@@ -23,7 +23,7 @@ DType TypeOf(std::string_view description) {
   constexpr std::pair<std::string_view, DType> kTypes[] = {
       {"b1", DType::kBool}, {"i1", DType::kI8},  {"i2", DType::kI16}, {"i4", DType::kI32},
       {"i8", DType::kI64},  {"u1", DType::kU8},  {"u2", DType::kU16}, {"u4", DType::kU32},
-      {"u8", DType::kU64},  {"f4", DType::kF32}, {"f8", DType::kF64}};
+      {"u8", DType::kU64},  {"f2", DType::kF16}, {"f4", DType::kF32}, {"f8", DType::kF64}};
   for (const auto& [code, dtype] : kTypes) {
     if (description.size() == 3 && description.ends_with(code)) return dtype;
   }
@@ -68,6 +68,7 @@ Tensor ParseNpy(std::string_view bytes) {
     std::reverse(tensor.data() + index * SizeOf(dtype),
                  tensor.data() + (index + 1) * SizeOf(dtype));
   }
+  if (dtype == DType::kBool) tensor = Tensor::Of(dtype, dims, tensor.ToVector<uint8_t>());
   return Field(header, "fortran_order", "TF", ",}").starts_with('T') ? FromFortranOrder(tensor)
                                                                      : tensor;
 }

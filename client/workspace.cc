@@ -15,10 +15,7 @@ Model ReadModel(const Options& options, const std::optional<std::vector<Tensor>>
                 const IrDump& dump) {
   ResolveTarget(options.target);  // A mistyped target should not wait for a large model to load.
   ShapeRequest request = options.shapes;
-  if (inputs) {
-    request.of_files.emplace();
-    for (const Tensor& input : *inputs) request.of_files->push_back(input.dims());
-  }
+  request.files = inputs;
   return Prepare(ImportModel(options.model, request), dump);
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/pipeline.h"
 
 #include <algorithm>
+#include <climits>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -16,16 +17,20 @@ struct Pass {
   bool required = false;
 };
 
+std::function<void(Graph&)> InEveryGraph(void (*pass)(Graph&)) {
+  return [pass](Graph& graph) { ForEachGraph(graph, pass); };
+}
+
 void RunPasses(ImportedModel& model, const IrDump& dump, Passes which) {
   const Pass passes[] = {
       {"import", [](Graph&) {}, true},
       {"remove-dead-nodes", RemoveDeadNodes, true},
-      {"fold-scales", FoldScales},
+      {"fold-scales", InEveryGraph(FoldScales)},
       {"run-per-sample", [&](Graph& g) { RunPerSample(g, model.samples, model.batched_inputs); },
        true},
-      {"choose-layouts", ChooseLayouts, true},
-      {"fuse", Fuse},
-      {"concatenate-in-place", ConcatenateInPlace},
+      {"choose-layouts", InEveryGraph(ChooseLayouts), true},
+      {"fuse", InEveryGraph(Fuse)},
+      {"concatenate-in-place", InEveryGraph(ConcatenateInPlace)},
   };
   for (const Pass& pass : passes) {
     if (!pass.required && which == Passes::kOnlyRequired) continue;
@@ -42,41 +47,76 @@ void RunPasses(ImportedModel& model, const IrDump& dump, Passes which) {
 
 bool IsStep(const Node& node) {
   const auto is_float = [](const ValueRef& value) { return IsFloat(value->dtype); };
-  return std::ranges::any_of(node.inputs, is_float) &&
-         (!is_float(node.output()) || node.Is("floor") || node.Is("ceil") || node.Is("round") ||
-          node.Is("sign"));
+  const auto is_coarse = [](const ValueRef& value) {
+    return !IsFloat(value->dtype) || IsHalf(value->dtype);
+  };
+  return node.bodies.empty() && std::ranges::any_of(node.inputs, is_float) &&
+         (std::ranges::any_of(node.outputs, is_coarse) || node.Is("floor") || node.Is("ceil") ||
+          node.Is("round") || node.Is("sign") || node.Is("remainder"));
 }
 
-int64_t WeightBytes(const Graph& graph) {
+int64_t WeightBytes(Graph& model) {
   std::unordered_set<const char*> seen;
   int64_t bytes = 0;
-  for (const Node& node : graph.nodes) {
-    for (const ValueRef& input : node.inputs) {
-      const std::optional<Tensor>& constant = input->constant;
-      if (constant && seen.insert(constant->data()).second) bytes += std::ssize(constant->bytes());
+  ForEachGraph(model, [&](const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      for (const ValueRef& input : node.inputs) {
+        const std::optional<Tensor>& constant = input->constant;
+        if (constant && seen.insert(constant->data()).second)
+          bytes += std::ssize(constant->bytes());
+      }
     }
-  }
+  });
   return bytes;
 }
+
+class TaskExtractor {
+ public:
+  void Visit(Graph& graph, int64_t runs) {
+    for (Node& node : graph.nodes) {
+      node.runs = static_cast<int>(runs);
+      for (Graph& body : node.bodies) Visit(body, std::min(runs * Repeats(node), kMaxRuns));
+      if (node.stages.empty()) continue;
+      Workload workload = WorkloadOf(node);
+      // A key says nothing of how sizes that are found at run time come about.
+      const auto [entry, is_new] = task_of_text_.emplace(
+          workload.sizes.empty() ? workload.key : ToString(workload), tasks_.size());
+      if (is_new) tasks_.push_back({std::move(workload)});
+      node.task = entry->second;
+      int& uses = tasks_[node.task].uses;
+      uses = static_cast<int>(std::min<int64_t>(uses + runs, INT_MAX));
+    }
+  }
+
+  std::vector<Task> Finish() && { return std::move(tasks_); }
+
+ private:
+  static constexpr int64_t kMaxRuns = 1 << 20;
+
+  static int64_t Repeats(const Node& node) {
+    constexpr int64_t kGuess = 8;
+    if (node.kind != Node::Kind::kLoop) return 1;
+    const int64_t limit = AsInteger(node.sizes[0]).value_or(kGuess);
+    return limit >= 1 && limit <= kMaxRuns ? limit : kGuess;
+  }
+
+  std::vector<Task> tasks_;
+  std::unordered_map<std::string, int> task_of_text_;
+};
 
 }  // namespace
 
 Model Prepare(ImportedModel imported, const IrDump& dump, Passes passes) {
-  const bool has_steps = std::ranges::any_of(imported.graph.nodes, IsStep);
+  Model model;
+  ForEachGraph(imported.graph, [&](const Graph& graph) {
+    model.has_steps |= std::ranges::any_of(graph.nodes, IsStep);
+  });
   RunPasses(imported, dump, passes);
-  Model model{.graph = std::move(imported.graph), .has_steps = has_steps};
+  model.graph = std::move(imported.graph);
   model.weight_bytes = WeightBytes(model.graph);
-  std::unordered_map<std::string, int> task_of_key;
-  for (const Node& node : model.graph.nodes) {
-    if (node.kind == Node::Kind::kRoutine) {
-      model.task_of_node.push_back(-1);
-      continue;
-    }
-    const auto [entry, is_new] = task_of_key.emplace(KeyOf(node), model.tasks.size());
-    if (is_new) model.tasks.push_back({WorkloadOf(node)});
-    ++model.tasks[entry->second].uses;
-    model.task_of_node.push_back(entry->second);
-  }
+  TaskExtractor extractor;
+  extractor.Visit(model.graph, 1);
+  model.tasks = std::move(extractor).Finish();
   return model;
 }
 

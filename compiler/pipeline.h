@@ -11,7 +11,7 @@ namespace tunesmith {
 // A distinct workload of a model. Equal workloads share one kernel.
 struct Task {
   Workload workload;
-  int uses = 0;
+  int uses = 0;  // In one run. A loop of unknown length counts as a few iterations.
 
   // A workload that is sized at run time cannot be measured, and always has its fallback.
   bool tunable() const { return workload.sizes.empty(); }
@@ -22,7 +22,7 @@ struct Task {
 struct Model {
   Graph graph;
   std::vector<Task> tasks;
-  std::vector<int> task_of_node;  // -1 for a routine.
+
   int64_t weight_bytes = 0;
   // Whether it rounds or compares floats, so that two right builds can differ by a whole step.
   bool has_steps = false;

@@ -1,10 +1,10 @@
 # The parts that the compiler and the measuring process use too.
-add_library(tunesmith_runtime hardware.cc memory.cc pool.cc)
+add_library(tunesmith_runtime hardware.cc memory.cc ordering.cc pool.cc routines.cc)
 target_link_libraries(tunesmith_runtime PUBLIC Threads::Threads)
 
 # The rest exists only inside compiled libraries. This target gives it a compile command for tools.
 add_library(tunesmith_runtime_session OBJECT EXCLUDE_FROM_ALL
-  api.cc executor.cc last_error.cc routines.cc session.cc)
+  api.cc executor.cc last_error.cc session.cc)
 
 # What `tune` embeds: one relocatable object for each architecture that has a compiler here. The
 # build's own flags stay out, so that a sanitizer never ends up in a user's library.

@@ -17,16 +17,16 @@ class Executor {
   // Points an input buffer at the caller's memory for the next run.
   bool Bind(int64_t buffer, const void* data, int64_t bytes);
 
-  // Runs every step. If `step_seconds` is not null, it receives the time of each.
+  // Runs every step. If `step_seconds` is not null, it receives the total time of each.
   bool Run(double* step_seconds);
 
   int64_t Value(Register number) const { return registers_[number]; }
   char* Resolve(Address address) const { return buffers_[address.buffer] + Value(address.offset); }
 
  private:
-  bool RunStep(const Step& step);
+  bool RunStep(const Step& step, int64_t& next);
   void GatherArguments(const Step& step);
-  bool Allocate(int64_t buffer, int64_t bytes);
+  bool Allocate(int64_t buffer, int64_t bytes, bool keep_contents);
   bool Owns(const void* address) const;
 
   Model model_{};

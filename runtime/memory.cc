@@ -2,14 +2,19 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+
 namespace tunesmith::runtime {
+
+// Past any address space, and far from overflow.
+constexpr int64_t kMaxBytes = int64_t{1} << 56;
 
 bool Pages::Reserve(int64_t bytes) {
   if (data_ != nullptr && bytes <= capacity_) return true;
   Release();
-
+  if (bytes < 0 || bytes > kMaxBytes) return false;
   constexpr int64_t kHugePage = 2 << 20;
-  const int64_t alignment = bytes >= kHugePage / 4 ? kHugePage : 1;
+  const int64_t alignment = bytes >= kHugePage / 4 ? kHugePage : 4096;
   const int64_t capacity = (bytes + alignment - 1) / alignment * alignment;
   void* mapping = mmap(nullptr, capacity + alignment, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -20,6 +25,18 @@ bool Pages::Reserve(int64_t bytes) {
   capacity_ = capacity;
   data_ = static_cast<char*>(mapping) + (-reinterpret_cast<uintptr_t>(mapping) & (alignment - 1));
   if (alignment == kHugePage) madvise(data_, capacity, MADV_HUGEPAGE);
+  return true;
+}
+
+bool Pages::Grow(int64_t bytes) {
+  if (data_ != nullptr && bytes <= capacity_) return true;
+  Pages larger;
+  if (!larger.Reserve(std::max(bytes, 2 * capacity_))) return false;
+  std::copy_n(data_, capacity_, larger.data_);
+  std::swap(data_, larger.data_);
+  std::swap(capacity_, larger.capacity_);
+  std::swap(mapping_, larger.mapping_);
+  std::swap(mapped_bytes_, larger.mapped_bytes_);
   return true;
 }
 

@@ -16,6 +16,8 @@ class Pages {
 
   // Makes room for `bytes`, losing the contents if it has to grow. False when out of memory.
   bool Reserve(int64_t bytes);
+  // The same, but keeps the contents, and leaves room to grow again.
+  bool Grow(int64_t bytes);
 
   char* data() const { return data_; }
   bool Contains(const void* address) const {

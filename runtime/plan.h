@@ -33,22 +33,44 @@ struct Address {
   Register offset;  // In bytes.
 };
 
-// Irregular operators, which run as ordinary code. See routines.h.
-enum class Routine : int64_t { kNonZero };
+// Conditions are 0 and 1.
+enum class Arithmetic : int64_t {
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kDivide,
+  kRemainder,
+  kMinimum,
+  kMaximum,
+  kLess,
+  kLessEqual,
+  kEqual,
+  kAnd,
+  kOr,
+  kXor,
+  kSelect
+};
 
-enum class Arithmetic : int64_t { kAdd, kSubtract, kMultiply, kDivide, kMinimum, kMaximum };
+// In a step's message, stands for the value of its next register.
+constexpr char kNumberMark = '\1';
 
 struct Step {
   enum class Kind : int64_t {
     kKernel,      // Calls the code at offset `what`. The last address is its scratch.
-    kRoutine,     // Calls Routine `what`, which may set the last register.
-    kArithmetic,  // Sets the first register to Arithmetic `what` of the other two.
-    kAllocate,    // Gives buffer `what` as many bytes as its one register says.
+    kRoutine,     // Calls Routine `what`.
+    kArithmetic,  // Applies Arithmetic `what`.
+    kAllocate,    // Gives buffer `what` as many bytes as its register says.
+    kGrow,        // The same, and keeps what the buffer holds.
+    kCopy,        // Copies that many bytes from the second address to the first.
+    kRequire,     // Fails with its message if its first register is zero.
+    kJumpUnless,  // Goes on at step `what` if its register is zero.
   };
   Kind kind;
   int64_t what;
   List<Address> addresses;
   List<Register> registers;
+  List<Register> results;
+  List<char> message;
 };
 
 // An input or an output of the model.

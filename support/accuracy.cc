@@ -16,17 +16,18 @@ std::string Difference(const T* actual, const T* expected, int64_t index) {
 
 template <typename T>
 Comparison CompareFloats(const T* actual, const T* expected, int64_t count, double tolerance) {
-  T scale = 0;
-  T error = 0;
+  using Real = decltype(+T());
+  Real scale = 0;
+  Real error = 0;
   int64_t worst = 0;
   for (int64_t i = 0; i < count; ++i) {
-    if (std::isfinite(actual[i]) && std::isfinite(expected[i])) {
-      scale = std::max(scale, std::abs(expected[i]));
-      if (const T difference = std::abs(actual[i] - expected[i]); difference > error) {
+    if (std::isfinite(+actual[i]) && std::isfinite(+expected[i])) {
+      scale = std::max(scale, std::abs(+expected[i]));
+      if (const Real difference = std::abs(actual[i] - expected[i]); difference > error) {
         error = difference;
         worst = i;
       }
-    } else if (actual[i] != expected[i] && !(std::isnan(actual[i]) && std::isnan(expected[i]))) {
+    } else if (actual[i] != expected[i] && !(std::isnan(+actual[i]) && std::isnan(+expected[i]))) {
       return {INFINITY, Difference(actual, expected, i)};
     }
   }
@@ -40,15 +41,19 @@ Comparison CompareFloats(const T* actual, const T* expected, int64_t count, doub
 
 }  // namespace
 
-double ModelTolerance(DType dtype) { return dtype == DType::kF64 ? 1e-9 : 2e-4; }
-double KernelTolerance(DType dtype) { return dtype == DType::kF64 ? 1e-9 : 5e-5; }
+double ModelTolerance(DType dtype) { return dtype == DType::kF32 ? 2e-4 : KernelTolerance(dtype); }
+
+double KernelTolerance(DType dtype) {
+  if (IsHalf(dtype)) return dtype == DType::kF16 ? 1e-2 : 5e-2;
+  return dtype == DType::kF64 ? 1e-9 : 5e-5;
+}
 
 Comparison Compare(DType dtype, const void* actual, const void* expected, int64_t count,
                    double tolerance) {
   return WithStorageType(dtype, [&]<typename T>(T) -> Comparison {
     const auto* ours = static_cast<const T*>(actual);
     const auto* theirs = static_cast<const T*>(expected);
-    if constexpr (std::is_floating_point_v<T>) {
+    if constexpr (kIsReal<T>) {
       return CompareFloats(ours, theirs, count, tolerance);
     } else {
       const int64_t first = std::mismatch(ours, ours + count, theirs).first - ours;

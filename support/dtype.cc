@@ -3,7 +3,7 @@
 namespace tunesmith {
 namespace {
 
-enum Kind : uint8_t { kSigned = 0, kUnsigned = 1, kFloat = 2, kBoolean = 6 };
+enum Kind : uint8_t { kSigned = 0, kUnsigned = 1, kFloat = 2, kBFloat = 4, kBoolean = 6 };
 
 struct Traits {
   std::string_view name;
@@ -14,12 +14,13 @@ struct Traits {
 
 // In the order of DType.
 constexpr Traits kTraits[] = {
-    {"bool", "bool", 1, kBoolean},   {"int8", "i8", 1, kSigned},
-    {"int16", "i16", 2, kSigned},    {"int32", "i32", 4, kSigned},
-    {"int64", "i64", 8, kSigned},    {"uint8", "u8", 1, kUnsigned},
-    {"uint16", "u16", 2, kUnsigned}, {"uint32", "u32", 4, kUnsigned},
-    {"uint64", "u64", 8, kUnsigned}, {"float32", "f32", 4, kFloat},
-    {"float64", "f64", 8, kFloat},
+    {"bool", "bool", 1, kBoolean},    {"int8", "i8", 1, kSigned},
+    {"int16", "i16", 2, kSigned},     {"int32", "i32", 4, kSigned},
+    {"int64", "i64", 8, kSigned},     {"uint8", "u8", 1, kUnsigned},
+    {"uint16", "u16", 2, kUnsigned},  {"uint32", "u32", 4, kUnsigned},
+    {"uint64", "u64", 8, kUnsigned},  {"float32", "f32", 4, kFloat},
+    {"float64", "f64", 8, kFloat},    {"float16", "f16", 2, kFloat},
+    {"bfloat16", "bf16", 2, kBFloat},
 };
 
 const Traits& TraitsOf(DType dtype) { return kTraits[static_cast<int>(dtype)]; }
@@ -27,7 +28,8 @@ const Traits& TraitsOf(DType dtype) { return kTraits[static_cast<int>(dtype)]; }
 }  // namespace
 
 int SizeOf(DType dtype) { return TraitsOf(dtype).size; }
-bool IsFloat(DType dtype) { return TraitsOf(dtype).kind == kFloat; }
+bool IsFloat(DType dtype) { return dtype >= DType::kF32; }
+bool IsHalf(DType dtype) { return dtype >= DType::kF16; }
 bool IsSigned(DType dtype) { return TraitsOf(dtype).kind == kSigned; }
 std::string_view Name(DType dtype) { return TraitsOf(dtype).name; }
 std::string_view ShortName(DType dtype) { return TraitsOf(dtype).short_name; }

@@ -5,20 +5,36 @@
 #include <string_view>
 
 #include "support/error.h"
+#include "support/half.h"
 
 namespace tunesmith {
 
-enum class DType : uint8_t { kBool, kI8, kI16, kI32, kI64, kU8, kU16, kU32, kU64, kF32, kF64 };
+enum class DType : uint8_t {
+  kBool,
+  kI8,
+  kI16,
+  kI32,
+  kI64,
+  kU8,
+  kU16,
+  kU32,
+  kU64,
+  kF32,
+  kF64,
+  kF16,
+  kBF16
+};
 
 int SizeOf(DType dtype);
 bool IsFloat(DType dtype);
+bool IsHalf(DType dtype);    // A 16-bit float.
 bool IsSigned(DType dtype);  // A signed integer.
 
 std::string_view Name(DType dtype);       // "float32", as NumPy spells it.
 std::string_view ShortName(DType dtype);  // "f32", in keys and printed IR.
 std::optional<DType> DTypeNamed(std::string_view name);
 
-// DLPack's code for the kind of element: 0 signed, 1 unsigned, 2 float, 6 bool.
+// DLPack's code for the kind of element: 0 signed, 1 unsigned, 2 float, 4 bfloat, 6 bool.
 uint8_t DlpackCode(DType dtype);
 
 // Calls `visit` with a zero of the C++ type that stores `dtype`.
@@ -36,6 +52,8 @@ decltype(auto) WithStorageType(DType dtype, Visitor&& visit) {
     case DType::kU64: return visit(uint64_t{});
     case DType::kF32: return visit(float{});
     case DType::kF64: return visit(double{});
+    case DType::kF16: return visit(Float16{});
+    case DType::kBF16: return visit(BFloat16{});
   }
   Bug("unknown element type");
 }

@@ -57,8 +57,11 @@ void FillRandomly(DType dtype, void* data, int64_t count, double low, double hig
   WithStorageType(dtype, [&]<typename Stored>(Stored) {
     std::generate_n(static_cast<Stored*>(data), count, [&] {
       const double value = low + (high - low) * static_cast<double>(random() >> 11) * 0x1p-53;
-      if constexpr (std::is_floating_point_v<Stored>) return static_cast<Stored>(value);
-      return static_cast<Stored>(std::llround(value));
+      if constexpr (kIsReal<Stored>) {
+        return static_cast<Stored>(value);
+      } else {
+        return static_cast<Stored>(std::llround(value));
+      }
     });
   });
 }

@@ -64,7 +64,7 @@ MachineCode GenerateCode(const Kernel& kernel, const Target& target, std::string
   llvm::Module module("kernel", context);
   module.setTargetTriple(machine->getTargetTriple().str());
   module.setDataLayout(machine->createDataLayout());
-  EmitKernel(kernel, module);
+  EmitKernel(kernel, target.isa, module);
   for (llvm::Function& function : module) {
     if (!function.isDeclaration()) SetAttributes(function, target);
   }

@@ -16,8 +16,12 @@ using runtime::KernelCall;
 // Translates statements into one function: the kernel's entry, or the task of a parallel region.
 class FunctionEmitter {
  public:
-  FunctionEmitter(const Kernel& kernel, llvm::Module& module)
-      : kernel_(kernel), module_(module), builder_(module.getContext()), exprs_(builder_) {}
+  FunctionEmitter(const Kernel& kernel, Isa isa, llvm::Module& module)
+      : kernel_(kernel),
+        isa_(isa),
+        module_(module),
+        builder_(module.getContext()),
+        exprs_(builder_, isa) {}
 
   // A task has a variable for its index.
   llvm::Function* Emit(const Block& body, const Expr& task = {}) {
@@ -55,7 +59,7 @@ class FunctionEmitter {
   }
 
   void operator()(const Parallel& s) {
-    llvm::Function* task = FunctionEmitter(kernel_, module_).Emit(s.body, s.variable);
+    llvm::Function* task = FunctionEmitter(kernel_, isa_, module_).Emit(s.body, s.variable);
     llvm::Type* pointer = builder_.getPtrTy();
     auto* type = llvm::FunctionType::get(builder_.getVoidTy(),
                                          {pointer, pointer, builder_.getInt64Ty()}, false);
@@ -131,6 +135,7 @@ class FunctionEmitter {
   }
 
   const Kernel& kernel_;
+  Isa isa_;
   llvm::Module& module_;
   llvm::IRBuilder<> builder_;
   ExprEmitter exprs_;
@@ -139,8 +144,8 @@ class FunctionEmitter {
 
 }  // namespace
 
-void EmitKernel(const Kernel& kernel, llvm::Module& module) {
-  FunctionEmitter(kernel, module).Emit(kernel.body);
+void EmitKernel(const Kernel& kernel, Isa isa, llvm::Module& module) {
+  FunctionEmitter(kernel, isa, module).Emit(kernel.body);
 }
 
 }  // namespace tunesmith

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/loops/kernel.h"
+#include "support/isa.h"
 
 namespace llvm {
 class Module;
@@ -11,6 +12,6 @@ namespace tunesmith {
 constexpr char kEntryName[] = "kernel";
 
 // Adds `kernel` to `module` as the function kEntryName, with one more for each parallel region.
-void EmitKernel(const Kernel& kernel, llvm::Module& module);
+void EmitKernel(const Kernel& kernel, Isa isa, llvm::Module& module);
 
 }  // namespace tunesmith

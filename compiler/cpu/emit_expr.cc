@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "compiler/cpu/half_floats.h"
 #include "compiler/cpu/math.h"
 
 namespace tunesmith {
@@ -23,6 +24,7 @@ llvm::Align AlignmentOf(const Expr& element) { return llvm::Align(SizeOf(element
 
 }  // namespace
 
+// A 16-bit float travels as its bits.
 llvm::Type* ExprEmitter::TypeOf(Type type) {
   llvm::Type* element = builder_.getIntNTy(type.dtype == DType::kBool ? 1 : 8 * SizeOf(type.dtype));
   if (type.dtype == DType::kF32) element = builder_.getFloatTy();
@@ -48,9 +50,11 @@ Value* ExprEmitter::Shared(const Expr& e) {
 }
 
 Value* ExprEmitter::Translate(const Expr& e) {
+  if (e.op() == Op::kCast && (IsHalf(e.dtype()) || IsHalf(e.arg(0).dtype()))) return ConvertHalf(e);
   llvm::Type* type = TypeOf(e.type());
   switch (e.op()) {
     case Op::kConstant:
+      if (IsHalf(e.dtype())) return Shared(Bitcast(DType::kU16, e));
       return IsFloat(e.dtype()) ? llvm::ConstantFP::get(type, e->value.real())
                                 : llvm::ConstantInt::get(type, e->value.integer);
     case Op::kVariable: {
@@ -177,6 +181,17 @@ Value* ExprEmitter::Convert(Value* value, Type from, Type to) {
   if (!IsFloat(to.dtype)) return builder_.CreateIntCast(value, type, IsSigned(from.dtype));
   return IsSigned(from.dtype) ? builder_.CreateSIToFP(value, type)
                               : builder_.CreateUIToFP(value, type);
+}
+
+Value* ExprEmitter::ConvertHalf(const Expr& cast) {
+  const bool widens = cast.dtype() == DType::kF32;
+  if ((widens ? cast.arg(0) : cast).dtype() != DType::kF16 || isa_ == Isa::kSse4)
+    return Shared(ExpandHalfCast(cast));
+  llvm::Type* type = TypeOf(cast.type());
+  llvm::Type* half = type->getWithNewType(builder_.getHalfTy());
+  Value* x = Shared(cast.arg(0));
+  return widens ? builder_.CreateFPExt(builder_.CreateBitCast(x, half), type)
+                : builder_.CreateBitCast(builder_.CreateFPTrunc(x, half), type);
 }
 
 Value* ExprEmitter::AddressOf(int buffer, Value* index) {

@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "compiler/expr/expr.h"
+#include "support/isa.h"
 
 namespace tunesmith {
 
 // Translates expressions to LLVM instructions within one function.
 class ExprEmitter {
  public:
-  explicit ExprEmitter(llvm::IRBuilder<>& builder) : builder_(builder) {}
+  ExprEmitter(llvm::IRBuilder<>& builder, Isa isa) : builder_(builder), isa_(isa) {}
 
   void AddBuffer(DType dtype, llvm::Value* pointer) { buffers_.push_back({dtype, pointer}); }
 
@@ -39,11 +40,13 @@ class ExprEmitter {
   llvm::Value* IntegerOperation(Op op, bool is_signed, const std::vector<llvm::Value*>& args);
   llvm::Value* Divide(Op op, bool is_signed, llvm::Value* a, llvm::Value* b);
   llvm::Value* Convert(llvm::Value* value, Type from, Type to);
+  llvm::Value* ConvertHalf(const Expr& cast);
   llvm::Value* TranslateLoad(const Expr& load);
   llvm::Value* LoadLanes(const Expr& load, const std::vector<llvm::Value*>& addresses);
   std::vector<llvm::Value*> AddressesOf(int buffer, const Expr& index);
 
   llvm::IRBuilder<>& builder_;
+  Isa isa_;
   std::vector<Buffer> buffers_;
   std::unordered_map<const ExprNode*, llvm::Value*> variables_;
   // What the current statement has computed. Holding each expression keeps its address unique.

@@ -98,7 +98,10 @@ Expr WithArgs(const Expr& e, Exprs args) {
 }
 
 Expr Cast(DType dtype, const Expr& e) {
-  return e.dtype() == dtype && !e->literal ? e : Fold(Op::kCast, {dtype, e.lanes()}, {e});
+  if (e.dtype() == dtype && !e->literal) return e;
+  // A 16-bit float converts only to and from float32.
+  const bool two_steps = (IsHalf(dtype) || IsHalf(e.dtype())) && dtype != DType::kF32;
+  return Fold(Op::kCast, {dtype, e.lanes()}, {two_steps ? Cast(DType::kF32, e) : e});
 }
 
 Expr Bitcast(DType dtype, const Expr& e) {

@@ -56,7 +56,7 @@ struct ExprNode {
   Op op;
   Type type;
   Exprs args;
-  Scalar value;          // A constant, an operand or buffer number, or a first lane.
+  Scalar value;          // A constant, an operand or buffer, a first lane, or a size's bound.
   std::string name;      // Of a variable, for printing. Variables are told apart by identity.
   bool literal = false;  // A constant that has not met a type yet.
   bool padded = false;   // A read whose last argument stands in for elements out of bounds.
@@ -125,6 +125,12 @@ inline Expr Clamp(const Expr& a, const Expr& low, const Expr& high) {
 
 Expr Cast(DType dtype, const Expr& e);
 Expr Bitcast(DType dtype, const Expr& e);
+
+// A 16-bit float as a float32, and back. Anything else stays as it is.
+inline Expr Widened(const Expr& e) { return IsHalf(e.dtype()) ? Cast(DType::kF32, e) : e; }
+inline const Expr& Unwidened(const Expr& e) {
+  return e.op() == Op::kCast && IsHalf(e.arg(0).dtype()) ? e.arg(0) : e;
+}
 
 // In a stage: an element of an operand. With a `fill`, the indices may be out of bounds.
 Expr Read(int operand, DType dtype, Exprs indices, const Expr& fill = {});

@@ -20,9 +20,9 @@ std::string Format(const Expr& e, std::vector<std::string> args) {
   const std::string_view name = kNames[static_cast<int>(e.op())];
   switch (e.op()) {
     case Op::kConstant:
-      if (e.dtype() == DType::kF32) return fmt::format("{}f", static_cast<float>(e->value.real()));
+      if (!IsFloat(e.dtype())) return std::to_string(e->value.integer);
       return e.dtype() == DType::kF64 ? fmt::format("{}", e->value.real())
-                                      : std::to_string(e->value.integer);
+                                      : fmt::format("{}f", static_cast<float>(e->value.real()));
     case Op::kVariable: return e->name;
     case Op::kCast: return fmt::format("{}({})", ShortName(e.dtype()), args[0]);
     case Op::kRead: {

@@ -1,19 +1,24 @@
 #include "compiler/expr/scalar.h"
 
 #include <cmath>
+#include <cstring>
 #include <type_traits>
 
 namespace tunesmith {
 namespace {
 
+// The nearest number of a float type, or the low bits of an integer.
+Scalar Fitted(Scalar value, DType dtype) {
+  return WithStorageType(dtype, [&]<typename T>(T) { return ToScalar(FromScalar<T>(value)); });
+}
+
 Scalar Rounded(double value, DType dtype) {
-  return Scalar::Real(dtype == DType::kF32 ? static_cast<float>(value) : value);
+  return dtype == DType::kF32 ? ToScalar(static_cast<float>(value))
+                              : Fitted(Scalar::Real(value), dtype);
 }
 
 Scalar Wrapped(uint64_t value, DType dtype) {
-  if (dtype == DType::kBool) return {static_cast<int64_t>(value & 1)};
-  return WithStorageType(
-      dtype, [&]<typename T>(T) { return Scalar{static_cast<int64_t>(static_cast<T>(value))}; });
+  return Fitted({static_cast<int64_t>(dtype == DType::kBool ? value & 1 : value)}, dtype);
 }
 
 int64_t Saturated(double value) {
@@ -76,11 +81,15 @@ uint64_t ApplyToIntegers(Op op, T a, T b, T c) {
 }
 
 Scalar Reinterpret(Scalar value, DType from, DType to) {
-  if (from == DType::kF32) return {std::bit_cast<int32_t>(static_cast<float>(value.real()))};
-  if (to == DType::kF32) {
-    return Scalar::Real(std::bit_cast<float>(static_cast<int32_t>(value.integer)));
-  }
-  return value;
+  char bytes[sizeof(Scalar)];
+  WithStorageType(from, [&]<typename T>(T element) {
+    element = FromScalar<T>(value);
+    std::memcpy(bytes, &element, sizeof(T));
+  });
+  return WithStorageType(to, [&]<typename T>(T element) {
+    std::memcpy(static_cast<void*>(&element), bytes, sizeof(T));
+    return ToScalar(element);
+  });
 }
 
 }  // namespace
@@ -98,8 +107,8 @@ Scalar Convert(Scalar value, DType from, DType to) {
   if (to == DType::kBool) return {value.integer != 0};
   if (!IsFloat(to)) return Wrapped(value.integer, to);
   const auto to_real = [&](auto integer) {
-    return Scalar::Real(to == DType::kF32 ? static_cast<float>(integer)
-                                          : static_cast<double>(integer));
+    return Rounded(to == DType::kF64 ? static_cast<double>(integer) : static_cast<float>(integer),
+                   to);
   };
   return from == DType::kU64 ? to_real(static_cast<uint64_t>(value.integer))
                              : to_real(value.integer);

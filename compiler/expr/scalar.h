@@ -60,6 +60,21 @@ struct Scalar {
   double real() const { return std::bit_cast<double>(integer); }
 };
 
+// To and from the types that WithStorageType names.
+template <typename Stored>
+Scalar ToScalar(Stored element) {
+  return kIsReal<Stored> ? Scalar::Real(static_cast<double>(element))
+                         : Scalar{static_cast<int64_t>(element)};
+}
+template <typename Stored>
+Stored FromScalar(Scalar value) {
+  if constexpr (kIsReal<Stored>) {
+    return static_cast<Stored>(value.real());
+  } else {
+    return static_cast<Stored>(value.integer);
+  }
+}
+
 // The meaning of each element-wise operation. `operand` is the type of the first argument.
 Scalar Apply(Op op, DType result, DType operand, Scalar a, Scalar b, Scalar c);
 

@@ -1,80 +1,156 @@
 #include "compiler/graph/builder.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include "compiler/graph/extract.h"
+#include "compiler/expr/size.h"
+#include "compiler/graph/folding.h"
 #include "compiler/workload/evaluate.h"
+#include "support/text.h"
 
 namespace tunesmith {
 namespace {
 
-// A larger result is left for the model to compute when it runs.
-constexpr int64_t kMaxFoldedBytes = int64_t{1} << 31;
+constexpr int64_t kFoldingAllowance = int64_t{1} << 30;
+constexpr int64_t kFoldedBytesPerWeightByte = 32;
 
-std::optional<Tensor> Fold(const Node& node) {
-  const std::optional<Dims> dims = AsDims(node.output()->shape);
-  if (!dims || node.kind == Node::Kind::kRoutine) return std::nullopt;
-  const int64_t elements = CheckedElementCount(*dims);
-  if (elements == 0) return Tensor(node.output()->dtype, *dims);
-
-  std::vector<Tensor> inputs;
-  for (const ValueRef& input : node.inputs) {
-    if (!input->constant) return std::nullopt;
-    inputs.push_back(*input->constant);
+// `write` gives the text of a size that is not constant.
+std::string Fill(std::string_view message, const std::vector<Shown>& shown,
+                 const std::function<std::string(const Expr&)>& write) {
+  std::string text;
+  for (const Shown& item : shown) {
+    std::vector<std::string> parts;
+    for (const Expr& size : item.sizes)
+      parts.push_back(AsInteger(size) ? ToString(size) : write(size));
+    const size_t gap = message.find("{}");
+    text += message.substr(0, gap);
+    text += item.is_list ? "[" + Join(parts, ", ") + "]" : parts[0];
+    message.remove_prefix(gap + 2);
   }
-  if (node.kind == Node::Kind::kReshape) return inputs[0].Reshaped(*dims);
-  if (elements * SizeOf(node.output()->dtype) > kMaxFoldedBytes) return std::nullopt;
-  return Evaluate(WorkloadOf(node), inputs).Reshaped(*dims);
+  return text.append(message);
 }
 
 }  // namespace
 
+GraphBuilder::GraphBuilder(std::vector<Node>& nodes, std::string first_origin, std::string prefix)
+    : origin(std::move(first_origin)),
+      nodes_(nodes),
+      shared_(std::make_shared<Shared>(Shared{std::move(prefix)})) {}
+
+GraphBuilder::GraphBuilder(std::vector<Node>& nodes, GraphBuilder& outer)
+    : origin(outer.origin), nodes_(nodes), outer_(&outer), shared_(outer.shared_) {}
+
 ValueRef GraphBuilder::Add(Node node) {
-  if (std::optional<Tensor> folded = Fold(node)) return NewConstant(std::move(*folded));
-  node.origin = origin_;
-  return nodes_.emplace_back(std::move(node)).output();
-}
-
-Expr GraphBuilder::NewSize() const { return Variable(fmt::format("n{}", nodes_.size())); }
-
-Expr Access::Broadcast(const Exprs& at) const {
-  Exprs indices(at.end() - std::ssize(shape), at.end());
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (IsInteger(shape[axis], 1)) indices[axis] = 0;
+  ValueRef output = node.output();
+  if (CanFold(node)) {
+    if (!node.stages.empty())
+      NoteFolding(*AsInteger(Product(output->shape)) * SizeOf(output->dtype));
+    return NewConstant(Fold(node));
   }
-  return (*this)(indices);
+  output->elements = KnownElements(node);
+  const auto is_constant = [](const Expr& e) { return e.defined() && e.op() == Op::kConstant; };
+  if (!output->elements.empty() && std::ranges::all_of(output->elements, is_constant)) {
+    return NewConstant(TensorOf(output->dtype, *AsDims(output->shape), output->elements));
+  }
+  // Each slice or window mentions the size before it several times, so a chain would explode.
+  for (Expr& dim : output->shape) {
+    if (!IsShort(dim)) dim = Named(dim);
+  }
+  output->strides = RowMajorStrides(output->shape);
+  Append(std::move(node));
+  return output;
 }
 
-Definition::Definition(GraphBuilder& graph, std::string name, std::string attributes, Values inputs)
-    : graph_(graph) {
-  Operation operation{std::move(name), std::move(attributes)};
-  for (int index = 0; index < inputs.size(); ++index) operation.arguments.push_back({false, index});
-  node_.operations = {std::move(operation)};
-  node_.inputs = std::move(inputs);
+void GraphBuilder::Append(Node node) {
+  if (node.origin.empty()) node.origin = origin;
+  nodes_.push_back(std::move(node));
 }
 
-Access Definition::input(int index) const {
-  return {index + 1, node_.inputs[index]->dtype, node_.inputs[index]->shape};
+void GraphBuilder::NoteFolding(int64_t bytes) {
+  if (!shared_->weight_bytes) return;
+  const int64_t limit = kFoldingAllowance + kFoldedBytesPerWeightByte * *shared_->weight_bytes;
+  if (shared_->folded_bytes + bytes > limit) {
+    Refuse(
+        "folding constants would allocate {} bytes, and the limit is {}: 1 GiB plus {} times the "
+        "weights",
+        shared_->folded_bytes + bytes, limit, kFoldedBytesPerWeightByte);
+  }
+  shared_->folded_bytes += bytes;
 }
 
-Access Definition::Temporary(Stage stage) {
-  stage.operand = static_cast<int>(1 + node_.inputs.size() + node_.temporaries.size());
-  Access access{stage.operand, stage.value.dtype(), ExtentsOf(stage.spatial)};
-  node_.temporaries.push_back(NewValue(access.dtype, access.shape));
-  node_.stages.push_back(std::move(stage));
-  return access;
+void GraphBuilder::NoteWeights(int64_t bytes) {
+  shared_->weight_bytes = shared_->weight_bytes.value_or(0) + bytes;
 }
 
-ValueRef Definition::Finish(Stage stage) {
-  const DType dtype = stage.value.dtype();
-  const Shape shape = ExtentsOf(stage.spatial);
-  return Finish(dtype, shape, {std::move(stage)});
+Expr GraphBuilder::NewSize(const Expr& most) {
+  return SizeVariable(NewInteger()->name, std::min(RangeOf(most).max, kMaxElements));
 }
 
-ValueRef Definition::Finish(DType dtype, const Shape& shape, std::vector<Stage> stages) {
-  std::ranges::move(stages, std::back_inserter(node_.stages));
-  node_.outputs = {NewValue(dtype, shape)};
-  return graph_.Add(std::move(node_));
+Expr GraphBuilder::NewInteger() {
+  return Variable(shared_->prefix + std::to_string(shared_->sizes++));
+}
+
+Expr GraphBuilder::Element(const ValueRef& tensor, int64_t position) {
+  const bool truth = tensor->dtype == DType::kBool;
+  if (const Expr known = KnownElement(*tensor, position); known.defined()) {
+    return Canonical(AsSize(truth ? known : Cast(DType::kI64, known)).value());
+  }
+  // The node keeps the tensor alive, so its address tells it apart.
+  const Expr read = Once(fmt::format("{}[{}]", fmt::ptr(tensor.get()), position), [&] {
+    Expr found = truth ? NewSize(1) : NewInteger();
+    Append({.kind = Node::Kind::kRoutine,
+            .operations = {{"read_size", "", {{false, 0}}}},
+            .inputs = {tensor},
+            .sizes = {position, SizeOf(tensor->dtype), IsSigned(tensor->dtype)},
+            .found = {found},
+            .routine = runtime::Routine::kReadSize});
+    return found;
+  });
+  return truth ? Equal(read, 1) : read;
+}
+
+Expr GraphBuilder::Dimension(const Expr& size) {
+  const Expr dim = Canonical(size);
+  Require(LessEqual(0, dim), "it makes a negative dimension: {}", {dim});
+  Require(LessEqual(dim, kMaxElements),
+          "it makes a dimension of {}, past the limit of 2^40 elements", {dim});
+  return IsShort(dim) && RangeOf(dim).min >= -kMaxElements ? dim : Named(dim);
+}
+
+void GraphBuilder::Require(const Expr& condition, std::string_view message,
+                           const std::vector<Shown>& shown) {
+  const Expr settled = Canonical(condition);
+  if (IsInteger(settled, 1)) return;
+  if (IsInteger(settled, 0)) Refuse("{}", Fill(message, shown, [](const Expr&) { return "?"; }));
+  Once("require " + ToString(settled), [&] {
+    Node node{.kind = Node::Kind::kRequire, .operations = {{"require"}}, .sizes = {settled}};
+    node.message = Fill(message, shown, [&](const Expr& size) {
+      node.sizes.push_back(size);
+      return std::string(1, runtime::kNumberMark);
+    });
+    Append(std::move(node));
+    return settled;
+  });
+}
+
+Expr GraphBuilder::Once(const std::string& text, const std::function<Expr()>& make) {
+  for (const GraphBuilder* builder = this; builder != nullptr; builder = builder->outer_) {
+    if (const auto found = builder->made_.find(text); found != builder->made_.end())
+      return found->second;
+  }
+  return made_[text] = make();
+}
+
+Expr GraphBuilder::Named(const Expr& dimension) {
+  return Once(ToString(dimension), [&] {
+    Expr name = NewSize(dimension);
+    Append({.kind = Node::Kind::kSize,
+            .operations = {{"size"}},
+            .sizes = {dimension},
+            .found = {name}});
+    return name;
+  });
 }
 
 }  // namespace tunesmith

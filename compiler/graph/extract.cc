@@ -26,33 +26,6 @@ Operand ToOperand(const ValueRef& value, Operand::Role role) {
   return {role, value->dtype, value->shape, CanonicalStrides(*value)};
 }
 
-Exprs FreeVariablesOf(const Workload& workload) {
-  Exprs free;
-  Exprs bound;
-  const auto collect = [&](const Exprs& list) {
-    for (const Expr& e : list) {
-      if (!e.defined() || e.op() == Op::kConstant) continue;
-      for (const Expr& variable : FindAll(e, Op::kVariable)) {
-        const auto is_it = [&](const Expr& other) { return other.get() == variable.get(); };
-        if (std::ranges::none_of(bound, is_it) && std::ranges::none_of(free, is_it)) {
-          free.push_back(variable);
-        }
-      }
-    }
-  };
-  for (const Operand& operand : workload.operands) {
-    collect(operand.shape);
-    collect(operand.strides);
-  }
-  for (const Stage& stage : workload.stages) {
-    bound = VariablesOf(stage.spatial + stage.reduced);
-    bound.push_back(stage.total);
-    collect(stage.at);
-    collect({stage.term, stage.value});
-  }
-  return free;
-}
-
 }  // namespace
 
 std::string TypeText(const Value& value) {
@@ -80,7 +53,9 @@ std::string KeyOf(const Node& node) {
                                      operation.attributes.empty() ? "" : "; ",
                                      operation.attributes));
   }
-  return Join(operations, " ") + " -> " + TypeText(*node.output());
+  std::vector<std::string> results;
+  for (const ValueRef& output : node.outputs) results.push_back(TypeText(*output));
+  return Join(operations, " ") + " -> " + Join(results, ", ");
 }
 
 Workload WorkloadOf(const Node& node) {
@@ -93,7 +68,7 @@ Workload WorkloadOf(const Node& node) {
   for (const ValueRef& temporary : node.temporaries) {
     workload.operands.push_back(ToOperand(temporary, kTemporary));
   }
-  workload.sizes = FreeVariablesOf(workload);
+  workload.sizes = SizesUsedBy(node);
   return workload;
 }
 

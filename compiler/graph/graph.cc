@@ -1,16 +1,71 @@
 #include "compiler/graph/graph.h"
 
-#include <unordered_map>
 #include <unordered_set>
 
-#include "compiler/graph/extract.h"
-#include "support/text.h"
+#include "compiler/expr/size.h"
+#include "compiler/workload/evaluate.h"
 
 namespace tunesmith {
 
+namespace {
+
+// In the order of their first mention.
+class FreeVariables {
+ public:
+  void Add(const Node& node) {
+    Bind(node.found);
+    Add(node.sizes);
+    for (const Values* values : {&node.outputs, &node.inputs, &node.temporaries}) {
+      for (const ValueRef& value : *values) {
+        Add(value->shape);
+        for (size_t axis = 0; axis < value->shape.size(); ++axis) {
+          if (!IsInteger(value->shape[axis], 1)) Add(Exprs{value->strides[axis]});
+        }
+      }
+    }
+    for (const Stage& stage : node.stages) {
+      const Axes axes = stage.spatial + stage.reduced;
+      Bind(VariablesOf(axes));
+      Bind({stage.total});
+      Add(ExtentsOf(axes));
+      Add(stage.at);
+      Add({stage.term, stage.value});
+    }
+    for (const Graph& body : node.bodies) {
+      for (const Node& inner : body.nodes) Add(inner);
+      for (const Port& output : body.outputs) Add(output.value->shape);
+      Add(Exprs{body.proceed});
+    }
+  }
+
+  const Exprs& found() const { return found_; }
+
+ private:
+  void Bind(const Exprs& variables) {
+    for (const Expr& variable : variables) seen_.insert(variable.get());
+  }
+
+  void Add(const Exprs& list) {
+    for (const Expr& e : list) {
+      if (!e.defined() || e.op() == Op::kConstant) continue;
+      for (const Expr& variable : FindAll(e, Op::kVariable)) {
+        if (seen_.insert(variable.get()).second) found_.push_back(variable);
+      }
+    }
+  }
+
+  std::unordered_set<const ExprNode*> seen_;
+  Exprs found_;
+};
+
+}  // namespace
+
 ValueRef NewValue(DType dtype, Shape shape) {
   Dims fixed;
-  for (const Expr& dim : shape) fixed.push_back(AsInteger(dim).value_or(1));
+  for (Expr& dim : shape) {
+    dim = Canonical(dim);
+    fixed.push_back(AsInteger(dim).value_or(1));
+  }
   CheckedElementCount(fixed);
   Exprs strides = RowMajorStrides(shape);
   return std::make_shared<Value>(
@@ -27,53 +82,22 @@ bool IsRowMajor(const Value& value) {
   return SameLayout(value.shape, value.strides, RowMajorStrides(value.shape));
 }
 
-std::string ToString(const Graph& graph) {
-  std::unordered_map<const Value*, size_t> numbers;
-  const auto number = [&](const ValueRef& value) {
-    return numbers.try_emplace(value.get(), numbers.size()).first->second;
-  };
-  const auto name = [&](const ValueRef& value) {
-    if (!value->owner) return fmt::format("v{}", number(value));
-    return fmt::format("v{}+{}", number(value->owner), ToString(value->offset));
-  };
-  const auto names = [&](const Values& values) {
-    std::vector<std::string> parts;
-    for (const ValueRef& value : values) parts.push_back(name(value));
-    return Join(parts, ", ");
-  };
-
-  std::string text;
-  for (const Port& input : graph.inputs) {
-    text += fmt::format("input {} {}: {}\n", Quoted(input.name), name(input.value),
-                        TypeText(*input.value));
-  }
-  for (const Node& node : graph.nodes) {
-    const std::string inputs = names(node.inputs);
-    text +=
-        fmt::format("{} <- {}: {}  # {}\n", names(node.outputs), inputs, KeyOf(node), node.origin);
-  }
-  for (const Port& output : graph.outputs) {
-    text += fmt::format("output {} {}\n", Quoted(output.name), name(output.value));
-  }
-  return text;
+Expr KnownElement(const Value& value, int64_t position) {
+  if (value.constant) return ElementOf(*value.constant, position);
+  return value.elements.empty() ? Expr() : value.elements[position];
 }
 
-void Verify(const Graph& graph) {
-  std::unordered_set<const Value*> written;
-  const auto expect_written = [&](const ValueRef& value) {
-    Check(OwnerOf(value)->constant || written.contains(OwnerOf(value).get()),
-          "a value is read before it is written");
-  };
-  for (const Port& input : graph.inputs) written.insert(input.value.get());
-  for (const Node& node : graph.nodes) {
-    for (const ValueRef& input : node.inputs) expect_written(input);
-    if (!node.stages.empty()) Verify(WorkloadOf(node));
-    for (const ValueRef& output : node.outputs) {
-      Check(written.insert(OwnerOf(output).get()).second || output->owner,
-            "a value is written twice");
-    }
+Exprs SizesUsedBy(const Node& node) {
+  FreeVariables variables;
+  variables.Add(node);
+  return variables.found();
+}
+
+void ForEachGraph(Graph& graph, const std::function<void(Graph&)>& visit) {
+  for (Node& node : graph.nodes) {
+    for (Graph& body : node.bodies) ForEachGraph(body, visit);
   }
-  for (const Port& output : graph.outputs) expect_written(output.value);
+  visit(graph);
 }
 
 }  // namespace tunesmith

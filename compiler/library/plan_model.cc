@@ -1,9 +1,9 @@
 #include "compiler/library/plan_model.h"
 
-#include <unordered_map>
+#include <algorithm>
 
-#include "compiler/library/arena.h"
-#include "compiler/library/plan_writer.h"
+#include "compiler/expr/size.h"
+#include "compiler/library/memory_plan.h"
 
 namespace tunesmith {
 namespace {
@@ -12,107 +12,179 @@ using runtime::Address;
 using runtime::Buffer;
 using runtime::Step;
 
+// Binds those of `variables` that `node` finds to the matching `sizes`.
+Bindings FoundAmong(const Node& node, const Exprs& variables, const Exprs& sizes) {
+  Bindings found = Bind(variables, sizes);
+  std::erase_if(found, [&](const auto& pair) {
+    return std::ranges::count(node.found, pair.first.get(), &Expr::get) == 0;
+  });
+  return found;
+}
+
 class Planner {
  public:
   Planner(const Model& model, const std::vector<PlacedKernel>& kernels,
           const PlaceWeights& place_weights)
-      : model_(model), kernels_(kernels), place_weights_(place_weights) {}
+      : model_(model), kernels_(kernels), place_weights_(place_weights), memory_(writer_) {}
 
   std::string Run(const Target& target, const std::string& signature) && {
     const Graph& graph = model_.graph;
-    for (const Node& node : graph.nodes) {
-      for (const ValueRef& input : node.inputs) ++memory_[OwnerOf(input).get()].reads_left;
-    }
-    for (const Port& output : graph.outputs) ++memory_[OwnerOf(output.value).get()].reads_left;
     for (const Port& input : graph.inputs)
-      memory_[input.value.get()].buffer = writer_.AddBuffer({Buffer::Kind::kInput});
-
-    for (size_t index = 0; index < graph.nodes.size(); ++index)
-      AddNode(graph.nodes[index], model_.task_of_node[index]);
-
+      memory_.Place(input.value, writer_.AddBuffer({Buffer::Kind::kInput}));
+    AddGraph(graph);
     const std::vector<runtime::Port> inputs = MakePorts(graph.inputs);
     const std::vector<runtime::Port> outputs = MakePorts(graph.outputs);
     return std::move(writer_).Finish(
-        {.isa = target.isa, .threads = target.threads, .arena_bytes = arena_.size()}, signature,
-        inputs, outputs);
+        {.isa = target.isa, .threads = target.threads, .arena_bytes = memory_.arena_bytes()},
+        signature, inputs, outputs);
   }
 
  private:
-  struct Memory {
-    int64_t buffer = -1;
-    int64_t arena_offset = -1;
-    int reads_left = 0;
-  };
-
-  void Allocate(Memory& memory, const Expr& bytes) {
-    if (const std::optional<int64_t> fixed = AsInteger(bytes)) {
-      memory.arena_offset = arena_.Allocate(*fixed);
-      memory.buffer = writer_.AddBuffer({Buffer::Kind::kArena, memory.arena_offset});
-    } else {
-      memory.buffer = writer_.AddBuffer({Buffer::Kind::kSizedAtRunTime});
-      writer_.AddStep(Step::Kind::kAllocate, memory.buffer, {}, {writer_.RegisterFor(bytes)});
+  void AddGraph(const Graph& graph) {
+    memory_.CountReads(graph);
+    for (const Node& node : graph.nodes) {
+      AddNode(node);
+      for (const ValueRef& input : node.inputs) memory_.FinishRead(input);
+      for (const ValueRef& output : node.outputs) memory_.ReleaseIfUnread(output);
     }
   }
 
-  void Release(const Memory& memory) {
-    if (memory.arena_offset >= 0) arena_.Release(memory.arena_offset);
-  }
-
-  // Allocates the memory of a value on its first mention.
-  Address AddressOf(const ValueRef& value) {
-    const Value& owner = *OwnerOf(value);
-    Memory& memory = memory_[&owner];
-    if (memory.buffer < 0 && owner.constant) memory.buffer = AddWeights(*owner.constant, -1, 0);
-    if (memory.buffer < 0) Allocate(memory, Product(owner.shape) * SizeOf(owner.dtype));
-    return {memory.buffer, writer_.RegisterFor(value->offset * SizeOf(value->dtype))};
+  void AddNode(const Node& node) {
+    switch (node.kind) {
+      case Node::Kind::kRoutine:
+        return writer_.AddStep({Step::Kind::kRoutine, static_cast<int64_t>(node.routine),
+                                Arguments(node), node.sizes, node.found,
+                                "0 " + node.operations[0].name});
+      case Node::Kind::kSize: return writer_.Assign(Bind(node.found, node.sizes));
+      case Node::Kind::kRequire: return Require(node, node.sizes, node.message);
+      case Node::Kind::kIf: return AddIf(node);
+      case Node::Kind::kLoop: return AddLoop(node);
+      default: return AddKernel(node);
+    }
   }
 
   int64_t AddWeights(const Tensor& constant, int task, int operand) {
     return writer_.AddBuffer({Buffer::Kind::kWeights, place_weights_(constant, task, operand)});
   }
 
-  void AddNode(const Node& node, int task) {
-    std::vector<Address> addresses;
-    for (const ValueRef& output : node.outputs) addresses.push_back(AddressOf(output));
-    for (const ValueRef& input : node.inputs) {
-      const auto operand = static_cast<int>(addresses.size());
-      addresses.push_back(input->constant ? Address{AddWeights(*input->constant, task, operand),
-                                                    writer_.RegisterFor(0)}
-                                          : AddressOf(input));
-    }
-    if (task < 0) {
-      AddRoutine(node, addresses);
-    } else {
-      Memory scratch;
-      Allocate(scratch, kernels_[task].scratch_bytes);
-      addresses.push_back({scratch.buffer, writer_.RegisterFor(0)});
-      const Workload& workload = model_.tasks[task].workload;
-      writer_.AddStep(Step::Kind::kKernel, kernels_[task].entry, addresses,
-                      writer_.RegistersFor(workload.sizes),
-                      fmt::format("{} {}", FlopsOf(workload), workload.key));
-      Release(scratch);
-    }
-    for (const ValueRef& input : node.inputs) {
-      if (Memory& memory = memory_[OwnerOf(input).get()]; --memory.reads_left == 0) Release(memory);
-    }
+  // A constant that is read through a view, or by no kernel, is stored as it is.
+  const ValueRef& Placed(const ValueRef& value) {
+    const ValueRef& owner = OwnerOf(value);
+    if (owner->constant && !memory_.IsPlaced(owner))
+      memory_.Place(owner, AddWeights(*owner->constant, -1, 0));
+    return value;
   }
 
-  void AddRoutine(const Node& node, const std::vector<Address>& addresses) {
-    Exprs sizes;
+  std::vector<Address> Arguments(const Node& node) {
+    std::vector<Address> addresses;
+    for (const ValueRef& output : node.outputs) addresses.push_back(memory_.AddressOf(output));
     for (const ValueRef& input : node.inputs) {
-      sizes.emplace_back(input->shape.size());
-      sizes.insert(sizes.end(), input->shape.begin(), input->shape.end());
+      const auto operand = static_cast<int>(addresses.size());
+      addresses.push_back(
+          input->constant
+              ? Address{AddWeights(*input->constant, node.task, operand), writer_.RegisterFor(0)}
+              : memory_.AddressOf(Placed(input)));
     }
-    sizes.push_back(node.found_size);
-    writer_.AddStep(Step::Kind::kRoutine, static_cast<int64_t>(node.routine), addresses,
-                    writer_.RegistersFor(sizes), "0 " + node.operations[0].name);
+    return addresses;
+  }
+
+  void AddKernel(const Node& node) {
+    std::vector<Address> addresses = Arguments(node);
+    const MemoryPlan::Block scratch = memory_.Allocate(kernels_[node.task].scratch_bytes);
+    addresses.push_back({scratch.buffer, writer_.RegisterFor(0)});
+    const Workload& workload = model_.tasks[node.task].workload;
+    writer_.AddStep({Step::Kind::kKernel,
+                     kernels_[node.task].entry,
+                     addresses,
+                     workload.sizes,
+                     {},
+                     fmt::format("{} {}", FlopsOf(workload) * node.runs, workload.key)});
+    memory_.Release(scratch);
+  }
+
+  void Require(const Node& node, const Exprs& sizes, const std::string& message) {
+    writer_.AddStep(
+        {.kind = Step::Kind::kRequire, .sizes = sizes, .message = node.origin + ": " + message});
+  }
+
+  void Copy(const ValueRef& from, const ValueRef& to, const Expr& bytes_further = 0) {
+    writer_.AddStep({Step::Kind::kCopy,
+                     0,
+                     {memory_.AddressOf(to, bytes_further), memory_.AddressOf(Placed(from))},
+                     {BytesOf(*from)}});
+  }
+
+  // Copies a value to an output of `node`. Returns what that makes of the output's dimensions.
+  Bindings Deliver(const Node& node, const ValueRef& value, const ValueRef& output) {
+    memory_.Resize(output, BytesOf(*value));
+    Copy(value, output);
+    return FoundAmong(node, output->shape, value->shape);
+  }
+
+  // The same for one more item of a stack that a loop builds.
+  Bindings Push(const Node& loop, const ValueRef& item, const ValueRef& stack) {
+    const Expr& iteration = loop.found[0];
+    Bindings dims = FoundAmong(loop, {stack->shape.begin() + 1, stack->shape.end()}, item->shape);
+    for (const auto& [earlier, now] : dims) {
+      Require(loop, {Or(Equal(iteration, 0), Equal(earlier, now)), earlier, now},
+              fmt::format("cannot stack results that differ in size: {0} and {0}",
+                          runtime::kNumberMark));
+    }
+    memory_.Resize(stack, (iteration + 1) * BytesOf(*item), true);
+    Copy(item, stack, iteration * BytesOf(*item));
+    return dims;
+  }
+
+  void AddBody(const Node& node, const Graph& body, Bindings updates) {
+    for (size_t index = 0; index < body.inputs.size(); ++index) {
+      memory_.Share(body.inputs[index].value,
+                    Placed(index < node.carried ? node.outputs[index] : node.inputs[index]));
+    }
+    AddGraph(body);
+    // A body's outputs have memory of their own, so none is overwritten before it is read.
+    for (size_t index = 0; index < body.outputs.size(); ++index) {
+      const ValueRef& result = body.outputs[index].value;
+      const bool stacked = node.kind == Node::Kind::kLoop && index >= node.carried;
+      updates = std::move(updates) + (stacked ? Push(node, result, node.outputs[index])
+                                              : Deliver(node, result, node.outputs[index]));
+      memory_.FinishRead(result);
+    }
+    writer_.Assign(updates);
+  }
+
+  void AddIf(const Node& node) {
+    for (const ValueRef& output : node.outputs) memory_.Reserve(output);
+    writer_.If(
+        node.sizes[0], [&] { AddBody(node, node.bodies[0], {}); },
+        [&] { AddBody(node, node.bodies[1], {}); });
+  }
+
+  // A carried value lives in the loop's output all along.
+  void AddLoop(const Node& node) {
+    const Expr& iteration = node.found[0];
+    const Expr proceed = Variable("proceed_" + iteration->name, {DType::kBool});
+    writer_.Assign(Bind(node.found, Exprs(node.found.size(), 0)));
+    Bindings start = {{proceed, node.sizes[1]}};
+    for (size_t index = 0; index < node.outputs.size(); ++index) {
+      memory_.Reserve(node.outputs[index]);
+      if (index < node.carried) {
+        start = std::move(start) + Deliver(node, node.inputs[index], node.outputs[index]);
+      } else {
+        memory_.Resize(node.outputs[index], 0);
+      }
+    }
+    writer_.Assign(start);
+    const Graph& body = node.bodies[0];
+    writer_.While(And(proceed, Less(iteration, node.sizes[0])), [&] {
+      AddBody(node, body, {{iteration, iteration + 1}, {proceed, body.proceed}});
+    });
   }
 
   std::vector<runtime::Port> MakePorts(const std::vector<Port>& ports) {
     std::vector<runtime::Port> made;
     made.reserve(ports.size());
     for (const auto& [name, value] : ports)
-      made.push_back(writer_.MakePort(name, value->dtype, value->shape, AddressOf(value)));
+      made.push_back(writer_.MakePort(name, value->dtype, value->shape, memory_.AddressOf(value)));
     return made;
   }
 
@@ -120,8 +192,7 @@ class Planner {
   const std::vector<PlacedKernel>& kernels_;
   const PlaceWeights& place_weights_;
   PlanWriter writer_;
-  Arena arena_;
-  std::unordered_map<const Value*, Memory> memory_;  // By owner.
+  MemoryPlan memory_;
 };
 
 }  // namespace

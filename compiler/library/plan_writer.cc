@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "support/arithmetic.h"
 
@@ -21,6 +22,14 @@ Arithmetic ArithmeticFor(Op op) {
     case Op::kDiv: return Arithmetic::kDivide;
     case Op::kMin: return Arithmetic::kMinimum;
     case Op::kMax: return Arithmetic::kMaximum;
+    case Op::kRem: return Arithmetic::kRemainder;
+    case Op::kLess: return Arithmetic::kLess;
+    case Op::kLessEqual: return Arithmetic::kLessEqual;
+    case Op::kEqual: return Arithmetic::kEqual;
+    case Op::kAnd: return Arithmetic::kAnd;
+    case Op::kOr: return Arithmetic::kOr;
+    case Op::kXor: return Arithmetic::kXor;
+    case Op::kSelect: return Arithmetic::kSelect;
     default: Bug("a size uses an operation that plans lack");
   }
 }
@@ -48,9 +57,12 @@ Register PlanWriter::RegisterFor(const Expr& size) {
   if (!is_new) return result;
   registers_.push_back(AsInteger(size).value_or(0));
   if (!size.args().empty()) {
-    const auto operation = static_cast<int64_t>(ArithmeticFor(size.op()));
-    AddStep(Step::Kind::kArithmetic, operation, {},
-            {result, RegisterFor(size.arg(0)), RegisterFor(size.arg(1))});
+    computed_.push_back(entry->first);
+    AddStep({Step::Kind::kArithmetic,
+             static_cast<int64_t>(ArithmeticFor(size.op())),
+             {},
+             size.args(),
+             {size}});
   }
   return result;
 }
@@ -66,11 +78,58 @@ int64_t PlanWriter::AddBuffer(runtime::Buffer buffer) {
   return std::ssize(buffers_) - 1;
 }
 
-void PlanWriter::AddStep(Step::Kind kind, int64_t what,
-                         const std::vector<runtime::Address>& addresses,
-                         const std::vector<Register>& registers, const std::string& label) {
-  steps_.push_back({kind, what, Append(addresses), Append(registers)});
-  labels_ += label + '\n';
+void PlanWriter::AddStep(const NewStep& step) {
+  const std::vector<Register> registers = RegistersFor(step.sizes);
+  const std::vector<Register> results = RegistersFor(step.results);
+  steps_.push_back({step.kind, step.what, Append(step.addresses), Append(registers),
+                    Append(results), Append(step.message)});
+  labels_ += step.label + '\n';
+}
+
+void PlanWriter::Assign(const Bindings& values) {
+  const auto move = [&](const Expr& from, const Expr& to) {
+    AddStep({Step::Kind::kArithmetic, static_cast<int64_t>(Arithmetic::kAdd), {}, {from, 0}, {to}});
+  };
+  Bindings held = values;
+  for (auto& [variable, value] : held) {
+    RegisterFor(value);
+    if (value.op() != Op::kVariable || values.size() == 1) continue;
+    const Expr copy = Variable(fmt::format("held{}", steps_.size()));
+    move(std::exchange(value, copy), copy);
+  }
+  for (const auto& [variable, value] : held) move(value, variable);
+}
+
+void PlanWriter::If(const Expr& condition, const Steps& then, const Steps& otherwise) {
+  const size_t to_otherwise = JumpUnless(condition);
+  Conditionally(then);
+  const size_t to_end = JumpUnless(Bool(false));
+  steps_[to_otherwise].what = std::ssize(steps_);
+  Conditionally(otherwise);
+  steps_[to_end].what = std::ssize(steps_);
+}
+
+void PlanWriter::While(const Expr& condition, const Steps& body) {
+  Conditionally([&] {
+    const int64_t top = std::ssize(steps_);
+    const size_t to_end = JumpUnless(condition);
+    body();
+    const size_t to_top = JumpUnless(Bool(false));
+    steps_[to_top].what = top;
+    steps_[to_end].what = std::ssize(steps_);
+  });
+}
+
+size_t PlanWriter::JumpUnless(const Expr& condition) {
+  AddStep({.kind = Step::Kind::kJumpUnless, .sizes = {condition}});
+  return steps_.size() - 1;
+}
+
+void PlanWriter::Conditionally(const Steps& steps) {
+  const size_t earlier = computed_.size();
+  steps();
+  for (; computed_.size() > earlier; computed_.pop_back())
+    register_of_text_.erase(computed_.back());
 }
 
 runtime::Port PlanWriter::MakePort(const std::string& name, DType dtype, const Exprs& shape,

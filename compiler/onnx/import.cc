@@ -1,32 +1,29 @@
 #include "compiler/onnx/import.h"
 
-#include <onnx/onnx_pb.h>
+#include <set>
 
-#include <unordered_map>
-#include <unordered_set>
-
+#include "compiler/onnx/functions.h"
 #include "compiler/onnx/model_file.h"
-#include "compiler/onnx/tensor_proto.h"
-#include "compiler/ops/operators.h"
-#include "support/interrupt.h"
+#include "compiler/onnx/survey.h"
+#include "compiler/onnx/sweep.h"
+#include "compiler/ops/call.h"
 #include "support/text.h"
 
 namespace tunesmith {
 namespace {
 
-// Puts the name of a thing in front of a refusal that arises within it.
-template <typename Action>
-auto Concerning(const std::string& thing, Action action) {
-  try {
-    return action();
-  } catch (const UserError& error) {
-    if (error.status() != Status::kRefused) throw;
-    Refuse("{}: {}", thing, error.what());
-  }
+// A larger input is data, whatever it is used for.
+constexpr int64_t kMaxFixedElements = 64;
+
+void ExpectTensor(const onnx::TypeProto& type) {
+  if (type.has_tensor_type()) return;
+  Refuse("it is {}, and a library takes and gives only tensors",
+         type.has_sequence_type() ? "a sequence"
+                                  : (type.has_optional_type() ? "an optional" : "no dense tensor"));
 }
 
 DeclaredInput Declare(const onnx::ValueInfoProto& info) {
-  if (!info.type().has_tensor_type()) Refuse("only tensors are supported");
+  ExpectTensor(info.type());
   const auto& type = info.type().tensor_type();
   DeclaredInput input{info.name(), OnnxType(type.elem_type())};
   if (!type.has_shape()) return input;
@@ -39,109 +36,101 @@ DeclaredInput Declare(const onnx::ValueInfoProto& info) {
   return input;
 }
 
+// A model as far as it can be read without shapes, and what stands in its way so far.
 class Importer {
  public:
-  Importer(onnx::GraphProto& proto, const Path& path, int64_t opset)
-      : proto_(proto), path_(path), opset_(opset) {
-    for (onnx::TensorProto& tensor : *proto.mutable_initializer())
-      initializers_[tensor.name()] = &tensor;
-    for (const auto& output : proto.output()) used_.insert(output.name());
-    for (const auto& node : proto.node()) used_.insert(node.input().begin(), node.input().end());
-    used_.erase("");
+  explicit Importer(const Path& path)
+      : path_(path), proto_(ReadModelFile(path)), functions_(proto_) {
+    if (std::optional<std::string> unsupported = Survey(proto_.graph(), functions_))
+      blockers_.push_back(std::move(*unsupported));
+    std::set<std::string_view> weights;
+    for (const onnx::TensorProto& tensor : proto_.graph().initializer())
+      weights.insert(tensor.name());
+    bool declared = true;
+    for (const auto& info : proto_.graph().input()) {
+      if (weights.contains(info.name())) continue;
+      declared &=
+          Attempt("input " + Quoted(info.name()), [&] { inputs_.push_back(Declare(info)); });
+    }
+    if (!declared) RefuseIfBlocked();
+  }
+
+  void RefuseIfBlocked() const {
+    if (!blockers_.empty()) Refuse("{}", Join(blockers_, "\n"));
   }
 
   ImportedModel Run(const ShapeRequest& request) && {
-    const std::vector<int> order = SortNodes(proto_);
-    AddInputs(request);
-    for (const int index : order) {
-      ThrowIfInterrupted();
-      const std::string origin = DescribeNode(proto_, index);
-      Concerning(origin, [&] { AddNode(*proto_.mutable_node(index), origin); });
+    Values inputs;
+    int64_t opset = 0;
+    try {
+      opset = OpsetOf(proto_);
+      inputs = AddInputs(request);
+    } catch (const UserError&) {
+      RefuseIfBlocked();  // No flag would help.
+      throw;
     }
-    for (const auto& output : proto_.output()) {
-      model_.graph.outputs.push_back({output.name(), Find(output.name())});
+    GraphBuilder builder(model_.graph.nodes, "");
+    const Values outputs =
+        Sweep({*proto_.mutable_graph(), functions_, path_, opset}, builder, inputs, blockers_);
+    for (int index = 0; index < outputs.size(); ++index) {
+      const std::string& name = proto_.graph().output(index).name();
+      Attempt("output " + Quoted(name), [&] {
+        if (!outputs[index]) Refuse("it has no value");
+        if (outputs[index]->sequence)
+          Refuse("it is a sequence, and a library takes and gives only tensors");
+        const onnx::TypeProto& type = proto_.graph().output(index).type();
+        if (type.has_optional_type()) ExpectTensor(type);
+      });
+      model_.graph.outputs.push_back({name, outputs[index]});
     }
+    RefuseIfBlocked();
     return std::move(model_);
   }
 
  private:
-  void AddInputs(const ShapeRequest& request) {
-    std::vector<DeclaredInput> inputs;
-    for (const auto& info : proto_.input()) {
-      if (initializers_.contains(info.name())) continue;
-      inputs.push_back(Concerning("input " + Quoted(info.name()), [&] { return Declare(info); }));
+  bool Attempt(const std::string& thing, const std::function<void()>& action) {
+    try {
+      Concerning(thing, action);
+      return true;
+    } catch (const UserError& error) {
+      blockers_.emplace_back(error.what());
+      return false;
     }
-    std::vector<Dims> shapes = BindShapes(inputs, request);
-    model_.batched_inputs = FindBatchedInputs(inputs, shapes);
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      Concerning("input " + Quoted(inputs[i].name), [&] { CheckedElementCount(shapes[i]); });
+  }
+
+  Values AddInputs(const ShapeRequest& request) {
+    std::vector<Dims> shapes = BindShapes(inputs_, request);
+    model_.batched_inputs = FindBatchedInputs(inputs_, shapes);
+    Values values;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      Concerning("input " + Quoted(inputs_[i].name), [&] { CheckedElementCount(shapes[i]); });
       if (model_.batched_inputs[i]) model_.samples = std::exchange(shapes[i][0], 1);
-      const ValueRef value = NewValue(inputs[i].dtype, ToShape(shapes[i]));
-      values_[inputs[i].name] = value;
-      model_.graph.inputs.push_back({inputs[i].name, value});
+      const ValueRef& value = values.emplace_back(NewValue(inputs_[i].dtype, ToShape(shapes[i])));
+      model_.graph.inputs.push_back({inputs_[i].name, value});
+      const Tensor* file = request.files ? &(*request.files)[i] : nullptr;
+      if (file != nullptr && file->size() <= kMaxFixedElements && !model_.batched_inputs[i]) {
+        value->example = file->dtype() == value->dtype
+                             ? *file
+                             : Tensor::Of(value->dtype, file->dims(), file->ToVector<double>());
+      }
     }
+    return values;
   }
 
-  ValueRef Find(const std::string& name) {
-    if (name.empty()) return nullptr;
-    ValueRef& value = values_[name];
-    if (!value) {
-      value = Concerning("tensor " + Quoted(name),
-                         [&] { return NewConstant(TakeTensor(*initializers_.at(name), path_)); });
-    }
-    return value;
-  }
-
-  Attribute Convert(onnx::AttributeProto& attribute) const {
-    switch (attribute.type()) {
-      case onnx::AttributeProto::INT: return attribute.i();
-      case onnx::AttributeProto::FLOAT: return attribute.f();
-      case onnx::AttributeProto::STRING: return attribute.s();
-      case onnx::AttributeProto::INTS:
-        return Dims(attribute.ints().begin(), attribute.ints().end());
-      case onnx::AttributeProto::FLOATS:
-        return std::vector<float>(attribute.floats().begin(), attribute.floats().end());
-      case onnx::AttributeProto::TENSOR: return TakeTensor(*attribute.mutable_t(), path_);
-      default: return {};
-    }
-  }
-
-  void AddNode(onnx::NodeProto& node, const std::string& origin) {
-    Values inputs;
-    for (const std::string& name : node.input()) inputs.push_back(Find(name));
-    std::vector<bool> wanted;
-    for (const std::string& name : node.output()) wanted.push_back(used_.contains(name));
-    std::map<std::string, Attribute> attributes;
-    for (auto& attribute : *node.mutable_attribute())
-      attributes.emplace(attribute.name(), Convert(attribute));
-
-    GraphBuilder builder(model_.graph.nodes, origin);
-    Call call(builder, opset_, std::move(inputs), wanted, std::move(attributes));
-    const Values outputs = FindOperator(node.op_type())->define(call);
-    call.RefuseUnreadAttributes();
-    for (int index = 0; index < node.output_size(); ++index) {
-      if (!wanted[index]) continue;
-      if (index >= outputs.size()) Refuse("its output {} is not supported", index);
-      values_[node.output(index)] = outputs[index];
-    }
-  }
-
-  onnx::GraphProto& proto_;
   const Path& path_;
-  int64_t opset_;
-  std::unordered_map<std::string, onnx::TensorProto*> initializers_;
-  std::unordered_set<std::string> used_;
-  std::unordered_map<std::string, ValueRef> values_;
+  onnx::ModelProto proto_;
+  Functions functions_;
+  std::vector<DeclaredInput> inputs_;
+  std::vector<std::string> blockers_;
   ImportedModel model_;
 };
 
 }  // namespace
 
 ImportedModel ImportModel(const Path& path, const ShapeRequest& request) {
-  onnx::ModelProto model;
-  ReadModelFile(path, model);
-  RefuseUnsupportedOperators(model.graph());
-  return Importer(*model.mutable_graph(), path, OpsetOf(model)).Run(request);
+  return Importer(path).Run(request);
 }
+
+void RefuseIfUnsupported(const Path& path) { Importer(path).RefuseIfBlocked(); }
 
 }  // namespace tunesmith

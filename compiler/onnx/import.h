@@ -19,4 +19,7 @@ struct ImportedModel {
 // Binds the input shapes, then infers shapes and folds constants in one sweep over the nodes.
 ImportedModel ImportModel(const Path& path, const ShapeRequest& request);
 
+// Refuses a model for what shows without any shapes: its operators, and the types of its inputs.
+void RefuseIfUnsupported(const Path& path);
+
 }  // namespace tunesmith

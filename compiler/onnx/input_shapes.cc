@@ -112,9 +112,9 @@ std::string DescribeOpenInput(const DeclaredInput& input, Dims known) {
 std::vector<Dims> BindShapes(const std::vector<DeclaredInput>& inputs,
                              const ShapeRequest& request) {
   CheckNames(inputs, request);
-  if (request.of_files && request.of_files->size() != inputs.size()) {
+  if (request.files && request.files->size() != inputs.size()) {
     Refuse("the model has {}, but --inputs holds {}", Count(std::ssize(inputs), "input"),
-           Count(std::ssize(*request.of_files), "input file"));
+           Count(std::ssize(*request.files), "input file"));
   }
 
   // A shape also gives its named dimensions to the inputs that share them. Exporters reuse names
@@ -122,7 +122,7 @@ std::vector<Dims> BindShapes(const std::vector<DeclaredInput>& inputs,
   std::vector<std::optional<Dims>> given;
   Sizes sizes = request.by_dimension;
   for (const DeclaredInput& input : inputs) {
-    const Dims* of_file = request.of_files ? &(*request.of_files)[given.size()] : nullptr;
+    const Dims* of_file = request.files ? &(*request.files)[given.size()].dims() : nullptr;
     const std::optional<Dims>& dims = given.emplace_back(GivenShape(input, of_file, request));
     for (size_t axis = 0; dims && input.shape && axis < dims->size(); ++axis) {
       if (!IsNamed((*input.shape)[axis])) continue;

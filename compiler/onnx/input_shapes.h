@@ -13,7 +13,7 @@ namespace tunesmith {
 struct ShapeRequest {
   std::map<std::string, Dims> by_input;  // An empty name stands for the only input.
   std::map<std::string, int64_t> by_dimension;
-  std::optional<std::vector<Dims>> of_files;  // One for each input, in order.
+  std::optional<std::vector<Tensor>> files;  // One for each input, in order.
 };
 
 // An input as the model states it.

@@ -3,9 +3,6 @@
 #include <onnx/onnx_pb.h>
 
 #include <climits>
-#include <map>
-#include <queue>
-#include <unordered_map>
 
 #include "compiler/ops/operators.h"
 #include "support/text.h"
@@ -31,65 +28,12 @@ constexpr Impostor kImpostors[] = {
     {"<", "is a web page or XML, not an ONNX model\n  check the download"},
 };
 
-bool IsOnnxDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
-void CountUnsupported(const onnx::GraphProto& graph, std::map<std::string, int>& counts) {
-  for (const onnx::NodeProto& node : graph.node()) {
-    if (!IsOnnxDomain(node.domain())) {
-      ++counts[node.domain() + "." + node.op_type()];
-    } else if (FindOperator(node.op_type()) == nullptr) {
-      ++counts[node.op_type()];
-    }
-    for (const onnx::AttributeProto& attribute : node.attribute()) {
-      if (attribute.has_g()) CountUnsupported(attribute.g(), counts);
-    }
-  }
-}
-
-// The node that makes each tensor, or -1 for an input or an initializer.
-using Makers = std::unordered_map<std::string_view, int>;
-
-Makers FindMakers(const onnx::GraphProto& graph) {
-  Makers makers;
-  for (const auto& input : graph.input()) {
-    if (!makers.emplace(input.name(), -1).second)
-      Refuse("two inputs are named {}", Quoted(input.name()));
-  }
-  for (const auto& initializer : graph.initializer()) makers.emplace(initializer.name(), -1);
-  for (int index = 0; index < graph.node_size(); ++index) {
-    for (const std::string& output : graph.node(index).output()) {
-      if (!output.empty() && !makers.emplace(output, index).second) {
-        Refuse("{} makes tensor {}, which already exists", DescribeNode(graph, index),
-               Quoted(output));
-      }
-    }
-  }
-  for (const auto& output : graph.output()) {
-    if (output.name().empty() || !makers.contains(output.name())) {
-      Refuse("nothing in the model makes its output {}", Quoted(output.name()));
-    }
-  }
-  return makers;
-}
-
-// Every node that is still waiting has a waiting maker, so following them must come round.
-int NodeOnCycle(const onnx::GraphProto& graph, const Makers& makers,
-                const std::vector<int>& waiting) {
-  std::vector<bool> visited(waiting.size());
-  auto node = static_cast<int>(std::ranges::max_element(waiting) - waiting.begin());
-  while (!visited[node]) {
-    visited[node] = true;
-    for (const std::string& input : graph.node(node).input()) {
-      const int maker = input.empty() ? -1 : makers.at(input);
-      if (maker >= 0 && waiting[maker] > 0) node = maker;
-    }
-  }
-  return node;
-}
+// Each level of graphs is three of messages. This leaves the survey to name the limit.
+constexpr int kMaxMessageDepth = 1000;
 
 }  // namespace
 
-void ReadModelFile(const Path& path, onnx::ModelProto& model) {
+onnx::ModelProto ReadModelFile(const Path& path) {
   const MappedFile file(path);
   const std::string_view bytes = file.bytes();
   const std::string name = Quoted(path.string());
@@ -101,11 +45,17 @@ void ReadModelFile(const Path& path, onnx::ModelProto& model) {
     Refuse("{} is over the 2 GiB that an ONNX file holds\n  save it with external data", name);
   }
   const google::protobuf::LogSilencer silence;
-  if (!model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !model.has_graph()) {
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  stream.SetRecursionLimit(kMaxMessageDepth);
+  onnx::ModelProto model;
+  if (!model.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage() ||
+      !model.has_graph()) {
     Refuse("{} is not an ONNX model, or is truncated or damaged", name);
   }
   if (model.graph().output().empty()) Refuse("the model in {} has no outputs", name);
   if (!model.graph().sparse_initializer().empty()) Refuse("sparse initializers are not supported");
+  return model;
 }
 
 int64_t OpsetOf(const onnx::ModelProto& model) {
@@ -120,58 +70,10 @@ int64_t OpsetOf(const onnx::ModelProto& model) {
   Refuse("the model names no ONNX opset; the file may be truncated");
 }
 
-void RefuseUnsupportedOperators(const onnx::GraphProto& graph) {
-  std::map<std::string, int> counts;
-  CountUnsupported(graph, counts);
-  if (counts.empty()) return;
-  std::string list;
-  for (const auto& [name, count] : counts) {
-    list += fmt::format("\n  {} ({})", Printable(name), Count(count, "node"));
-  }
-  Refuse("the model uses {}:{}", Count(std::ssize(counts), "unsupported operator"), list);
-}
+bool IsOnnxDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-std::vector<int> SortNodes(const onnx::GraphProto& graph) {
-  const Makers makers = FindMakers(graph);
-  std::vector<int> waiting(graph.node_size());
-  std::vector<std::vector<int>> readers(graph.node_size());
-  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
-  for (int index = 0; index < graph.node_size(); ++index) {
-    for (const std::string& input : graph.node(index).input()) {
-      if (input.empty()) continue;
-      const auto maker = makers.find(input);
-      if (maker == makers.end()) {
-        Refuse("{} reads tensor {}, which is missing from the model", DescribeNode(graph, index),
-               Quoted(input));
-      }
-      if (maker->second < 0) continue;
-      readers[maker->second].push_back(index);
-      ++waiting[index];
-    }
-    if (waiting[index] == 0) ready.push(index);
-  }
-
-  std::vector<int> order;
-  while (!ready.empty()) {
-    order.push_back(ready.top());
-    ready.pop();
-    for (const int reader : readers[order.back()]) {
-      if (--waiting[reader] == 0) ready.push(reader);
-    }
-  }
-  if (order.size() != waiting.size()) {
-    Refuse("the graph has a cycle through {}",
-           DescribeNode(graph, NodeOnCycle(graph, makers, waiting)));
-  }
-  return order;
-}
-
-std::string DescribeNode(const onnx::GraphProto& graph, int index) {
-  const onnx::NodeProto& node = graph.node(index);
-  const std::string kind = Printable(node.op_type());
-  if (!node.name().empty()) return fmt::format("{} node {}", kind, Quoted(node.name()));
-  if (node.output().empty()) return fmt::format("{} node {}", kind, index);
-  return fmt::format("{} node {} (output {})", kind, index, Quoted(node.output(0)));
+const Operator* BuiltInOperator(const onnx::NodeProto& node) {
+  return IsOnnxDomain(node.domain()) ? FindOperator(node.op_type()) : nullptr;
 }
 
 }  // namespace tunesmith

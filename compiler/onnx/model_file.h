@@ -1,31 +1,28 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <string>
 
 #include "support/files.h"
 
 namespace onnx {
-class GraphProto;
 class ModelProto;
+class NodeProto;
 }  // namespace onnx
 
 namespace tunesmith {
 
+struct Operator;
+
 // Reads a model, or says what the file is instead.
-void ReadModelFile(const Path& path, onnx::ModelProto& model);
+onnx::ModelProto ReadModelFile(const Path& path);
 
 // The version of ONNX's own operator set that a model uses.
 int64_t OpsetOf(const onnx::ModelProto& model);
 
-// Lists every operator that is not supported, those in nested graphs too.
-void RefuseUnsupportedOperators(const onnx::GraphProto& graph);
+bool IsOnnxDomain(const std::string& domain);
 
-// The indices of the nodes, each after those that it reads from, and otherwise in the file's order.
-// Refuses a cycle, a tensor that nothing makes, and one that is made twice.
-std::vector<int> SortNodes(const onnx::GraphProto& graph);
-
-// `Conv node "conv1"`, for messages.
-std::string DescribeNode(const onnx::GraphProto& graph, int index);
+// Null unless the node applies one of ONNX's own operators, and that is supported.
+const Operator* BuiltInOperator(const onnx::NodeProto& node);
 
 }  // namespace tunesmith

@@ -79,6 +79,9 @@ Tensor TakeTensor(onnx::TensorProto& proto, const Path& file) {
     case DType::kI64: return FromField(dtype, dims, proto.int64_data());
     case DType::kU32:
     case DType::kU64: return FromField(dtype, dims, proto.uint64_data());
+    case DType::kF16:
+    case DType::kBF16:
+      return {dtype, dims, std::string(FromField(DType::kU16, dims, proto.int32_data()).bytes())};
     default: return FromField(dtype, dims, proto.int32_data());
   }
 }

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "compiler/ops/basic.h"
+#include "compiler/ops/formulas.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shape_rules.h"
 
@@ -21,21 +22,8 @@ Values WithAlpha(Call& call, std::string name, float usual, Expr (*formula)(cons
                     [&](const Expr& x) { return formula(x, alpha); });
 }
 
-Expr Sigmoid(const Expr& x) { return 1 / (1 + Exp(-x)); }
-
-// exp(x) - 1 and log(1 + x), in forms that do not cancel near zero.
-Expr ExpMinusOne(const Expr& x) { return Tanh(x * 0.5) * (Exp(x) + 1); }
-Expr LogOnePlus(const Expr& x) {
-  const Expr rounded = 1 + x;
-  return Select(Equal(rounded, 1), x, Log(rounded) * x / (rounded - 1));
-}
-
-Expr Softplus(const Expr& x) { return Max(x, 0) + LogOnePlus(Exp(-Abs(x))); }
-Expr Softsign(const Expr& x) { return x / (1 + Abs(x)); }
 Expr Mish(const Expr& x) { return x * Tanh(Softplus(x)); }
 Expr HardSwish(const Expr& x) { return x * Clamp(Fma(x, 1.0 / 6, 0.5), 0, 1); }
-Expr LeakyRelu(const Expr& x, float alpha) { return Select(Less(x, 0), x * alpha, x); }
-Expr Elu(const Expr& x, float alpha) { return Select(Less(x, 0), ExpMinusOne(x) * alpha, x); }
 Expr Celu(const Expr& x, float alpha) { return Max(x, 0) + Min(ExpMinusOne(x / alpha) * alpha, 0); }
 Expr Swish(const Expr& x, float alpha) { return x * Sigmoid(x * alpha); }
 
@@ -51,11 +39,11 @@ Values Selu(Call& call) {
                     [&](const Expr& x) { return Elu(x, alpha) * gamma; });
 }
 
-Values HardSigmoid(Call& call) {
+Values HardSigmoidOf(Call& call) {
   const float alpha = call.Float("alpha", 0.2F);
   const float beta = call.Float("beta", 0.5F);
   return Activation(call, "hard_sigmoid", fmt::format("alpha={} beta={}", alpha, beta),
-                    [&](const Expr& x) { return Clamp(Fma(x, alpha, beta), 0, 1); });
+                    [&](const Expr& x) { return HardSigmoid(x, alpha, beta); });
 }
 
 Values Gelu(Call& call) {
@@ -70,6 +58,25 @@ Values Gelu(Call& call) {
                     [](const Expr& x) { return x * 0.5 * (1 + Erf(x * (1 / sqrt2))); });
 }
 
+Values Threshold(Call& call) {
+  const float alpha = call.Float("alpha", 1);
+  return {ops::Elementwise(call.graph, "thresholded_relu", fmt::format("alpha={}", alpha),
+                           {call.FloatInput(0)}, 0,
+                           [&](const Exprs& x) { return ThresholdedRelu(x[0], alpha); })};
+}
+
+Values Shrink(Call& call) {
+  const float bias = call.Float("bias", 0);
+  const float lambda = call.Float("lambd", 0.5F);
+  return {ops::Elementwise(call.graph, "shrink", fmt::format("bias={} lambda={}", bias, lambda),
+                           {call.Input(0)}, 0, [&](const Exprs& e) {
+                             const Expr x = IsFloat(e[0].dtype()) ? e[0] : Cast(DType::kF64, e[0]);
+                             return Cast(e[0].dtype(),
+                                         Select(Less(x, -lambda), x + bias,
+                                                Select(Less(lambda, x), x - bias, 0)));
+                           })};
+}
+
 Values PRelu(Call& call) {
   const ValueRef x = call.Input(0);
   ValueRef slope = call.Input(1);
@@ -78,7 +85,7 @@ Values PRelu(Call& call) {
     slope = ops::PerChannel(call.graph, slope, x, "the slope");
   }
   ExpectSameType({x, slope});
-  ExpectBroadcastsTo(slope, x->shape, "the slope");
+  slope = ops::BroadcastTo(call.graph, slope, x->shape, "the slope");
   return {ops::Elementwise(call.graph, "prelu", "", {x, slope}, 2, [](const Exprs& e) {
     return Select(Less(e[0], 0), e[0] * e[1], e[0]);
   })};
@@ -93,10 +100,10 @@ Values Clip(Call& call) {
       if (value) bound = ops::Number(call.FloatInput(0)->dtype, *value);
     }
     if (!bound) continue;
-    if (!IsInteger(Product(bound->shape), 1)) Refuse("its bounds must be scalars");
+
     ExpectSameType({x, bound});
     x = ops::Elementwise(call.graph, upper ? "at_most" : "at_least", "",
-                         {x, ops::Reshape(call.graph, bound, {})}, 2,
+                         {x, ops::AsScalar(call.graph, bound, "a bound")}, 2,
                          [&](const Exprs& e) { return upper ? Min(e[0], e[1]) : Max(e[0], e[1]); });
   }
   return {x};
@@ -108,7 +115,9 @@ constexpr Operator kOperators[] = {
     {"Clip", Clip},
     {"Selu", Selu},
     {"Gelu", Gelu},
-    {"HardSigmoid", HardSigmoid},
+    {"HardSigmoid", HardSigmoidOf},
+    {"Shrink", Shrink},
+    {"ThresholdedRelu", Threshold},
     {"Sigmoid", [](Call& c) { return Activation(c, "sigmoid", "", Sigmoid); }},
     {"Tanh", [](Call& c) { return Activation(c, "tanh", "", Tanh); }},
     {"Softplus", [](Call& c) { return Activation(c, "softplus", "", Softplus); }},

@@ -1,27 +1,12 @@
-// Element-wise arithmetic, comparisons, logic and casts.
+// Element-wise arithmetic and casts.
 
-#include "compiler/ops/basic.h"
+#include "compiler/ops/elementwise.h"
+#include "compiler/ops/formulas.h"
 #include "compiler/ops/operators.h"
-#include "compiler/ops/shape_rules.h"
+#include "compiler/ops/routine.h"
 
 namespace tunesmith {
 namespace {
-
-using Binary = Expr (*)(const Expr&, const Expr&);
-
-// Before opset 7, the second input could be lined up with any axis of the first.
-Values BinaryInputs(Call& call) {
-  const ValueRef a = call.Input(0);
-  ValueRef b = call.Input(1);
-  if (call.opset < 7) {
-    const std::optional<int64_t> axis = call.Find<int64_t>("axis");
-    if (call.Flag("broadcast") && axis) {
-      const int trailing = RankOf(a) - NormalizeAxis(*axis, RankOf(a)) - RankOf(b);
-      b = ops::Reshape(call.graph, b, Concatenate({b->shape, Shape(std::max(trailing, 0), 1)}));
-    }
-  }
-  return {a, b};
-}
 
 template <ValueRef (*kBuild)(GraphBuilder&, const ValueRef&, const ValueRef&)>
 Values Arithmetic(Call& call) {
@@ -30,33 +15,34 @@ Values Arithmetic(Call& call) {
   return {kBuild(call.graph, inputs[0], inputs[1])};
 }
 
-Values Compare(Call& call, const char* name, Binary formula, bool swapped = false) {
-  Values inputs = BinaryInputs(call);
+// The exact remainder of floats takes a loop, so a routine finds it.
+ValueRef FloatRemainder(GraphBuilder& graph, const ValueRef& a, const ValueRef& b) {
+  const Shape shape = ops::Broadcast(graph, a->shape, b->shape);
+  const auto operand = [&](const ValueRef& x) {
+    return ops::Expand(graph, ops::Convert(graph, x, DType::kF64), shape);
+  };
+  const ops::RoutineUse use = ops::CallRoutine(graph, {runtime::Routine::kRemainder,
+                                                       "remainder",
+                                                       {NewValue(DType::kF64, shape)},
+                                                       {operand(a), operand(b)},
+                                                       {Product(shape)}});
+  return ops::Convert(graph, use.outputs[0], a->dtype);
+}
+
+Values Mod(Call& call) {
+  const Values inputs = {call.Input(0), call.Input(1)};
   ExpectSameType(inputs);
-  if (swapped) std::swap(inputs[0], inputs[1]);
-  return {ops::Elementwise(call.graph, name, "", inputs, 0,
-                           [&](const Exprs& x) { return formula(x[0], x[1]); })};
-}
-
-ValueRef BoolInput(const Call& call) {
-  ValueRef x = call.Input(0);
-  if (x->dtype != DType::kBool) Refuse("input 0 is {}, and must be bool", Name(x->dtype));
-  return x;
-}
-
-Values Logic(Call& call, const char* name, Binary formula) {
-  BoolInput(call);
-  return Compare(call, name, formula);
-}
-
-Values Unary(Call& call, const ValueRef& x, const char* name, bool smooth,
-             Expr (*formula)(const Expr&)) {
-  return {ops::Elementwise(call.graph, name, "", {x}, smooth ? 1 : 0,
-                           [&](const Exprs& elements) { return formula(elements[0]); })};
-}
-
-Values Abrupt(Call& call, const char* name, Expr (*formula)(const Expr&)) {
-  return Unary(call, call.FloatInput(0), name, false, formula);
+  if (inputs[0]->dtype == DType::kBool) Refuse("it does not take bool");
+  const bool truncates = call.Flag("fmod");
+  if (!IsFloat(inputs[0]->dtype)) {
+    return {ops::Elementwise(
+        call.graph, truncates ? "remainder" : "mod", "", inputs, 0,
+        [&](const Exprs& x) { return truncates ? x[0] % x[1] : FloorRemainder(x[0], x[1]); })};
+  }
+  const ValueRef rest = FloatRemainder(call.graph, inputs[0], inputs[1]);
+  if (truncates) return {rest};
+  return {ops::Elementwise(call.graph, "to_sign_of_divisor", "", {rest, inputs[1]}, 0,
+                           [](const Exprs& x) { return ToSignOfDivisor(x[0], x[1]); })};
 }
 
 Values Extreme(Call& call, const char* name, Reducer reducer) {
@@ -112,18 +98,22 @@ Values Power(Call& call) {
   })};
 }
 
-Values Where(Call& call) {
-  const Values inputs = {BoolInput(call), call.Input(1), call.Input(2)};
-  ExpectSameType({inputs[1], inputs[2]});
-  return {ops::Elementwise(call.graph, "where", "", inputs, 3,
-                           [](const Exprs& x) { return Select(x[0], x[1], x[2]); })};
-}
-
 Values CastTo(Call& call, DType dtype) {
   // These concern only 8-bit floats.
   call.Ignore("saturate");
   call.Ignore("round_mode");
-  return {ops::Convert(call.graph, call.Input(0), dtype)};
+  return {ops::Convert(call.graph, call.StoredInput(0), dtype)};
+}
+
+Values BitCast(Call& call) {
+  const ValueRef x = call.StoredInput(0);
+  const DType dtype = OnnxType(call.Required<int64_t>("to"));
+  if (SizeOf(dtype) != SizeOf(x->dtype))
+    Refuse("{} and {} differ in size", Name(x->dtype), Name(dtype));
+  if (dtype == DType::kBool || x->dtype == DType::kBool)
+    return {ops::Convert(call.graph, x, dtype)};
+  return {ops::Elementwise(call.graph, "bitcast", fmt::format("to={}", ShortName(dtype)), {x}, 0,
+                           [&](const Exprs& e) { return Bitcast(dtype, Unwidened(e[0])); })};
 }
 
 Expr Sign(const Expr& x) { return Select(Less(0, x), 1, Select(Less(x, 0), -1, x)); }
@@ -134,6 +124,7 @@ constexpr Operator kOperators[] = {
     {"Mul", Arithmetic<ops::Mul>},
     {"Div", Arithmetic<ops::Div>},
     {"Pow", Power},
+    {"Mod", Mod},
     {"Sum", Sum},
     {"Mean", Mean},
     {"Max", [](Call& c) { return Extreme(c, "max", Reducer::kMax); }},
@@ -148,21 +139,13 @@ constexpr Operator kOperators[] = {
     {"Reciprocal",
      [](Call& c) { return Abrupt(c, "reciprocal", [](const Expr& x) { return 1 / x; }); }},
     {"Floor", [](Call& c) { return Abrupt(c, "floor", Floor); }},
-    {"Ceil", [](Call& c) { return Abrupt(c, "ceil", [](const Expr& x) { return -Floor(-x); }); }},
+    {"Ceil", [](Call& c) { return Abrupt(c, "ceil", Ceil); }},
     {"Round", [](Call& c) { return Abrupt(c, "round", Round); }},
-    {"IsNaN", [](Call& c) { return Abrupt(c, "is_nan", IsNan); }},
-    {"Equal", [](Call& c) { return Compare(c, "equal", Equal); }},
-    {"Less", [](Call& c) { return Compare(c, "less", Less); }},
-    {"LessOrEqual", [](Call& c) { return Compare(c, "less_equal", LessEqual); }},
-    {"Greater", [](Call& c) { return Compare(c, "less", Less, true); }},
-    {"GreaterOrEqual", [](Call& c) { return Compare(c, "less_equal", LessEqual, true); }},
-    {"And", [](Call& c) { return Logic(c, "and", And); }},
-    {"Or", [](Call& c) { return Logic(c, "or", Or); }},
-    {"Xor", [](Call& c) { return Logic(c, "xor", Xor); }},
-    {"Not", [](Call& c) { return Unary(c, BoolInput(c), "not", false, Not); }},
-    {"Where", Where},
+    {"Expm1", [](Call& c) { return Abrupt(c, "expm1", ExpMinusOne); }},
+    {"Log1p", [](Call& c) { return Abrupt(c, "log1p", LogOnePlus); }},
+    {"BitCast", BitCast},
     {"Cast", [](Call& c) { return CastTo(c, OnnxType(c.Required<int64_t>("to"))); }},
-    {"CastLike", [](Call& c) { return CastTo(c, c.Input(1)->dtype); }},
+    {"CastLike", [](Call& c) { return CastTo(c, c.StoredInput(1)->dtype); }},
 };
 
 }  // namespace

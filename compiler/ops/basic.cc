@@ -1,15 +1,24 @@
 #include "compiler/ops/basic.h"
 
+#include "compiler/expr/size.h"
 #include "compiler/ops/shape_rules.h"
 #include "support/text.h"
 
 namespace tunesmith::ops {
 namespace {
 
-ValueRef Arithmetic(GraphBuilder& graph, std::string name, Op op, const Values& inputs) {
+// So few 16-bit constants may be an exponent or a bound, which operators look at.
+constexpr int64_t kFewElements = 16;
+
+ValueRef Binary(GraphBuilder& graph, std::string name, Op op, int smooth_inputs,
+                const Values& inputs) {
   ExpectSameType(inputs);
-  return Elementwise(graph, std::move(name), "", inputs, op == Op::kDiv ? 1 : 2,
+  return Elementwise(graph, std::move(name), "", inputs, smooth_inputs,
                      [&](const Exprs& x) { return tunesmith::Elementwise(op, x); });
+}
+
+Expr Matches(const Expr& dim, const Expr& wanted) {
+  return Or(tunesmith::Equal(dim, wanted), tunesmith::Equal(dim, 1));
 }
 
 }  // namespace
@@ -18,93 +27,163 @@ ValueRef Elementwise(GraphBuilder& graph, std::string name, std::string attribut
                      const Values& inputs, int smooth_inputs,
                      const std::function<Expr(const Exprs&)>& formula) {
   Shape shape;
-  for (const ValueRef& input : inputs) shape = BroadcastShapes(shape, input->shape);
-  Definition op(graph, std::move(name), std::move(attributes), inputs);
+  for (const ValueRef& input : inputs) shape = Broadcast(graph, shape, input->shape);
+  Values stretched;
+  for (const ValueRef& input : inputs) stretched.push_back(Stretch(graph, input, shape));
+  Definition op(graph, std::move(name), std::move(attributes), stretched);
   op.node().kind = Node::Kind::kElementwise;
   op.node().smooth_inputs = smooth_inputs;
   return op.Finish(Map(shape, [&](const Exprs& at) {
     Exprs elements;
-    for (int index = 0; index < inputs.size(); ++index) {
+    for (int index = 0; index < inputs.size(); ++index)
       elements.push_back(op.input(index).Broadcast(at));
-    }
     return formula(elements);
   }));
 }
 
 ValueRef Add(GraphBuilder& graph, const ValueRef& a, const ValueRef& b) {
-  return Arithmetic(graph, "add", Op::kAdd, {a, b});
+  return Binary(graph, "add", Op::kAdd, 2, {a, b});
 }
-
 ValueRef Sub(GraphBuilder& graph, const ValueRef& a, const ValueRef& b) {
-  return Arithmetic(graph, "sub", Op::kSub, {a, b});
+  return Binary(graph, "sub", Op::kSub, 2, {a, b});
 }
-
 ValueRef Mul(GraphBuilder& graph, const ValueRef& a, const ValueRef& b) {
-  return Arithmetic(graph, "mul", Op::kMul, {a, b});
+  return Binary(graph, "mul", Op::kMul, 2, {a, b});
+}
+ValueRef Div(GraphBuilder& graph, const ValueRef& a, const ValueRef& b) {
+  return Binary(graph, "div", Op::kDiv, 1, {a, b});
+}
+ValueRef Equal(GraphBuilder& graph, const ValueRef& a, const ValueRef& b) {
+  return Binary(graph, "equal", Op::kEqual, 0, {a, b});
+}
+ValueRef Less(GraphBuilder& graph, const ValueRef& a, const ValueRef& b) {
+  return Binary(graph, "less", Op::kLess, 0, {a, b});
 }
 
-ValueRef Div(GraphBuilder& graph, const ValueRef& a, const ValueRef& b) {
-  return Arithmetic(graph, "div", Op::kDiv, {a, b});
+ValueRef Where(GraphBuilder& graph, const ValueRef& condition, const ValueRef& yes,
+               const ValueRef& no) {
+  ExpectSameType({yes, no});
+  return Elementwise(graph, "where", "", {condition, yes, no}, 3,
+                     [](const Exprs& x) { return Select(x[0], x[1], x[2]); });
 }
 
 ValueRef Convert(GraphBuilder& graph, const ValueRef& x, DType dtype) {
   if (x->dtype == dtype) return x;
-  return Elementwise(graph, "cast", fmt::format("to={}", ShortName(dtype)), {x}, 0,
+  if (x->narrow && x->narrow->dtype == dtype) return x->narrow;
+  if (IsHalf(x->dtype) && dtype == DType::kF32) return Widen(graph, x);
+  return Elementwise(graph, "cast", fmt::format("to={}", ShortName(dtype)), {x},
+                     IsHalf(dtype) ? 1 : 0,
                      [&](const Exprs& elements) { return Cast(dtype, elements[0]); });
+}
+
+ValueRef Widen(GraphBuilder& graph, const ValueRef& x) {
+  if (!IsHalf(x->dtype)) return x;
+  Node cast{.kind = Node::Kind::kElementwise,
+            .operations = {{"cast", "to=f32", {{false, 0}}}},
+            .inputs = {x},
+            .outputs = {NewValue(DType::kF32, x->shape)},
+            .stages = {Map(x->shape, Access(1, *x))}};
+  if (x->constant && x->constant->size() <= kFewElements) return graph.Add(std::move(cast));
+  ValueRef wide = cast.output();
+  wide->narrow = x;
+  graph.Append(std::move(cast));
+  return wide;
 }
 
 ValueRef Number(DType dtype, double value) {
   return NewConstant(Tensor::Of<double>(dtype, {}, {value}));
 }
 
-ValueRef Reshape(GraphBuilder& graph, const ValueRef& x, const Shape& shape) {
+ValueRef Sizes(GraphBuilder& graph, const Exprs& sizes) {
+  if (const std::optional<Dims> dims = AsDims(sizes))
+    return NewConstant(Tensor::Of(DType::kI64, {std::ssize(*dims)}, *dims));
+  return Definition(graph, "sizes", "of=" + ToString(sizes), {})
+      .Finish(Map({sizes.size()}, [&](const Exprs& at) {
+        Expr size = sizes[0];
+        for (size_t i = 1; i < sizes.size(); ++i)
+          size = Select(tunesmith::Equal(at[0], i), sizes[i], size);
+        return size;
+      }));
+}
+
+ValueRef Positions(GraphBuilder& graph, const Expr& count) {
+  return Definition(graph, "positions", "", {}).Finish(Map({count}, [](const Exprs& at) {
+    return at[0];
+  }));
+}
+
+ValueRef Zeros(GraphBuilder& graph, DType dtype, const Shape& shape) {
+  return Expand(graph, Number(dtype, 0), shape);
+}
+
+Shape Broadcast(GraphBuilder& graph, const Shape& a, const Shape& b) {
+  Shape result = a.size() >= b.size() ? a : b;
+  const Shape& shorter = a.size() >= b.size() ? b : a;
+  auto dim = result.end() - std::ssize(shorter);
+  for (const Expr& other : shorter) {
+    if (IsInteger(*dim, 1)) *dim = other;
+    if (!SameSize(*dim, other) && !IsInteger(other, 1)) {
+      graph.Require(Or(Matches(*dim, other), tunesmith::Equal(other, 1)),
+                    "the shapes {} and {} do not broadcast", {a, b});
+      if (!AsInteger(*dim))
+        *dim = AsInteger(other) ? other
+                                : graph.Dimension(Select(tunesmith::Equal(*dim, 1), other, *dim));
+    }
+    ++dim;
+  }
+  return result;
+}
+
+ValueRef Stretch(GraphBuilder& graph, const ValueRef& x, const Shape& shape) {
+  Shape stretched(shape.end() - RankOf(x), shape.end());
+  for (int axis = 0; axis < RankOf(x); ++axis) {
+    if (IsInteger(x->shape[axis], 1)) stretched[axis] = 1;
+  }
+  return Expand(graph, x, stretched);
+}
+
+ValueRef BroadcastTo(GraphBuilder& graph, const ValueRef& x, const Shape& shape,
+                     std::string_view what) {
+  Expr fits = Bool(x->shape.size() <= shape.size());
+  for (size_t i = 0; i < std::min(x->shape.size(), shape.size()); ++i)
+    fits = And(fits, Matches(x->shape.rbegin()[i], shape.rbegin()[i]));
+  graph.Require(fits, std::string(what) + " of shape {} does not broadcast to {}",
+                {x->shape, shape});
+  return Stretch(graph, x, shape);
+}
+
+ValueRef Conform(GraphBuilder& graph, const ValueRef& x, const Shape& shape,
+                 std::string_view what) {
   if (Same(x->shape, shape)) return x;
-  Definition op(graph, "reshape", "", {x});
-  op.node().kind = Node::Kind::kReshape;
-  return op.Finish(x->dtype, shape, {});
-}
-
-ValueRef View(GraphBuilder& graph, std::string name, std::string attributes, const ValueRef& x,
-              const Shape& shape, const std::function<Exprs(const Exprs&)>& source) {
-  Stage stage = Map(shape, [&](const Exprs& at) { return Read(1, x->dtype, source(at)); });
-  if (Same(x->shape, shape) && Same(IndicesOf(stage.value), stage.at)) return x;
-  Definition op(graph, std::move(name), std::move(attributes), {x});
-  op.node().kind = Node::Kind::kView;
-  return op.Finish(std::move(stage));
-}
-
-ValueRef Transpose(GraphBuilder& graph, const ValueRef& x, const Dims& permutation) {
-  Shape shape;
-  for (const int64_t axis : permutation) shape.push_back(x->shape[axis]);
-  return View(graph, "transpose", "perm=" + Join(permutation, ","), x, shape, [&](const Exprs& at) {
-    Exprs source(at.size());
-    for (size_t axis = 0; axis < at.size(); ++axis) source[permutation[axis]] = at[axis];
-    return source;
-  });
-}
-
-ValueRef Expand(GraphBuilder& graph, const ValueRef& x, const Shape& shape) {
-  if (Same(x->shape, shape)) return x;
-  return View(graph, "expand", "", x, shape, [&](const Exprs& at) {
-    return IndicesOf(Access{1, x->dtype, x->shape}.Broadcast(at));
-  });
-}
-
-ValueRef Slice(GraphBuilder& graph, const ValueRef& x, const Dims& starts, const Dims& steps,
-               const Shape& shape) {
-  const std::string attributes =
-      fmt::format("starts={} steps={}", Join(starts, ","), Join(steps, ","));
-  return View(graph, "slice", attributes, x, shape, [&](Exprs at) {
-    for (size_t axis = 0; axis < at.size(); ++axis)
-      at[axis] = at[axis] * steps[axis] + starts[axis];
-    return at;
-  });
+  graph.Require(AllEqual(x->shape, shape), std::string(what) + " has shape {}, expected {}",
+                {x->shape, shape});
+  return View(graph, "conform", "", x, shape, std::identity());
 }
 
 ValueRef PerChannel(GraphBuilder& graph, const ValueRef& vector, const ValueRef& x,
                     std::string_view what) {
-  ExpectShape(vector, {x->shape[1]}, what);
-  return Reshape(graph, vector, Concatenate({vector->shape, Shape(x->shape.size() - 2, 1)}));
+  return Reshape(graph, Conform(graph, vector, {x->shape[1]}, what),
+                 Concatenate({{x->shape[1]}, Shape(x->shape.size() - 2, 1)}));
+}
+
+void RequireAll(GraphBuilder& graph, const ValueRef& conditions, std::string_view message,
+                const std::vector<Shown>& shown) {
+  Definition op(graph, "all", "", {conditions});
+  const ValueRef all =
+      op.Finish(Reduce({}, Reducer::kMin, conditions->shape,
+                       [&](const Exprs&, const Exprs& at) { return op.input(0)(at); }));
+  graph.Require(graph.Element(all, 0), message, shown);
+}
+
+ValueRef RequireUpTo(GraphBuilder& graph, const ValueRef& x, const Expr& most,
+                     std::string_view what) {
+  ExpectIntegers(x, what);
+  ValueRef wide = Convert(graph, x, DType::kI64);
+  const ValueRef inside =
+      Elementwise(graph, "up_to", "", {wide, Reshape(graph, Sizes(graph, {most}), {})}, 0,
+                  [](const Exprs& e) { return And(LessEqual(0, e[0]), LessEqual(e[0], e[1])); });
+  RequireAll(graph, inside, std::string(what) + " must be from 0 to {}", {most});
+  return wide;
 }
 
 }  // namespace tunesmith::ops

@@ -1,54 +1,125 @@
 #include "compiler/ops/call.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "compiler/ops/basic.h"
+#include "compiler/ops/shape_rules.h"
 #include "support/text.h"
 
 namespace tunesmith {
 namespace {
 
 // By ONNX's number.
-constexpr std::string_view kOnnxTypes[] = {"undefined",  "float32", "uint8",  "int8",   "uint16",
-                                           "int16",      "int32",   "int64",  "string", "bool",
-                                           "float16",    "float64", "uint32", "uint64", "complex64",
-                                           "complex128", "bfloat16"};
+constexpr std::string_view kOnnxTypes[] = {
+    "undefined",      "float32",  "uint8",        "int8",           "uint16",
+    "int16",          "int32",    "int64",        "string",         "bool",
+    "float16",        "float64",  "uint32",       "uint64",         "complex64",
+    "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
+    "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
+    "uint2",          "int2"};
+
+// A longer list of sizes is neither a shape nor the parts of a split.
+constexpr int64_t kMaxSizes = 1 << 16;
+
+std::string InputName(size_t index) { return fmt::format("input {}", index); }
 
 }  // namespace
 
-ValueRef Call::OptionalInput(size_t index) const {
+void Subgraph::ExpectArity(size_t input_count, size_t output_count) const {
+  if (inputs != input_count || outputs != output_count) {
+    Refuse("a graph within it has {} inputs and {} outputs, expected {} and {}", inputs, outputs,
+           input_count, output_count);
+  }
+}
+
+Values Call::Apply(const Operator& op) {
+  Values outputs = op.define(*this);
+  RefuseUnreadAttributes();
+  if (!widened_.contains(typed_like) || !IsHalf(inputs_[typed_like]->dtype)) return outputs;
+  for (size_t index = 0; index < std::min(outputs.size(), typed_outputs); ++index) {
+    ValueRef& output = outputs[index];
+    if (output && output->dtype == DType::kF32)
+      output = ops::Convert(graph, output, inputs_[typed_like]->dtype);
+  }
+  return outputs;
+}
+
+ValueRef Call::AnyInput(size_t index) const {
   return index < inputs_.size() ? inputs_[index] : nullptr;
 }
 
-ValueRef Call::Input(size_t index) const {
-  ValueRef input = OptionalInput(index);
-  if (!input) Refuse("input {} is missing", index);
-  return input;
+ValueRef Call::StoredInput(size_t index) const {
+  return ExpectTensor(AnyInput(index), InputName(index));
 }
 
-ValueRef Call::FloatInput(size_t index) const {
+ValueRef Call::Input(size_t index) {
+  if (!widened_.contains(index)) widened_.emplace(index, ops::Widen(graph, StoredInput(index)));
+  return widened_.at(index);
+}
+
+ValueRef Call::OptionalInput(size_t index) { return AnyInput(index) ? Input(index) : nullptr; }
+
+ValueRef Call::FloatInput(size_t index) {
   ValueRef input = Input(index);
   if (!IsFloat(input->dtype))
     Refuse("input {} is {}, and must be a float", index, Name(input->dtype));
   return input;
 }
 
-Values Call::AllInputs() const {
+Values Call::AllInputs() {
   Values inputs = {Input(0)};
   for (size_t index = 1; index < inputs_.size(); ++index) inputs.push_back(Input(index));
   return inputs;
 }
 
-const Tensor& Call::ConstantInput(size_t index) const {
-  const std::optional<Tensor>& constant = Input(index)->constant;
-  if (!constant) Refuse("input {} must be known at compile time, but depends on the data", index);
-  return *constant;
+Tensor Call::ConstantInput(size_t index) {
+  const ValueRef input = StoredInput(index);
+  if (input->constant) return *input->constant;
+  if (const std::optional<Dims> dims = AsDims(input->shape);
+      dims && CheckedElementCount(*dims) == 0)
+    return {input->dtype, *dims};
+  if (!input->example) {
+    Refuse(
+        "input {} must be known at compile time, but depends on the data\n  if it is an input of "
+        "the model, fix its value with --inputs DIR",
+        index);
+  }
+  const std::string value =
+      fmt::format("[{}]", fmt::join(input->example->ToVector<double>(), ", "));
+  ops::RequireAll(
+      graph, ops::Equal(graph, input, NewConstant(*input->example)),
+      fmt::format("input {} must be {}, as it was when the model was compiled", index, value));
+  return *input->example;
 }
 
-Dims Call::IntegerInput(size_t index) const {
-  const Tensor& tensor = ConstantInput(index);
-  if (IsFloat(tensor.dtype()))
-    Refuse("input {} is {}, and must hold integers", index, Name(tensor.dtype()));
-  return tensor.ToVector<int64_t>();
+Dims Call::IntegerInput(size_t index) {
+  ExpectIntegers(StoredInput(index), InputName(index));
+  return ConstantInput(index).ToVector<int64_t>();
+}
+
+Exprs Call::SizesInput(size_t index) {
+  const ValueRef input = StoredInput(index);
+  ExpectIntegers(input, InputName(index));
+  const int64_t count = Fixed(Product(input->shape));
+  if (count > kMaxSizes)
+    Refuse("input {} holds {} sizes, and the limit is {}", index, count, kMaxSizes);
+  Exprs sizes;
+  for (int64_t position = 0; position < count; ++position)
+    sizes.push_back(graph.Element(input, position));
+  return sizes;
+}
+
+Expr Call::SizeInput(size_t index) {
+  ExpectIntegers(StoredInput(index), InputName(index));
+  return graph.Element(ops::AsScalar(graph, StoredInput(index), InputName(index)), 0);
+}
+
+Shape Call::ShapeInput(size_t index) {
+  Shape shape = SizesInput(index);
+  for (Expr& dim : shape) dim = graph.Dimension(dim);
+  return shape;
 }
 
 std::string Call::Choice(const std::string& name, const std::vector<std::string>& choices) {
@@ -61,10 +132,21 @@ std::string Call::Choice(const std::string& name, const std::vector<std::string>
   return value;
 }
 
+bool Call::HasMovedInput(const std::string& name, int64_t since, size_t input) const {
+  if (AnyInput(input) && opset < since)
+    Refuse("{} is an attribute before opset {}, not an input", name, since);
+  return AnyInput(input) != nullptr;
+}
+
 std::optional<Dims> Call::Integers(const std::string& name, int64_t since, size_t input) {
-  if (!OptionalInput(input)) return opset < since ? Find<Dims>(name) : std::nullopt;
-  if (opset < since) Refuse("{} is an attribute before opset {}, not an input", name, since);
-  return IntegerInput(input);
+  if (HasMovedInput(name, since, input)) return IntegerInput(input);
+  return opset < since ? Find<Dims>(name) : std::nullopt;
+}
+
+std::optional<Exprs> Call::Sizes(const std::string& name, int64_t since, size_t input) {
+  if (HasMovedInput(name, since, input)) return SizesInput(input);
+  const std::optional<Dims> listed = Integers(name, since, input);
+  return listed ? std::optional(ToShape(*listed)) : std::nullopt;
 }
 
 void Call::RefuseUnreadAttributes() const {

@@ -11,16 +11,37 @@
 
 namespace tunesmith {
 
-// Graphs and other kinds that no operator here reads are kept as the monostate.
-using Attribute =
-    std::variant<std::monostate, int64_t, float, std::string, Dims, std::vector<float>, Tensor>;
+// A graph that lies within a node. It can be built any number of times.
+struct Subgraph {
+  size_t inputs;
+  size_t outputs;
+  bool uses_sequences;
+  std::function<Values(GraphBuilder&, const Values& arguments)> build;
+
+  void ExpectArity(size_t input_count, size_t output_count) const;
+};
+
+// The kinds that no operator here reads are kept as the monostate.
+using Attribute = std::variant<std::monostate, int64_t, float, std::string, Dims,
+                               std::vector<float>, std::vector<std::string>, Tensor, Subgraph>;
+using Attributes = std::map<std::string, Attribute>;
+
+class Call;
+
+// An operator's whole definition: it reads the attributes of any opset, checks the shapes, and
+// builds the nodes that compute its outputs.
+struct Operator {
+  std::string_view name;
+  Values (*define)(Call& call);
+  std::string_view limits;  // For the manual.
+};
 
 // One node of a model, as its operator's definition sees it. Every accessor refuses what is
 // missing or of the wrong kind.
 class Call {
  public:
   Call(GraphBuilder& builder, int64_t version, Values inputs, std::vector<bool> wanted_outputs,
-       std::map<std::string, Attribute> attributes)
+       Attributes attributes)
       : graph(builder),
         opset(version),
         inputs_(std::move(inputs)),
@@ -30,15 +51,31 @@ class Call {
   GraphBuilder& graph;
   const int64_t opset;
 
-  ValueRef Input(size_t index) const;
-  ValueRef FloatInput(size_t index) const;
-  ValueRef OptionalInput(size_t index) const;  // Null if left out.
-  Values AllInputs() const;
+  // Definitions see 16-bit floats as float32. The first `typed_outputs` that are float32 get back
+  // the type of input `typed_like`.
+  size_t typed_like = 0;
+  size_t typed_outputs = SIZE_MAX;
 
-  // An input that decides shapes or axes, and so must be known at compile time.
-  const Tensor& ConstantInput(size_t index) const;
-  Dims IntegerInput(size_t index) const;
+  Values Apply(const Operator& op);
 
+  ValueRef Input(size_t index);
+  ValueRef FloatInput(size_t index);
+  ValueRef OptionalInput(size_t index);  // Null if left out.
+  Values AllInputs();
+  ValueRef StoredInput(size_t index) const;  // With 16-bit floats as they are.
+  ValueRef AnyInput(size_t index) const;     // May be a sequence, or null.
+
+  // An input that must be known at compile time. One of the model's own is fixed to the value in
+  // the user's file, and checked when the model runs.
+  Tensor ConstantInput(size_t index);
+  Dims IntegerInput(size_t index);
+
+  // Integers that may depend on the data.
+  Expr SizeInput(size_t index);
+  Exprs SizesInput(size_t index);
+  Shape ShapeInput(size_t index);
+
+  size_t input_count() const { return inputs_.size(); }
   size_t output_count() const { return wanted_outputs_.size(); }
   bool Wants(size_t output) const { return output < output_count() && wanted_outputs_[output]; }
 
@@ -66,6 +103,7 @@ class Call {
 
   // A list that was an attribute before opset `since`, and is an input from then on.
   std::optional<Dims> Integers(const std::string& name, int64_t since, size_t input);
+  std::optional<Exprs> Sizes(const std::string& name, int64_t since, size_t input);
 
   // Accepts an attribute that has no effect on inference.
   void Ignore(const std::string& name) { read_.insert(name); }
@@ -75,18 +113,13 @@ class Call {
 
  private:
   [[noreturn]] static void RefuseAttribute(const std::string& name, std::string_view problem);
+  bool HasMovedInput(const std::string& name, int64_t since, size_t input) const;
 
   Values inputs_;
   std::vector<bool> wanted_outputs_;
-  std::map<std::string, Attribute> attributes_;
+  Attributes attributes_;
+  std::map<size_t, ValueRef> widened_;
   std::set<std::string> read_;
-};
-
-// An operator's whole definition: it reads the attributes of any opset, checks the shapes, and
-// builds the nodes that compute its outputs.
-struct Operator {
-  std::string_view name;
-  Values (*define)(Call& call);
 };
 
 // The element type with ONNX's number `code`.

@@ -1,9 +1,9 @@
 // Operators that make a tensor from attributes or from shapes alone.
 
 #include <algorithm>
-#include <cmath>
 
 #include "compiler/ops/basic.h"
+#include "compiler/ops/formulas.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shape_rules.h"
 
@@ -29,59 +29,61 @@ Tensor ConstantValue(Call& call) {
 Values ConstantOfShape(Call& call) {
   const Tensor value = call.Find<Tensor>("value").value_or(Tensor(DType::kF32, {}));
   if (value.size() != 1) Refuse("its value must have one element");
-  return {ops::Expand(call.graph, NewConstant(value.Reshaped({})), ToShape(call.IntegerInput(0)))};
-}
-
-// A vector of sizes of `x`.
-ValueRef Sizes(GraphBuilder& graph, const ValueRef& x, const Exprs& sizes) {
-  if (const std::optional<Dims> dims = AsDims(sizes)) {
-    return NewConstant(Tensor::Of(DType::kI64, {std::ssize(*dims)}, *dims));
-  }
-  // It reads nothing of `x`, but must come after whatever finds its size.
-  Definition op(graph, "sizes", "of=" + ToString(sizes), {x});
-  return op.Finish(Map({sizes.size()}, [&](const Exprs& at) {
-    Expr size = sizes[0];
-    for (size_t i = 1; i < sizes.size(); ++i) size = Select(Equal(at[0], i), sizes[i], size);
-    return size;
-  }));
+  return {ops::Expand(call.graph, NewConstant(value.Reshaped({})), call.ShapeInput(0))};
 }
 
 Values ShapeOf(Call& call) {
-  const ValueRef x = call.Input(0);
+  const ValueRef x = call.StoredInput(0);
   const int64_t rank = RankOf(x);
   const auto position = [&](int64_t axis) {
     return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
   const int64_t start = position(call.Int("start", 0));
-  return {Sizes(call.graph, x, Sublist(x->shape, start, position(call.Int("end", rank))))};
+  return {ops::Sizes(call.graph, Sublist(x->shape, start, position(call.Int("end", rank))))};
 }
 
 Values Size(Call& call) {
-  const ValueRef x = call.Input(0);
-  return {ops::Reshape(call.graph, Sizes(call.graph, x, {Product(x->shape)}), {})};
+  return {
+      ops::Reshape(call.graph, ops::Sizes(call.graph, {Product(call.StoredInput(0)->shape)}), {})};
+}
+
+Expr RangeLength(GraphBuilder& graph, const Values& scalars) {
+  if (IsFloat(scalars[0]->dtype)) {
+    const ValueRef steps = ops::Elementwise(
+        graph, "range_length", "", scalars, 0,
+        [](const Exprs& x) { return Cast(DType::kI64, Max(Ceil((x[1] - x[0]) / x[2]), 0)); });
+    return graph.Element(steps, 0);
+  }
+  const Expr distance = graph.Element(scalars[1], 0) - graph.Element(scalars[0], 0);
+  const Expr step = graph.Element(scalars[2], 0);
+  graph.Require(Not(Equal(step, 0)), "its step is zero");
+  const Expr sign = Select(Less(step, 0), -1, 1);
+  const Expr stride = Min(step * sign, kMaxElements * kMaxRank);
+  return (Max(distance * sign, 0) + (stride - 1)) / stride;
 }
 
 Values Range(Call& call) {
-  call.Ignore("stash_type");  // It concerns only 16-bit floats.
+  call.Ignore("stash_type");  // 16-bit floats are always computed in float32.
   Values scalars;
-  std::vector<long double> numbers;  // These hold any int64 exactly.
-  for (size_t index = 0; index < 3; ++index) {
-    if (call.ConstantInput(index).size() != 1) Refuse("its inputs must be scalars");
-    scalars.push_back(ops::Reshape(call.graph, call.Input(index), {}));
-    numbers.push_back(call.ConstantInput(index).ToVector<long double>()[0]);
-  }
+  for (size_t index = 0; index < 3; ++index)
+    scalars.push_back(ops::AsScalar(call.graph, call.Input(index), "an input"));
   ExpectSameType(scalars);
-  const DType dtype = scalars[0]->dtype;
-  long double steps = (numbers[1] - numbers[0]) / numbers[2];
-  if (dtype == DType::kF32) steps = static_cast<float>(steps);
-  if (dtype == DType::kF64) steps = static_cast<double>(steps);
-  if (!std::isfinite(steps) || steps > kMaxElements) Refuse("the range is endless or too long");
-
+  if (scalars[0]->dtype == DType::kBool) Refuse("it does not take bool");
+  const Expr count = call.graph.Dimension(RangeLength(call.graph, scalars));
   Definition op(call.graph, "range", "", {scalars[0], scalars[2]});
-  const auto count = static_cast<int64_t>(std::max(std::ceil(steps), 0.0L));
   return {op.Finish(Map({count}, [&](const Exprs& at) {
-    return op.input(0)({}) + Cast(dtype, at[0]) * op.input(1)({});
+    return op.input(0)({}) + Cast(scalars[0]->dtype, at[0]) * op.input(1)({});
   }))};
+}
+
+Values EyeLike(Call& call) {
+  const ValueRef x = call.StoredInput(0);
+  ExpectRank(x, 2);
+  const DType dtype = OnnxType(call.Int("dtype", OnnxCode(x->dtype)));
+  const int64_t k = call.Int("k", 0);
+  return {Definition(call.graph, "eye", fmt::format("k={}", k), {})
+              .Finish(Map(x->shape,
+                          [&](const Exprs& at) { return Cast(dtype, Equal(at[1] - at[0], k)); }))};
 }
 
 constexpr Operator kOperators[] = {
@@ -90,6 +92,7 @@ constexpr Operator kOperators[] = {
     {"Shape", ShapeOf},
     {"Size", Size},
     {"Range", Range},
+    {"EyeLike", EyeLike},
 };
 
 }  // namespace

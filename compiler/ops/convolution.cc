@@ -1,5 +1,7 @@
 // Convolutions of any rank.
 
+#include "compiler/ops/convolution.h"
+
 #include "compiler/ops/basic.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shape_rules.h"
@@ -20,9 +22,7 @@ struct Convolution {
   }
 };
 
-Convolution ReadConvolution(Call& call) {
-  const ValueRef x = call.FloatInput(0);
-  const ValueRef weights = call.Input(1);
+Convolution ReadConvolution(Call& call, const ValueRef& x, const ValueRef& weights) {
   ExpectSameType({x, weights});
   ExpectRankAtLeast(x, 3);
   if (RankOf(weights) != RankOf(x)) {
@@ -41,12 +41,12 @@ Convolution ReadConvolution(Call& call) {
   return {x, weights, groups, ReadWindow(call, kernel, kernel.size())};
 }
 
-void ExpectChannels(const Convolution& conv, int64_t channels) {
-  if (!IsInteger(conv.x->shape[1], channels)) {
-    Refuse("the input {} has {} channels, but the weights {} in {} take {}",
-           ToString(conv.x->shape), ToString(conv.x->shape[1]), ToString(conv.weights->shape),
-           Count(conv.groups, "group"), channels);
-  }
+void ExpectChannels(GraphBuilder& graph, Convolution& conv, int64_t channels) {
+  graph.Require(Equal(conv.x->shape[1], channels),
+                "the input {} has {} channels, but the weights {} in " +
+                    Count(conv.groups, "group") + " take {}",
+                {conv.x->shape, conv.x->shape[1], conv.weights->shape, channels});
+  conv.x = ops::Conform(graph, conv.x, With(conv.x->shape, 1, channels), "the input");
 }
 
 Values AddBias(Call& call, const ValueRef& y) {
@@ -54,63 +54,51 @@ Values AddBias(Call& call, const ValueRef& y) {
   return {bias ? ops::Add(call.graph, y, ops::PerChannel(call.graph, bias, y, "the bias")) : y};
 }
 
-// Its spatial axes are the item, the group, the filter within the group, and the position.
-Values Conv(Call& call) {
-  Convolution conv = ReadConvolution(call);
-  const int64_t filters = Fixed(conv.weights->shape[0]) / conv.groups;
-  const int64_t channels = Fixed(conv.weights->shape[1]);
-  ExpectChannels(conv, channels * conv.groups);
-  const Shape positions = ToShape(SlideOver(conv.window, Fixed(Sublist(conv.x->shape, 2)), false));
-  const Expr items = conv.x->shape[0];
+Values Conv(Call& call) { return AddBias(call, Convolve(call, call.FloatInput(0), call.Input(1))); }
 
-  Definition op(call.graph, "conv", conv.Attributes(), {conv.x, conv.weights});
-  op.node().layout = Node::Layout::kChannelsLast;
-  const auto filter = [&](const Exprs& at) { return at[1] * filters + at[2]; };
-  Stage stage = Reduce(
-      Concatenate({{items, conv.groups, filters}, positions}), Reducer::kSum,
-      Sublist(conv.weights->shape, 1), [&](const Exprs& at, const Exprs& within) {
-        const Exprs source = conv.window.Source(Sublist(at, 3), Sublist(within, 1));
-        return op.input(0).Padded(Concatenate({{at[0], at[1] * channels + within[0]}, source}), 0) *
-               op.input(1)(Concatenate({{filter(at)}, within}));
-      });
-  stage.at = Concatenate({{stage.at[0], filter(stage.at)}, Sublist(stage.at, 3)});
-  const Shape shape = Concatenate({{items, conv.weights->shape[0]}, positions});
-  return AddBias(call, op.Finish(conv.x->dtype, shape, {stage}));
-}
-
-Dims TransposedOutput(Call& call, Window& window, const Dims& input) {
+Shape TransposedOutput(Call& call, Window& window, const Shape& input) {
   const Dims extra = ReadSizes(call, "output_padding", window.rank(), 0);
   std::optional<Dims> wanted = call.Find<Dims>("output_shape");
   if (wanted && wanted->size() == window.rank() + 2)
     wanted->erase(wanted->begin(), wanted->begin() + 2);
   if (wanted && wanted->size() != window.rank()) Refuse("output_shape has the wrong rank");
   if (wanted) CheckedElementCount(*wanted);
-  CheckedElementCount(Fixed(Concatenate({ToShape(input), ToShape(window.strides)})));
-  Dims output;
+  Shape output;
   for (size_t axis = 0; axis < window.rank(); ++axis) {
-    const int64_t full =
-        (input[axis] - 1) * window.strides[axis] + window.Reach(axis) + extra[axis];
+    const Expr full = window.Covered(axis, input[axis]) + extra[axis];
     if (wanted || window.auto_pad.starts_with("SAME")) {
       output.push_back(wanted ? (*wanted)[axis] : input[axis] * window.strides[axis]);
-      window.SplitPadding(axis, std::max<int64_t>(full - output.back(), 0));
+      window.SplitPadding(axis, Max(full - output.back(), 0));
     } else {
-      output.push_back(full - window.pads_before[axis] - window.pads_after[axis]);
+      output.push_back(call.graph.Dimension(full - window.Padding(axis)));
     }
   }
   return output;
 }
 
+// The windows whose tap `tap` lands on `position`, or -1 on an axis where none does.
+Exprs WindowsAt(const Window& window, const Exprs& position, const Exprs& tap) {
+  Exprs windows;
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const Expr start =
+        position[axis] + window.pads_before[axis] - tap[axis] * window.dilations[axis];
+    const int64_t stride = window.strides[axis];
+    windows.push_back(Select(Equal(start % stride, 0), start / stride, -1));
+  }
+  return windows;
+}
+
 // A matrix product gives what each input position adds through each tap. Then every output
 // position sums the parts that land on it.
 Values ConvTranspose(Call& call) {
-  Convolution conv = ReadConvolution(call);
+  Convolution conv = ReadConvolution(call, call.FloatInput(0), call.Input(1));
   const Window& window = conv.window;
   const size_t rank = window.rank();
   const int64_t channels = Fixed(conv.weights->shape[0]) / conv.groups;
   const int64_t filters = Fixed(conv.weights->shape[1]);
-  ExpectChannels(conv, channels * conv.groups);
+  ExpectChannels(call.graph, conv, channels * conv.groups);
   const Shape input = Sublist(conv.x->shape, 2);
-  const Shape output = ToShape(TransposedOutput(call, conv.window, Fixed(input)));
+  const Shape output = TransposedOutput(call, conv.window, input);
   const Shape kernel = ToShape(window.kernel);
   const Expr items = conv.x->shape[0];
 
@@ -127,13 +115,7 @@ Values ConvTranspose(Call& call) {
   Stage stage =
       Reduce(Concatenate({{items, conv.groups, filters}, output}), Reducer::kSum, kernel,
              [&](const Exprs& at, const Exprs& tap) {
-               Exprs source;
-               for (size_t axis = 0; axis < rank; ++axis) {
-                 const Expr start =
-                     at[3 + axis] + window.pads_before[axis] - tap[axis] * window.dilations[axis];
-                 const int64_t stride = window.strides[axis];
-                 source.push_back(Select(Equal(start % stride, 0), start / stride, -1));
-               }
+               const Exprs source = WindowsAt(window, Sublist(at, 3), tap);
                return parts.Padded(Concatenate({{at[0], at[1]}, source, tap, {at[2]}}), 0);
              });
   stage.at =
@@ -142,9 +124,57 @@ Values ConvTranspose(Call& call) {
   return AddBias(call, op.Finish(conv.x->dtype, shape, {stage}));
 }
 
-constexpr Operator kOperators[] = {{"Conv", Conv}, {"ConvTranspose", ConvTranspose}};
+Values Col2Im(Call& call) {
+  GraphBuilder& graph = call.graph;
+  ExpectRank(call.Input(0), 3);
+  const Shape image = call.ShapeInput(1);
+  Window window = ReadWindow(call, call.IntegerInput(2), image.size());
+  const Shape kernel = ToShape(window.kernel);
+  const Shape blocks = SlideOver(graph, window, image, false);
+  const Expr items = call.Input(0)->shape[0];
+  const Expr channels = call.Input(0)->shape[1] / CheckedProduct(kernel);
+  const ValueRef columns =
+      ops::Conform(graph, call.Input(0),
+                   {items, channels * Product(kernel), CheckedProduct(blocks)}, "the input");
+  Definition op(graph, "col2im", window.Attributes(),
+                {ops::Reshape(graph, columns, Concatenate({{items, channels}, kernel, blocks}))});
+  return {op.Finish(Reduce(
+      Concatenate({{items, channels}, image}), Reducer::kSum, kernel,
+      [&](const Exprs& at, const Exprs& tap) {
+        return op.input(0).Padded(
+            Concatenate({Sublist(at, 0, 2), tap, WindowsAt(window, Sublist(at, 2), tap)}), 0);
+      }))};
+}
+
+constexpr Operator kOperators[] = {{"Conv", Conv},
+                                   {"ConvTranspose", ConvTranspose},
+                                   {"Col2Im", Col2Im, "`block_shape` is fixed."}};
 
 }  // namespace
+
+// Its spatial axes are the item, the group, the filter within the group, and the position.
+ValueRef Convolve(Call& call, const ValueRef& x, const ValueRef& weights) {
+  Convolution conv = ReadConvolution(call, x, weights);
+  const int64_t filters = Fixed(conv.weights->shape[0]) / conv.groups;
+  const int64_t channels = Fixed(conv.weights->shape[1]);
+  ExpectChannels(call.graph, conv, channels * conv.groups);
+  const Shape positions = SlideOver(call.graph, conv.window, Sublist(conv.x->shape, 2), false);
+  const Expr items = conv.x->shape[0];
+
+  Definition op(call.graph, "conv", conv.Attributes(), {conv.x, conv.weights});
+  op.node().layout = Node::Layout::kChannelsLast;
+  const auto filter = [&](const Exprs& at) { return at[1] * filters + at[2]; };
+  Stage stage = Reduce(
+      Concatenate({{items, conv.groups, filters}, positions}), Reducer::kSum,
+      Sublist(conv.weights->shape, 1), [&](const Exprs& at, const Exprs& within) {
+        const Exprs source = conv.window.Source(Sublist(at, 3), Sublist(within, 1));
+        return op.input(0).Padded(Concatenate({{at[0], at[1] * channels + within[0]}, source}), 0) *
+               op.input(1)(Concatenate({{filter(at)}, within}));
+      });
+  stage.at = Concatenate({{stage.at[0], filter(stage.at)}, Sublist(stage.at, 3)});
+  const Shape shape = Concatenate({{items, conv.weights->shape[0]}, positions});
+  return op.Finish(conv.x->dtype, shape, {stage});
+}
 
 std::span<const Operator> ConvolutionOperators() { return kOperators; }
 

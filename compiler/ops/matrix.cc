@@ -1,24 +1,27 @@
 // Matrix products.
 
-#include "compiler/ops/basic.h"
 #include "compiler/ops/operators.h"
-#include "compiler/ops/shape_rules.h"
+#include "compiler/ops/shared.h"
 
 namespace tunesmith {
 namespace {
 
 // Both have a rank of two or more. Transposing `b` here spares a copy of large weights.
-ValueRef Multiply(GraphBuilder& graph, const ValueRef& a, const ValueRef& b, bool transpose_b) {
+ValueRef Multiply(GraphBuilder& graph, ValueRef a, ValueRef b, bool transpose_b) {
   ExpectSameType({a, b});
-  const Expr depth = a->shape.back();
+  if (a->dtype == DType::kBool) Refuse("it does not take bool");
+  const size_t depth_axis = RankOf(b) - (transpose_b ? 1 : 2);
+  const Expr depth = b->shape[depth_axis];
   const Expr rows = a->shape.rbegin()[1];
   const Expr columns = b->shape.rbegin()[transpose_b ? 1 : 0];
-  if (!Same(depth, b->shape.rbegin()[transpose_b ? 0 : 1])) {
-    Refuse("cannot multiply {} by {}{}", ToString(a->shape), ToString(b->shape),
-           transpose_b ? " transposed" : "");
-  }
-  const Shape batch = BroadcastShapes(Sublist(a->shape, 0, a->shape.size() - 2),
-                                      Sublist(b->shape, 0, b->shape.size() - 2));
+  graph.Require(Equal(a->shape.back(), depth),
+                transpose_b ? "cannot multiply {} by {} transposed" : "cannot multiply {} by {}",
+                {a->shape, b->shape});
+  a = ops::Conform(graph, a, With(a->shape, RankOf(a) - 1, depth), "input 0");
+  const Shape batch = ops::Broadcast(graph, Sublist(a->shape, 0, RankOf(a) - 2),
+                                     Sublist(b->shape, 0, RankOf(b) - 2));
+  for (ValueRef* x : {&a, &b})
+    *x = ops::Stretch(graph, *x, Concatenate({batch, Sublist((*x)->shape, RankOf(*x) - 2)}));
 
   Definition op(graph, "matmul", transpose_b ? "transpose_b" : "", {a, b});
   op.node().layout = Node::Layout::kRowMajor;
@@ -29,22 +32,6 @@ ValueRef Multiply(GraphBuilder& graph, const ValueRef& a, const ValueRef& b, boo
            op.input(1).Broadcast(Concatenate({item, in_b}));
   };
   return op.Finish(Reduce(Concatenate({batch, {rows, columns}}), Reducer::kSum, {depth}, term));
-}
-
-// A vector is taken as one row on the left, or one column on the right.
-ValueRef MultiplyAnyRank(GraphBuilder& graph, const ValueRef& a, const ValueRef& b,
-                         bool transpose_b) {
-  ExpectRankAtLeast(a, 1);
-  ExpectRankAtLeast(b, 1);
-  const bool row = RankOf(a) == 1;
-  const bool column = RankOf(b) == 1;
-  const ValueRef product =
-      Multiply(graph, row ? ops::Reshape(graph, a, {1, a->shape[0]}) : a,
-               column ? ops::Reshape(graph, b, {b->shape[0], 1}) : b, transpose_b);
-  Shape shape = product->shape;
-  if (row) shape.erase(shape.end() - 2);
-  if (column) shape.pop_back();
-  return ops::Reshape(graph, product, shape);
 }
 
 Values Gemm(Call& call) {
@@ -68,21 +55,34 @@ Values Gemm(Call& call) {
     return ops::Mul(call.graph, x, ops::Number(x->dtype, factor));
   };
   const ValueRef y =
-      scaled(MultiplyAnyRank(call.graph, a, b, call.Flag("transB")), call.Float("alpha", 1));
+      scaled(ops::MatMul(call.graph, a, b, call.Flag("transB")), call.Float("alpha", 1));
   const ValueRef c = call.OptionalInput(2);
   const float beta = call.Float("beta", 1);
   if (!c || beta == 0) return {y};
-  ExpectBroadcastsTo(c, y->shape, "input 2");
-  return {ops::Add(call.graph, y, scaled(c, beta))};
+  return {
+      ops::Add(call.graph, y, scaled(ops::BroadcastTo(call.graph, c, y->shape, "input 2"), beta))};
 }
 
-Values MatMul(Call& call) {
-  return {MultiplyAnyRank(call.graph, call.Input(0), call.Input(1), false)};
-}
+Values MatMul(Call& call) { return {ops::MatMul(call.graph, call.Input(0), call.Input(1))}; }
 
 constexpr Operator kOperators[] = {{"Gemm", Gemm}, {"MatMul", MatMul}};
 
 }  // namespace
+
+// A vector is taken as one row on the left, or one column on the right.
+ValueRef ops::MatMul(GraphBuilder& graph, const ValueRef& a, const ValueRef& b, bool transpose_b) {
+  ExpectRankAtLeast(a, 1);
+  ExpectRankAtLeast(b, 1);
+  const bool row = RankOf(a) == 1;
+  const bool column = RankOf(b) == 1;
+  const ValueRef product =
+      Multiply(graph, row ? ops::Reshape(graph, a, {1, a->shape[0]}) : a,
+               column ? ops::Reshape(graph, b, {b->shape[0], 1}) : b, transpose_b);
+  Shape shape = product->shape;
+  if (row) shape.erase(shape.end() - 2);
+  if (column) shape.pop_back();
+  return ops::Reshape(graph, product, shape);
+}
 
 std::span<const Operator> MatrixOperators() { return kOperators; }
 

@@ -1,8 +1,8 @@
 // Normalisations and softmax.
 
 #include "compiler/ops/along_axes.h"
-#include "compiler/ops/basic.h"
 #include "compiler/ops/operators.h"
+#include "compiler/ops/shared.h"
 
 namespace tunesmith {
 namespace {
@@ -21,10 +21,9 @@ Values BatchNormalization(Call& call) {
   const bool per_element = !call.Flag("spatial", true) && RankOf(call.Input(1)) > 1;
   GraphBuilder& graph = call.graph;
   const auto parameter = [&](size_t index, std::string_view what) {
-    ValueRef value = ops::Convert(graph, call.FloatInput(index), x->dtype);
+    const ValueRef value = ops::Convert(graph, call.FloatInput(index), x->dtype);
     if (!per_element) return ops::PerChannel(graph, value, x, what);
-    ExpectShape(value, Sublist(x->shape, 1), what);
-    return value;
+    return ops::Conform(graph, value, Sublist(x->shape, 1), what);
   };
   const ValueRef inverse =
       InverseRoot(graph, parameter(4, "the variance"), call.Float("epsilon", 1e-5F));
@@ -38,11 +37,11 @@ enum class Statistic : uint8_t { kNormalized, kMean, kInverseDeviation };
 
 // Everything is measured from the first element, and the variance is taken around the mean. Both
 // keep a large common offset from drowning the differences.
-ValueRef Standardize(GraphBuilder& graph, const ValueRef& input, int first_axis, float epsilon,
+ValueRef Standardize(GraphBuilder& graph, const ValueRef& input, const AxisSet& axes, float epsilon,
                      Statistic wanted = Statistic::kNormalized) {
   constexpr const char* kNames[] = {"standardize", "standard_mean", "inverse_deviation"};
-  const AxisSet axes = AxesFrom(first_axis, RankOf(input));
-  if (Fixed(Product(Within(axes, input->shape))) == 0) Refuse("it normalises an empty axis");
+
+  graph.Require(Less(0, Product(Within(axes, input->shape))), "it normalises an empty axis");
   Definition op(graph, kNames[static_cast<int>(wanted)],
                 fmt::format("axes={} epsilon={}", ToString(axes), epsilon), {input});
   const Access x = op.input(0);
@@ -70,7 +69,8 @@ ValueRef ScaleChannels(Call& call, const ValueRef& x) {
 Values InstanceNormalization(Call& call) {
   const ValueRef x = call.FloatInput(0);
   ExpectRankAtLeast(x, 3);
-  return {ScaleChannels(call, Standardize(call.graph, x, 2, call.Float("epsilon", 1e-5F)))};
+  return {ScaleChannels(
+      call, Standardize(call.graph, x, AxesFrom(2, RankOf(x)), call.Float("epsilon", 1e-5F)))};
 }
 
 Values GroupNormalization(Call& call) {
@@ -83,32 +83,85 @@ Values GroupNormalization(Call& call) {
   }
   const Shape grouped =
       Concatenate({{x->shape[0], groups, x->shape[1] / groups}, Sublist(x->shape, 2)});
-  const ValueRef y = Standardize(call.graph, ops::Reshape(call.graph, x, grouped), 2,
-                                 call.Float("epsilon", 1e-5F));
+  const ValueRef y = Standardize(call.graph, ops::Reshape(call.graph, x, grouped),
+                                 AxesFrom(2, RankOf(x) + 1), call.Float("epsilon", 1e-5F));
   // The scale and the bias went by group before opset 21.
   if (call.opset < 21) return {ops::Reshape(call.graph, ScaleChannels(call, y), x->shape)};
   return {ScaleChannels(call, ops::Reshape(call.graph, y, x->shape))};
 }
 
+// Input `index`, to go with each element of `x`.
+ValueRef Parameter(Call& call, size_t index, const ValueRef& x, std::string_view what) {
+  return ops::BroadcastTo(call.graph, call.Input(index), x->shape, what);
+}
+
+AxisSet TrailingAxes(Call& call, const ValueRef& x) {
+  return AxesFrom(NormalizeAxis(call.Int("axis", -1), RankOf(x)), RankOf(x));
+}
+
 Values LayerNormalization(Call& call) {
+  GraphBuilder& graph = call.graph;
+  call.typed_outputs = 1;
   const ValueRef x = call.FloatInput(0);
-  const int axis = NormalizeAxis(call.Int("axis", -1), RankOf(x));
+  const AxisSet axes = TrailingAxes(call, x);
   const float epsilon = call.Float("epsilon", 1e-5F);
   const int64_t stash_type = call.Int("stash_type", 1);
-  ExpectBroadcastsTo(call.Input(1), x->shape, "the scale");
-  Values outputs = {ops::Mul(call.graph, Standardize(call.graph, x, axis, epsilon), call.Input(1))};
-  if (const ValueRef bias = call.OptionalInput(2)) {
-    ExpectBroadcastsTo(bias, x->shape, "the bias");
-    outputs[0] = ops::Add(call.graph, outputs[0], bias);
-  }
+  const ValueRef scale = Parameter(call, 1, x, "the scale");
+  Values outputs = {ops::Mul(graph, Standardize(graph, x, axes, epsilon), scale), nullptr, nullptr};
+  if (call.OptionalInput(2))
+    outputs[0] = ops::Add(graph, outputs[0], Parameter(call, 2, x, "the bias"));
   for (const Statistic statistic : {Statistic::kMean, Statistic::kInverseDeviation}) {
-    outputs.push_back(call.Wants(outputs.size())
-                          ? ops::Convert(call.graph,
-                                         Standardize(call.graph, x, axis, epsilon, statistic),
-                                         OnnxType(stash_type))
-                          : nullptr);
+    const auto index = static_cast<size_t>(statistic);
+    if (call.Wants(index))
+      outputs[index] = ops::Convert(graph, Standardize(graph, x, axes, epsilon, statistic),
+                                    OnnxType(stash_type));
   }
   return outputs;
+}
+
+Values RmsNormalization(Call& call) {
+  call.Ignore("stash_type");
+  call.typed_like = 1;
+  const AxisSet axes = TrailingAxes(call, call.FloatInput(0));
+  const float epsilon = call.Float("epsilon", 1e-5F);
+  const ValueRef scale = Parameter(call, 1, call.Input(0), "the scale");
+  Definition op(call.graph, "rms_normalize",
+                fmt::format("axes={} epsilon={}", ToString(axes), epsilon), {call.Input(0)});
+  const Access x = op.input(0);
+  Stage spread = MeanAlong(x.shape, axes, [&](const Exprs& at) { return Square(x(at)); });
+  spread.value = 1 / Sqrt(spread.value + epsilon);
+  const Access inverse = op.Temporary(spread);
+  const ValueRef y =
+      op.Finish(Map(x.shape, [&](const Exprs& at) { return x(at) * inverse.Broadcast(at); }));
+  return {ops::Mul(call.graph, ops::Convert(call.graph, y, scale->dtype), scale)};
+}
+
+// Its epsilon goes with the deviation, not the variance.
+Values MeanVarianceNormalization(Call& call) {
+  GraphBuilder& graph = call.graph;
+  const ValueRef x = call.FloatInput(0);
+  const AxisSet axes = ToAxisSet(call.Find<Dims>("axes").value_or(Dims{0, 2, 3}), RankOf(x));
+  const float epsilon = call.Float("epsilon", 1e-9F);
+  const Values inputs = {x, Standardize(graph, x, axes, 0, Statistic::kMean),
+                         Standardize(graph, x, axes, 0, Statistic::kInverseDeviation)};
+  return {ops::Elementwise(graph, "mean_variance_normalize", fmt::format("epsilon={}", epsilon),
+                           inputs, 0,
+                           [&](const Exprs& e) { return (e[0] - e[1]) / (1 / e[2] + epsilon); })};
+}
+
+Values LpNormalization(Call& call) {
+  const int64_t p = call.Int("p", 2);
+  if (p != 1 && p != 2) Refuse("p is {}, and must be 1 or 2", p);
+  const AxisSet axes = ToAxisSet({call.Int("axis", -1)}, RankOf(call.FloatInput(0)));
+  Definition op(call.graph, fmt::format("l{}_normalize", p), "axes=" + ToString(axes),
+                {call.Input(0)});
+  const Access x = op.input(0);
+  const Access inverse = op.Temporary(ReduceAlong(
+      x.shape, axes, Reducer::kSum, [&](const Exprs& at) { return Pow(Abs(x(at)), p); },
+      [&](const Exprs&, const Expr& sum) {
+        return Select(Equal(sum, 0), 0, 1 / (p == 1 ? sum : Sqrt(sum)));
+      }));
+  return {op.Finish(Map(x.shape, [&](const Exprs& at) { return x(at) * inverse.Broadcast(at); }))};
 }
 
 Values LocalResponseNormalization(Call& call) {
@@ -139,21 +192,14 @@ Values Softmax(Call& call, bool logarithm) {
   const int axis = NormalizeAxis(call.Int("axis", flattens && rank > 1 ? 1 : -1), rank);
   const AxisSet axes = flattens ? AxesFrom(axis, rank) : ToAxisSet({axis}, rank);
 
-  Definition op(call.graph, logarithm ? "log_softmax" : "softmax", "axes=" + ToString(axes),
-                {call.Input(0)});
-  const Access x = op.input(0);
-  const Access peak = op.Temporary(ReduceAlong(x.shape, axes, Reducer::kMax, x));
-  const auto shifted = [&](const Exprs& at) { return x(at) - peak.Broadcast(at); };
-  const Access norm = op.Temporary(ReduceAlong(
-      x.shape, axes, Reducer::kSum, [&](const Exprs& at) { return Exp(shifted(at)); },
-      [&](const Exprs&, const Expr& sum) { return logarithm ? Log(sum) : 1 / sum; }));
-  return {op.Finish(Map(x.shape, [&](const Exprs& at) {
-    return logarithm ? shifted(at) - norm.Broadcast(at) : Exp(shifted(at)) * norm.Broadcast(at);
-  }))};
+  return {ops::Softmax(call.graph, call.Input(0), axes, logarithm)};
 }
 
 constexpr Operator kOperators[] = {
-    {"BatchNormalization", BatchNormalization},
+    {"BatchNormalization", BatchNormalization, "Not in training mode."},
+    {"RMSNormalization", RmsNormalization},
+    {"MeanVarianceNormalization", MeanVarianceNormalization},
+    {"LpNormalization", LpNormalization},
     {"InstanceNormalization", InstanceNormalization},
     {"GroupNormalization", GroupNormalization},
     {"LayerNormalization", LayerNormalization},
@@ -163,6 +209,20 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+ValueRef ops::Softmax(GraphBuilder& graph, const ValueRef& input, const AxisSet& axes,
+                      bool logarithm) {
+  Definition op(graph, logarithm ? "log_softmax" : "softmax", "axes=" + ToString(axes), {input});
+  const Access x = op.input(0);
+  const Access peak = op.Temporary(ReduceAlong(x.shape, axes, Reducer::kMax, x));
+  const auto shifted = [&](const Exprs& at) { return x(at) - peak.Broadcast(at); };
+  const Access norm = op.Temporary(ReduceAlong(
+      x.shape, axes, Reducer::kSum, [&](const Exprs& at) { return Exp(shifted(at)); },
+      [&](const Exprs&, const Expr& sum) { return logarithm ? Log(sum) : 1 / sum; }));
+  return op.Finish(Map(x.shape, [&](const Exprs& at) {
+    return logarithm ? shifted(at) - norm.Broadcast(at) : Exp(shifted(at)) * norm.Broadcast(at);
+  }));
+}
 
 std::span<const Operator> NormalizationOperators() { return kOperators; }
 

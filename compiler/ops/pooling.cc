@@ -1,66 +1,124 @@
 // Pooling over a sliding window. Global pools are reductions.
 
 #include "compiler/ops/operators.h"
-#include "compiler/ops/shape_rules.h"
+#include "compiler/ops/shared.h"
 #include "compiler/ops/window.h"
 #include "support/text.h"
 
 namespace tunesmith {
 namespace {
 
-// The taps of the window at `position` whose coordinate on `axis` is in [begin, end).
-Expr TapsBetween(const Window& window, size_t axis, const Axis& position, int64_t begin,
-                 int64_t end) {
-  const Expr first = position.variable * window.strides[axis] - window.pads_before[axis];
-  const std::optional<Interval> bounds = BoundsOf(first, {position});
-  if (bounds->min >= begin && bounds->max + window.Reach(axis) <= end) return window.kernel[axis];
-  const auto taps_below = [&](int64_t limit) {
-    const int64_t dilation = window.dilations[axis];
-    return Min((Max(limit - first, 0) + (dilation - 1)) / dilation, window.kernel[axis]);
-  };
-  return taps_below(end) - taps_below(begin);
-}
+struct Pool {
+  Pool(Call& call, const ValueRef& input) : x(input), sizes(Sublist(input->shape, 2)) {
+    ExpectRankAtLeast(x, 3);
+    window = ReadWindow(call, call.Required<Dims>("kernel_shape"), sizes.size());
+    shape = Concatenate(
+        {Sublist(x->shape, 0, 2), SlideOver(call.graph, window, sizes, call.Flag("ceil_mode"))});
+  }
 
-Values Pool(Call& call, const ValueRef& x, bool average) {
-  ExpectRankAtLeast(x, 3);
-  const Dims input = Fixed(Sublist(x->shape, 2));
-  Window window = ReadWindow(call, call.Required<Dims>("kernel_shape"), input.size());
-  const Dims output = SlideOver(window, input, call.Flag("ceil_mode"));
-  const bool count_pads = average && call.Flag("count_include_pad");
-  const Reducer reducer = average ? Reducer::kSum : Reducer::kMax;
+  Definition Define(GraphBuilder& graph, std::string name, const std::string& more,
+                    const Values& inputs) const {
+    Definition op(
+        graph, std::move(name),
+        fmt::format("kernel={} {}{}", Join(window.kernel, ","), window.Attributes(), more), inputs);
+    op.node().layout = Node::Layout::kChannelsLast;
+    return op;
+  }
 
-  Definition op(call.graph, average ? "average_pool" : "max_pool",
-                fmt::format("kernel={} {}{}", Join(window.kernel, ","), window.Attributes(),
-                            count_pads ? " count_pads" : ""),
-                {x});
-  op.node().layout = Node::Layout::kChannelsLast;
+  Exprs Source(const Exprs& at, const Exprs& tap) const {
+    return Concatenate({Sublist(at, 0, 2), window.Source(Sublist(at, 2), tap)});
+  }
+
+  // The taps of the window at `position` whose coordinate on `axis` is in [begin, end).
+  Expr TapsBetween(size_t axis, const Expr& position, const Expr& begin, const Expr& end) const {
+    const Expr first = position * window.strides[axis] - window.pads_before[axis];
+    const Expr reached = window.Covered(axis, shape[2 + axis]) - window.pads_before[axis];
+    if (IsInteger(And(LessEqual(begin, -window.pads_before[axis]), LessEqual(reached, end)), 1))
+      return window.kernel[axis];
+    const auto taps_below = [&](const Expr& limit) {
+      const int64_t dilation = window.dilations[axis];
+      return Min((Max(limit - first, 0) + (dilation - 1)) / dilation, window.kernel[axis]);
+    };
+    return taps_below(end) - taps_below(begin);
+  }
+
+  ValueRef x;
+  Shape sizes;  // Of the input's spatial axes.
+  Window window;
+  Shape shape;
+};
+
+Values AveragePool(Call& call) {
+  const Pool pool(call, call.FloatInput(0));
+  const bool count_pads = call.Flag("count_include_pad");
+  Definition op =
+      pool.Define(call.graph, "average_pool", count_pads ? " count_pads" : "", {pool.x});
   const auto term = [&](const Exprs& at, const Exprs& tap) {
-    return op.input(0).Padded(Concatenate({Sublist(at, 0, 2), window.Source(Sublist(at, 2), tap)}),
-                              Identity(reducer, {x->dtype}));
+    return op.input(0).Padded(pool.Source(at, tap), 0);
   };
   const auto finish = [&](const Exprs& at, const Expr& total) {
-    if (!average) return total;
     Expr count = 1;
-    for (size_t axis = 0; axis < input.size(); ++axis) {
-      count = count * TapsBetween(window, axis, {at[2 + axis], output[axis]},
-                                  count_pads ? -window.pads_before[axis] : 0,
-                                  input[axis] + (count_pads ? window.pads_after[axis] : 0));
+    for (size_t axis = 0; axis < pool.sizes.size(); ++axis) {
+      count = count *
+              pool.TapsBetween(axis, at[2 + axis], count_pads ? -pool.window.pads_before[axis] : 0,
+                               pool.sizes[axis] + (count_pads ? pool.window.pads_after[axis] : 0));
     }
-    return total / Cast(x->dtype, count);
+    return total / Cast(total.dtype(), count);
   };
-  return {op.Finish(Reduce(Concatenate({Sublist(x->shape, 0, 2), ToShape(output)}), reducer,
-                           ToShape(window.kernel), term, finish))};
+  return {op.Finish(Reduce(pool.shape, Reducer::kSum, ToShape(pool.window.kernel), term, finish))};
+}
+
+Values LpPool(Call& call) {
+  const Pool pool(call, call.FloatInput(0));
+  const int64_t p = call.Int("p", 2);
+  if (p < 1) Refuse("p is {}", p);
+  Definition op = pool.Define(call.graph, "lp_pool", fmt::format(" p={}", p), {pool.x});
+  return {op.Finish(Reduce(
+      pool.shape, Reducer::kSum, ToShape(pool.window.kernel),
+      [&](const Exprs& at, const Exprs& tap) {
+        return Pow(Abs(op.input(0).Padded(pool.Source(at, tap), 0)), p);
+      },
+      [&](const Exprs&, const Expr& sum) { return Pow(sum, 1 / static_cast<double>(p)); }))};
+}
+
+// The position in the whole input of the first element of each window that equals its maximum.
+ValueRef PositionsOf(GraphBuilder& graph, const Pool& pool, const ValueRef& maxima,
+                     bool column_major) {
+  const Shape& shape = pool.x->shape;
+  Definition op = pool.Define(graph, "max_pool_positions", column_major ? " column_major" : "",
+                              {pool.x, maxima});
+  const auto term = [&](const Exprs& at, const Exprs& tap) {
+    const Exprs source = pool.Source(at, tap);
+    const Expr element = op.input(0).Padded(source, 0);
+    Expr found = Or(Equal(element, op.input(1)(at)), IsNan(element));
+    for (size_t axis = 2; axis < shape.size(); ++axis)
+      found = And(found, And(LessEqual(0, source[axis]), Less(source[axis], shape[axis])));
+    return Select(found, Ravel(source, shape), Identity(Reducer::kMin, {}));
+  };
+  const auto finish = [&](const Exprs&, const Expr& position) {
+    if (!column_major) return position;
+    Exprs indices = Unravel(position, shape);
+    Shape turned = shape;
+    for (Exprs* list : {&indices, &turned}) std::reverse(list->begin() + 2, list->end());
+    return Ravel(indices, turned);
+  };
+  return op.Finish(Reduce(pool.shape, Reducer::kMin, ToShape(pool.window.kernel), term, finish));
 }
 
 Values MaxPool(Call& call) {
-  call.Ignore("storage_order");  // It concerns only the indices.
-  return Pool(call, call.Input(0), false);
+  const Pool pool(call, call.Input(0));
+  const bool column_major = call.Flag("storage_order");
+  Definition op = pool.Define(call.graph, "max_pool", "", {pool.x});
+  const ValueRef y = op.Finish(Reduce(
+      pool.shape, Reducer::kMax, ToShape(pool.window.kernel),
+      [&](const Exprs& at, const Exprs& tap) {
+        return op.input(0).Padded(pool.Source(at, tap), Identity(Reducer::kMax, {pool.x->dtype}));
+      }));
+  return {y, call.Wants(1) ? PositionsOf(call.graph, pool, y, column_major) : nullptr};
 }
 
 constexpr Operator kOperators[] = {
-    {"MaxPool", MaxPool},
-    {"AveragePool", [](Call& call) { return Pool(call, call.FloatInput(0), true); }},
-};
+    {"MaxPool", MaxPool}, {"AveragePool", AveragePool}, {"LpPool", LpPool}};
 
 }  // namespace
 

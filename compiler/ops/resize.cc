@@ -1,20 +1,29 @@
-// Resampling. Where each output position reads, and with what weights, is worked out at compile
-// time, so every mode runs as the same two kinds of table look-up.
+// Resampling. Tables say where each output position reads, and with what weights, so every mode
+// runs as the same two kinds of look-up. The tables fold into constants unless a size depends on
+// the data.
 
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ops/formulas.h"
 #include "compiler/ops/operators.h"
-#include "compiler/ops/shape_rules.h"
+#include "compiler/ops/shared.h"
 
 namespace tunesmith {
 namespace {
 
+constexpr char kCrop[] = "tf_crop_and_resize";
+
+Expr Real(const Expr& x) { return Cast(DType::kF64, x); }
+
 struct ResizedAxis {
-  int64_t from;
-  int64_t to;
-  double scale;
+  int index;
+  Expr from;
+  Expr to;
+  Expr scale;
+  Values crop;  // Its start and its end, from 0 to 1.
 };
+using ResizedAxes = std::vector<ResizedAxis>;
 
 struct Sampling {
   std::string mode;
@@ -23,130 +32,199 @@ struct Sampling {
   double cubic_a = -0.75;
   bool antialias = false;
   bool exclude_outside = false;
+  float outside = 0;
 
-  // Where output position `i` lies in the input.
-  double Source(const ResizedAxis& axis, int64_t i) const {
-    const auto x = static_cast<double>(i);
-    const auto from = static_cast<double>(axis.from);
-    const auto to = static_cast<double>(axis.to);
+  // Where an output position lies in the input.
+  Expr Source(const ResizedAxis& axis, const Expr& x, const Exprs& crop) const {
+    const Expr last = Real(axis.from - 1);
+    const Expr single = Equal(axis.to, 1);
+    if (coordinates == kCrop) {
+      return Select(single, (crop[0] + crop[1]) * 0.5 * last,
+                    crop[0] * last + x * (crop[1] - crop[0]) * last / Real(axis.to - 1));
+    }
     if (coordinates == "asymmetric") return x / axis.scale;
-    if (coordinates == "align_corners") return axis.to == 1 ? 0 : x * (from - 1) / (to - 1);
+    if (coordinates == "align_corners") return Select(single, 0, x * last / Real(axis.to - 1));
     if (coordinates == "tf_half_pixel_for_nn") return (x + 0.5) / axis.scale;
-    if (coordinates == "pytorch_half_pixel" && axis.to == 1) return 0;
-    const double shift = coordinates == "half_pixel_symmetric" ? (from - to / axis.scale) / 2 : 0;
-    return shift + (x + 0.5) / axis.scale - 0.5;
+    const Expr centre = (x + 0.5) / axis.scale - 0.5;
+    if (coordinates == "pytorch_half_pixel") return Select(single, 0, centre);
+    return coordinates == "half_pixel"
+               ? centre
+               : centre + (Real(axis.from) - Real(axis.to) / axis.scale) / 2;
   }
 
-  int64_t Nearest(const ResizedAxis& axis, int64_t i) const {
-    // A scale such as 7/3 is inexact, which must not tip a whole or half position over.
-    const double x = std::round(Source(axis, i) * 0x1p26) * 0x1p-26;
-    double nearest = rounding == "floor" ? std::floor(x) : std::ceil(x);
-    if (rounding == "round_prefer_floor") nearest = std::ceil(x - 0.5);
-    if (rounding == "round_prefer_ceil") nearest = std::floor(x + 0.5);
-    return std::clamp<int64_t>(std::llround(nearest), 0, axis.from - 1);
+  Expr Nearest(const Expr& x) const {
+    if (rounding == "round_prefer_floor") return Ceil(x - 0.5);
+    if (rounding == "round_prefer_ceil") return Floor(x + 0.5);
+    return rounding == "floor" ? Floor(x) : Ceil(x);
   }
 
-  double Weight(double distance) const {
-    const double d = std::abs(distance);
-    if (mode == "linear") return std::max(0.0, 1 - d);
-    if (d <= 1) return ((cubic_a + 2) * d - (cubic_a + 3)) * d * d + 1;
-    return d < 2 ? cubic_a * (((d - 5) * d + 8) * d - 4) : 0;
+  // What tells one table from another.
+  std::string Attributes(const ResizedAxis& axis) const {
+    return fmt::format("{} {} {} a={} antialias={} exclude_outside={} from={} scale={}", mode,
+                       coordinates, rounding, cubic_a, antialias, exclude_outside,
+                       ToString(axis.from), ToString(axis.scale));
   }
 };
 
-// The model's tables are in range, but those that a measurement makes up may not be.
-Expr InRange(const Expr& index, const ResizedAxis& axis) { return Min(index, axis.from - 1); }
+// A scale such as 7/3 is inexact, which must not tip a whole or half position over.
+Expr Snapped(const Expr& position) { return Round(position * 0x1p26) * 0x1p-26; }
 
-ValueRef PickNearest(GraphBuilder& graph, const ValueRef& x, const std::map<int, ResizedAxis>& axes,
+Expr IndexAt(const Expr& position, const ResizedAxis& axis) {
+  return Clamp(Cast(DType::kI64, position), 0, axis.from - 1);
+}
+
+ValueRef Centres(GraphBuilder& graph, const ResizedAxis& axis, const Sampling& sampling) {
+  graph.Require(Or(Less(0, axis.from), Equal(axis.to, 0)), "it resizes an empty axis");
+  Definition op(graph, "resize_centres", sampling.Attributes(axis), axis.crop);
+  Exprs crop;
+  for (int index = 0; index < axis.crop.size(); ++index) crop.push_back(Real(op.input(index)({})));
+  return op.Finish(
+      Map({axis.to}, [&](const Exprs& at) { return sampling.Source(axis, Real(at[0]), crop); }));
+}
+
+ValueRef PickNearest(GraphBuilder& graph, const ValueRef& x, const ResizedAxes& axes,
                      const Sampling& sampling) {
   Values inputs = {x};
   Shape shape = x->shape;
   AxisSet resized(shape.size());
-  for (const auto& [index, axis] : axes) {
-    Dims sources(axis.to);
-    for (int64_t i = 0; i < axis.to; ++i) sources[i] = sampling.Nearest(axis, i);
-    inputs.push_back(NewConstant(Tensor::Of(DType::kI64, {axis.to}, sources)));
-    shape[index] = axis.to;
-    resized[index] = true;
+  for (const ResizedAxis& axis : axes) {
+    inputs.push_back(ops::Elementwise(
+        graph, "resize_nearest", sampling.Attributes(axis), {Centres(graph, axis, sampling)}, 0,
+        [&](const Exprs& centre) { return IndexAt(sampling.Nearest(Snapped(centre[0])), axis); }));
+    shape[axis.index] = axis.to;
+    resized[axis.index] = true;
   }
   Definition op(graph, "resample", "axes=" + ToString(resized), inputs);
   return op.Finish(Map(shape, [&](Exprs at) {
     int table = 0;
-    for (const auto& [index, axis] : axes)
-      at[index] = InRange(op.input(++table)({at[index]}), axis);
+    for (const ResizedAxis& axis : axes)
+      at[axis.index] = InRange(op.input(++table)({at[axis.index]}), axis.from);
     return op.input(0)(at);
   }));
 }
 
-ValueRef Interpolate(GraphBuilder& graph, const ValueRef& x, int index, const ResizedAxis& axis,
+ValueRef Interpolate(GraphBuilder& graph, const ValueRef& x, const ResizedAxis& axis,
                      const Sampling& sampling) {
-  const double stretch = sampling.antialias ? std::max(1.0, 1 / axis.scale) : 1;
-  const auto reach = static_cast<int64_t>(std::ceil((sampling.mode == "linear" ? 1 : 2) * stretch));
-  const Dims table = {axis.to, 2 * reach};
-  Dims sources;
-  std::vector<double> weights;
-  for (int64_t i = 0; i < axis.to; ++i) {
-    const double centre = sampling.Source(axis, i);
-    const int64_t first = static_cast<int64_t>(std::floor(centre)) + 1 - reach;
-    double sum = 0;
-    for (int64_t source = first; source < first + 2 * reach; ++source) {
-      sources.push_back(std::clamp<int64_t>(source, 0, axis.from - 1));
-      const bool excluded = sampling.exclude_outside && sources.back() != source;
-      sum += weights.emplace_back(
-          excluded ? 0 : sampling.Weight((static_cast<double>(source) - centre) / stretch));
-    }
-    std::for_each(weights.end() - 2 * reach, weights.end(), [&](double& weight) { weight /= sum; });
-  }
+  const bool linear = sampling.mode == "linear";
+  const Expr stretch = sampling.antialias ? Max(1 / axis.scale, 1) : Real(1);
+  const int64_t reach = Fixed(Cast(DType::kI64, Ceil(stretch * (linear ? 1 : 2))));
+  const Shape table = {axis.to, CheckedProduct({2, reach})};
+  const ValueRef centres = Centres(graph, axis, sampling);
+  const Access centre(1, *centres);
+  const auto position = [&](const Exprs& at) {
+    return Floor(centre({at[0]})) + Real(at[1] + 1 - reach);
+  };
+  const ValueRef sources =
+      Definition(graph, "resize_sources", sampling.Attributes(axis), {centres})
+          .Finish(Map(table, [&](const Exprs& at) { return IndexAt(position(at), axis); }));
+  const ValueRef raw =
+      Definition(graph, "resize_weights", sampling.Attributes(axis), {centres})
+          .Finish(Map(table, [&](const Exprs& at) {
+            const Expr distance = (position(at) - centre({at[0]})) / stretch;
+            const Expr counts = Or(Bool(!sampling.exclude_outside),
+                                   Equal(Real(IndexAt(position(at), axis)), position(at)));
+            return Select(counts,
+                          linear ? LinearWeight(distance) : CubicWeight(distance, sampling.cubic_a),
+                          0);
+          }));
+  const ValueRef weights = ops::Div(graph, raw, ops::ReduceSum(graph, raw, {false, true}));
 
-  Definition op(graph, "interpolate", fmt::format("axis={}", index),
-                {x, NewConstant(Tensor::Of(DType::kI64, table, sources)),
-                 NewConstant(Tensor::Of(x->dtype, table, weights))});
-  Shape shape = x->shape;
-  shape[index] = axis.to;
-  return op.Finish(Reduce(shape, Reducer::kSum, {2 * reach}, [&](Exprs at, const Exprs& tap) {
-    const Exprs entry = {at[index], tap[0]};
-    at[index] = InRange(op.input(1)(entry), axis);
-    return op.input(0)(at) * op.input(2)(entry);
-  }));
+  Definition op(graph, "interpolate", fmt::format("axis={}", axis.index),
+                {x, sources, ops::Convert(graph, weights, x->dtype)});
+  return op.Finish(
+      Reduce(With(x->shape, axis.index, axis.to), Reducer::kSum, {table[1]},
+             [&](const Exprs& at, const Exprs& tap) {
+               const Exprs entry = {at[axis.index], tap[0]};
+               return op.input(0)(With(at, axis.index, InRange(op.input(1)(entry), axis.from))) *
+                      op.input(2)(entry);
+             }));
 }
 
-// By axis. Exactly one of `scales` and `sizes` has an item for each of `listed`.
-std::map<int, ResizedAxis> ResizedAxes(const ValueRef& x, const Dims& listed,
-                                       std::vector<double> scales, const Dims& sizes,
-                                       const std::string& aspect) {
-  if (scales.size() + sizes.size() != listed.size() || (!scales.empty() && !sizes.empty())) {
-    Refuse("it needs either a scale or a size for each axis");
-  }
-  const auto size_of = [&](size_t i) {
-    return static_cast<double>(Fixed(x->shape[NormalizeAxis(listed[i], RankOf(x))]));
-  };
-  for (size_t i = 0; i < sizes.size(); ++i)
-    scales.push_back(static_cast<double>(sizes[i]) / size_of(i));
-  const bool keeps_aspect = !sizes.empty() && aspect != "stretch";
-  if (keeps_aspect)
-    std::ranges::fill(scales,
-                      aspect == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales));
+ValueRef FillOutsideCrop(GraphBuilder& graph, const ValueRef& y, const ResizedAxis& axis,
+                         const Sampling& sampling) {
+  const ValueRef inside =
+      ops::Elementwise(graph, "resize_inside", sampling.Attributes(axis),
+                       {Centres(graph, axis, sampling)}, 0, [&](const Exprs& centre) {
+                         return And(LessEqual(0, Snapped(centre[0])),
+                                    LessEqual(Snapped(centre[0]), Real(axis.from - 1)));
+                       });
+  return ops::Where(graph,
+                    ops::Reshape(graph, inside, With(Shape(RankOf(y), 1), axis.index, axis.to)), y,
+                    ops::Number(y->dtype, sampling.outside));
+}
 
-  std::map<int, ResizedAxis> axes;
-  for (size_t i = 0; i < listed.size(); ++i) {
-    if (scales[i] == 1) continue;
-    // Exporters mean the product in float32: 10 * 0.7f is 7 there, and just under in float64.
-    const double exact = size_of(i) * scales[i];
-    const double size = sizes.empty() ? std::floor(static_cast<float>(exact)) : std::round(exact);
-    if (!(size >= 1 && size <= 1 << 24))
-      Refuse("it resizes axis {} of {} to {}", listed[i], ToString(x->shape), size);
-    axes[NormalizeAxis(listed[i], RankOf(x))] = {static_cast<int64_t>(size_of(i)),
-                                                 static_cast<int64_t>(size), scales[i]};
+Values Resample(Call& call, ResizedAxes axes, const Sampling& sampling) {
+  std::erase_if(axes, [](const ResizedAxis& axis) {
+    const auto is_at = [&](size_t end) {
+      return axis.crop[end]->constant &&
+             axis.crop[end]->constant->ToVector<double>()[0] == static_cast<double>(end);
+    };
+    return (Same(axis.scale, Real(1)) || Same(axis.scale, Real(axis.from) / Real(axis.from))) &&
+           (axis.crop.empty() || (is_at(0) && is_at(1)));
+  });
+  std::ranges::sort(axes, {}, &ResizedAxis::index);
+  if (axes.empty()) return {call.Input(0)};
+  const bool nearest = sampling.mode == "nearest";
+  ValueRef y =
+      nearest ? PickNearest(call.graph, call.Input(0), axes, sampling) : call.FloatInput(0);
+  for (const ResizedAxis& axis : axes) {
+    if (!nearest) y = Interpolate(call.graph, y, axis, sampling);
+  }
+  for (const ResizedAxis& axis : axes) {
+    if (!axis.crop.empty()) y = FillOutsideCrop(call.graph, y, axis, sampling);
+  }
+  return {y};
+}
+
+// The listed axes, as they are.
+ResizedAxes AxesOf(const ValueRef& x, const Dims& listed, size_t given) {
+  ToAxisSet(listed, RankOf(x));
+  if (given != listed.size()) Refuse("it needs either a scale or a size for each axis");
+  ResizedAxes axes;
+  for (const int64_t axis : listed) {
+    const int index = NormalizeAxis(axis, RankOf(x));
+    axes.push_back({index, x->shape[index]});
   }
   return axes;
 }
 
-Values Resample(Call& call, const std::map<int, ResizedAxis>& axes, const Sampling& sampling) {
-  if (axes.empty()) return {call.Input(0)};
-  if (sampling.mode == "nearest") return {PickNearest(call.graph, call.Input(0), axes, sampling)};
-  ValueRef x = call.FloatInput(0);
-  for (const auto& [index, axis] : axes) x = Interpolate(call.graph, x, index, axis, sampling);
-  return {x};
+ResizedAxes ByScales(GraphBuilder& graph, const ValueRef& x, const Dims& listed,
+                     const std::vector<double>& scales) {
+  ResizedAxes axes = AxesOf(x, listed, scales.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const double scale = scales[i];
+    if (!(scale > 0 && scale <= 1 << 20)) Refuse("a scale is {}", scale);
+    axes[i].scale = Real(scale);
+    if (scale == std::floor(scale)) {
+      axes[i].to = graph.Dimension(axes[i].from * static_cast<int64_t>(scale));
+      continue;
+    }
+    // Exporters mean the product in float32: 10 * 0.7f is 7 there, and just under in float64.
+    const ValueRef size =
+        ops::Elementwise(graph, "scaled_size", fmt::format("scale={}", scale),
+                         {ops::Sizes(graph, {axes[i].from})}, 0, [&](const Exprs& from) {
+                           return Cast(DType::kI64, Cast(DType::kF32, Real(from[0]) * scale));
+                         });
+    axes[i].to = graph.Dimension(graph.Element(size, 0));
+  }
+  return axes;
+}
+
+ResizedAxes BySizes(const ValueRef& x, const Dims& listed, const Shape& sizes,
+                    const std::string& aspect) {
+  ResizedAxes axes = AxesOf(x, listed, sizes.size());
+  Expr common;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    axes[i].to = sizes[i];
+    const Expr scale = axes[i].scale = Real(sizes[i]) / Real(axes[i].from);
+    common = i == 0 ? scale : (aspect == "not_larger" ? Min(common, scale) : Max(common, scale));
+  }
+  if (aspect == "stretch") return axes;
+  for (ResizedAxis& axis : axes) {
+    axis.scale = common;
+    axis.to = Fixed(Cast(DType::kI64, Floor(Real(axis.from) * common + 0.5)));
+  }
+  return axes;
 }
 
 Values Upsample(Call& call) {
@@ -160,36 +238,74 @@ Values Upsample(Call& call) {
     scales = call.ConstantInput(1).ToVector<double>();
   }
   const bool nearest = call.Choice("mode", {"nearest", "linear", "bilinear"}) == "nearest";
-  return Resample(call, ResizedAxes(x, AllAxes(RankOf(x)), scales, {}, ""),
+  return Resample(call, ByScales(call.graph, x, AllAxes(RankOf(x)), scales),
                   {nearest ? "nearest" : "linear"});
+}
+
+void AddCrop(Call& call, ResizedAxes& axes) {
+  const ValueRef region = ops::Conform(call.graph, call.FloatInput(1), {2 * axes.size()}, "roi");
+  for (size_t i = 0; i < 2 * axes.size(); ++i)
+    axes[i % axes.size()].crop.push_back(ops::Pick(call.graph, region, 0, i));
+}
+
+// ONNX's text puts the far corner at the whole size, and its test cases at the fractional one.
+void RefuseFractionalCorners(const ResizedAxes& axes) {
+  for (const ResizedAxis& axis : axes) {
+    if (IsInteger(Less(1e-3, Real(axis.from) * axis.scale - Real(axis.to)), 1) &&
+        AsInteger(axis.to) > 1) {
+      Refuse(
+          "align_corners is ambiguous for a scale that gives axis {} a fractional size; export it "
+          "with sizes",
+          axis.index);
+    }
+  }
 }
 
 Values Resize(Call& call) {
   if (call.opset < 11) return Upsample(call);
   const ValueRef x = call.Input(0);
-  call.Ignore("extrapolation_value");  // It concerns only cropping, which is refused below.
   const Sampling sampling{
       call.Choice("mode", {"nearest", "linear", "cubic"}),
       call.Choice("coordinate_transformation_mode",
                   {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                   "asymmetric", "tf_half_pixel_for_nn"}),
+                   "asymmetric", "tf_half_pixel_for_nn", kCrop}),
       call.Choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
       call.Float("cubic_coeff_a", -0.75F),
       call.Flag("antialias"),
-      call.Flag("exclude_outside")};
+      call.Flag("exclude_outside"),
+      call.Float("extrapolation_value", 0)};
   const Dims listed = call.Find<Dims>("axes").value_or(AllAxes(RankOf(x)));
-  ToAxisSet(listed, RankOf(x));
-  return Resample(
-      call,
-      ResizedAxes(
-          x, listed,
-          call.OptionalInput(2) ? call.ConstantInput(2).ToVector<double>() : std::vector<double>(),
-          call.OptionalInput(3) ? call.IntegerInput(3) : Dims(),
-          call.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"})),
-      sampling);
+  const std::string aspect =
+      call.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  const auto given = [&](size_t index) {
+    return call.OptionalInput(index) && !IsInteger(Product(call.Input(index)->shape), 0);
+  };
+  if (given(2) == given(3)) Refuse("it needs either a scale or a size for each axis");
+  if (given(2) && sampling.coordinates == kCrop)
+    Refuse("{} is supported with sizes, not scales", kCrop);
+
+  ResizedAxes axes;
+  if (given(2)) {
+    axes = ByScales(call.graph, x, listed, call.ConstantInput(2).ToVector<double>());
+    if (sampling.coordinates == "align_corners") RefuseFractionalCorners(axes);
+  } else if (aspect == "stretch" && !sampling.antialias) {
+    axes = BySizes(x, listed, call.ShapeInput(3), aspect);
+  } else {
+    const Dims sizes = call.IntegerInput(3);
+    CheckedElementCount(sizes);
+    axes = BySizes(x, listed, ToShape(sizes), aspect);
+  }
+  if (sampling.coordinates == kCrop) AddCrop(call, axes);
+  return Resample(call, axes, sampling);
 }
 
-constexpr Operator kOperators[] = {{"Resize", Resize}, {"Upsample", Upsample}};
+constexpr Operator kOperators[] = {
+    {"Resize", Resize,
+     "`scales` is fixed, and so is `sizes` with `antialias` or a kept aspect ratio. Cropping takes "
+     "`sizes`. So does `align_corners`, unless the scaled sizes are whole. Integers take only "
+     "`nearest`."},
+    {"Upsample", Upsample, "`scales` is fixed."},
+};
 
 }  // namespace
 

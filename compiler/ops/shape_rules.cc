@@ -23,10 +23,43 @@ void ExpectSameType(const Values& values) {
   }
 }
 
-void ExpectShape(const ValueRef& value, const Shape& shape, std::string_view what) {
-  if (!Same(value->shape, shape)) {
-    Refuse("{} has shape {}, expected {}", what, ToString(value->shape), ToString(shape));
+void ExpectRank(const ValueRef& value, int rank) {
+  if (RankOf(value) != rank)
+    Refuse("an input of shape {} must have {}", ToString(value->shape), Count(rank, "dimension"));
+}
+
+void ExpectIntegers(const ValueRef& value, std::string_view what) {
+  if (IsFloat(value->dtype) || value->dtype == DType::kBool)
+    Refuse("{} is {}, and must be an integer", what, Name(value->dtype));
+}
+
+ValueRef ExpectTensor(ValueRef value, std::string_view what) {
+  if (!value) Refuse("{} is missing", what);
+  if (value->sequence) Refuse("{} is a sequence, and must be a tensor", what);
+  return value;
+}
+
+void RequireWithinButFor(GraphBuilder& graph, const ValueRef& indices, const ValueRef& x,
+                         int axis) {
+  Expr within = Bool(RankOf(indices) == RankOf(x));
+  for (int other = 0; other < std::min(RankOf(indices), RankOf(x)); ++other) {
+    if (other != axis) within = And(within, LessEqual(indices->shape[other], x->shape[other]));
   }
+  graph.Require(within, "indices {} do not fit the data {}", {indices->shape, x->shape});
+}
+
+Expr AllEqual(const Shape& a, const Shape& b) {
+  Expr equal = Bool(a.size() == b.size());
+  for (size_t axis = 0; axis < std::min(a.size(), b.size()); ++axis)
+    equal = And(equal, Equal(a[axis], b[axis]));
+  return equal;
+}
+
+Expr CheckedProduct(const Exprs& sizes) {
+  Dims fixed;
+  for (const Expr& size : sizes) fixed.push_back(AsInteger(size).value_or(1));
+  CheckedElementCount(fixed);
+  return Product(sizes);
 }
 
 int64_t Fixed(const Expr& dim) {
@@ -110,27 +143,19 @@ Exprs Concatenate(std::initializer_list<Exprs> lists) {
   return all;
 }
 
-Shape BroadcastShapes(const Shape& a, const Shape& b) {
-  Shape result = a.size() >= b.size() ? a : b;
-  const Shape& shorter = a.size() >= b.size() ? b : a;
-  auto dim = result.end() - std::ssize(shorter);
-  for (const Expr& other : shorter) {
-    if (IsInteger(*dim, 1)) *dim = other;
-    if (!Same(*dim, other) && !IsInteger(other, 1)) {
-      Refuse("the shapes {} and {} {}", ToString(a), ToString(b),
-             AsInteger(*dim) && AsInteger(other) ? "do not broadcast"
-                                                 : "cannot be matched until the model runs");
-    }
-    ++dim;
-  }
-  return result;
+Exprs With(Exprs items, size_t position, const Expr& item) {
+  items[position] = item;
+  return items;
 }
 
-void ExpectBroadcastsTo(const ValueRef& value, const Shape& shape, std::string_view what) {
-  if (!Same(BroadcastShapes(shape, value->shape), shape)) {
-    Refuse("{} of shape {} does not broadcast to {}", what, ToString(value->shape),
-           ToString(shape));
-  }
+Exprs Spliced(const Exprs& items, size_t position, size_t count, const Exprs& others) {
+  return Concatenate({Sublist(items, 0, position), others, Sublist(items, position + count)});
+}
+
+std::string ListText(const Exprs& items) {
+  std::vector<std::string> texts;
+  for (const Expr& item : items) texts.push_back(ToString(item));
+  return Join(texts, ",");
 }
 
 }  // namespace tunesmith

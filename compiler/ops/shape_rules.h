@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/graph/graph.h"
+#include "compiler/graph/builder.h"
 
 // The checks that many operators' shape rules share. Each refuses what does not pass.
 
@@ -12,7 +12,19 @@ namespace tunesmith {
 int RankOf(const ValueRef& value);
 void ExpectRankAtLeast(const ValueRef& value, int rank);
 void ExpectSameType(const Values& values);
-void ExpectShape(const ValueRef& value, const Shape& shape, std::string_view what);
+void ExpectRank(const ValueRef& value, int rank);
+void ExpectIntegers(const ValueRef& value, std::string_view what);
+// Returns `value`, unless it is missing or a sequence.
+ValueRef ExpectTensor(ValueRef value, std::string_view what);
+// Checks that `indices` has the rank of `x`, and is no larger on any axis but one.
+void RequireWithinButFor(GraphBuilder& graph, const ValueRef& indices, const ValueRef& x, int axis);
+
+Expr AllEqual(const Shape& a, const Shape& b);
+// Refuses a product that is past the limit on elements, before it can overflow.
+Expr CheckedProduct(const Exprs& sizes);
+
+// For an index that was checked when the model ran. Those that a measurement makes up are not.
+inline Expr InRange(const Expr& index, const Expr& size) { return Min(index, size - 1); }
 
 // A size that must not depend on the data.
 int64_t Fixed(const Expr& dim);
@@ -39,7 +51,9 @@ Exprs Replace(const AxisSet& set, Exprs items, const Exprs& replacements);
 Exprs Sublist(const Exprs& items, size_t begin, size_t end = SIZE_MAX);
 Exprs Concatenate(std::initializer_list<Exprs> lists);
 
-Shape BroadcastShapes(const Shape& a, const Shape& b);
-void ExpectBroadcastsTo(const ValueRef& value, const Shape& shape, std::string_view what);
+Exprs With(Exprs items, size_t position, const Expr& item);
+// `items` with `count` of them, from `position` on, replaced by others.
+Exprs Spliced(const Exprs& items, size_t position, size_t count, const Exprs& others);
+std::string ListText(const Exprs& items);  // "1,2", for keys.
 
 }  // namespace tunesmith

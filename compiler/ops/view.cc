@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
+#include "compiler/expr/size.h"
 #include "compiler/ops/basic.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shape_rules.h"
-#include "support/arithmetic.h"
 
 namespace tunesmith {
 namespace {
 
 Values Dropout(Call& call) {
   for (const char* name : {"ratio", "seed", "is_test"}) call.Ignore(name);
-  if (call.OptionalInput(2) && call.IntegerInput(2) != Dims{0}) {
+  if (call.OptionalInput(2) && call.ConstantInput(2).ToVector<int64_t>() != Dims{0}) {
     Refuse("it is in training mode; export the model for inference");
   }
   const ValueRef x = call.Input(0);
@@ -22,39 +22,40 @@ Values Dropout(Call& call) {
                               [&](const Exprs&) { return Cast(dtype, 1); })};
 }
 
+// A size in the new shape that is computed at run time is taken as it is, where ONNX lets a 0 copy
+// a dimension and a -1 stand for the rest. Only a size that could be negative gets the full rule.
+Shape NewShape(GraphBuilder& graph, const Shape& old, const Exprs& wanted, bool allow_zero) {
+  constexpr char kMessage[] = "cannot reshape {} to {}";
+  Shape shape = wanted;
+  Shape rest = old;  // What is copied cancels, and so may be empty.
+  Exprs given;
+  Expr open = 0;
+  for (size_t axis = 0; axis < wanted.size(); ++axis) {
+    Expr& dim = shape[axis];
+    const bool copies =
+        !allow_zero && (IsInteger(dim, 0) || (RangeOf(dim).min < 0 && axis < old.size()));
+    graph.Require(And(LessEqual(-1, dim), Bool(!copies || axis < old.size())), kMessage,
+                  {old, wanted});
+    open = open + Select(Less(dim, 0), 1, 0);
+    if (copies && IsInteger(dim, 0)) {
+      dim = std::exchange(rest[axis], 1);
+      continue;
+    }
+    if (copies) dim = Select(Equal(dim, 0), old[axis], dim);
+    given.push_back(graph.Dimension(Select(Less(dim, 0), 1, dim)));
+  }
+  graph.Require(LessEqual(open, 1), kMessage, {old, wanted});
+  const Expr known = CheckedProduct(given);
+  const Expr remaining = ExactQuotient(Product(rest), known).value_or(Product(rest) / known);
+  for (Expr& dim : shape) dim = graph.Dimension(Select(Less(dim, 0), remaining, dim));
+  graph.Require(Equal(CheckedProduct(shape), Product(old)), kMessage, {old, wanted});
+  return shape;
+}
+
 Values Reshape(Call& call) {
   const ValueRef x = call.Input(0);
-  const Dims wanted = call.IntegerInput(1);
-  const bool allow_zero = call.Flag("allowzero");
-  const auto refuse = [&] {
-    Refuse("cannot reshape {} to {}", ToString(x->shape), ToString(wanted));
-  };
-  if (std::ranges::count(wanted, -1) > 1) refuse();
-
-  // Copied dimensions cancel, so they may depend on the data.
-  Shape shape = ToShape(wanted);
-  Shape rest = x->shape;
-  Dims given;
-  for (size_t axis = 0; axis < wanted.size(); ++axis) {
-    if (wanted[axis] == 0 && !allow_zero) {
-      if (axis >= rest.size()) refuse();
-      shape[axis] = std::exchange(rest[axis], 1);
-    } else if (wanted[axis] != -1) {
-      given.push_back(wanted[axis]);
-    }
-  }
-  const int64_t known = CheckedElementCount(given);
-  const Expr elements = Product(rest);
-  if (const auto open = std::ranges::find(wanted, -1); open != wanted.end()) {
-    const bool factored = elements.op() == Op::kMul && AsInteger(elements.arg(1));
-    if (known == 0 || Fixed((factored ? elements.arg(1) : elements) % known) != 0) refuse();
-    shape[open - wanted.begin()] =
-        factored ? elements.arg(0) * (elements.arg(1) / known) : elements / known;
-  } else if (Fixed(elements) != known &&
-             !(IsInteger(Product(shape), 0) && IsInteger(Product(x->shape), 0))) {
-    refuse();
-  }
-  return {ops::Reshape(call.graph, x, shape)};
+  return {ops::Reshape(call.graph, x,
+                       NewShape(call.graph, x->shape, call.SizesInput(1), call.Flag("allowzero")))};
 }
 
 Values Flatten(Call& call) {
@@ -71,9 +72,9 @@ Values Squeeze(Call& call) {
   AxisSet axes = ToAxisSet(listed, RankOf(x));
   for (int axis = 0; axis < RankOf(x); ++axis) {
     if (listed.empty()) axes[axis] = Fixed(x->shape[axis]) == 1;
-    if (axes[axis] && Fixed(x->shape[axis]) != 1) {
-      Refuse("cannot squeeze axis {} of {}", axis, ToString(x->shape));
-    }
+    if (axes[axis])
+      call.graph.Require(Equal(x->shape[axis], 1), "cannot squeeze axis {} of {}",
+                         {axis, x->shape});
   }
   return {ops::Reshape(call.graph, x, Without(axes, x->shape))};
 }
@@ -99,13 +100,13 @@ Values Transpose(Call& call) {
 
 Values Expand(Call& call) {
   const ValueRef x = call.Input(0);
-  return {ops::Expand(call.graph, x, BroadcastShapes(x->shape, ToShape(call.IntegerInput(1))))};
+  return {ops::Expand(call.graph, x, ops::Broadcast(call.graph, x->shape, call.ShapeInput(1)))};
 }
 
 Values Slice(Call& call) {
   const ValueRef x = call.Input(0);
-  const std::optional<Dims> starts = call.Integers("starts", 10, 1);
-  const std::optional<Dims> ends = call.Integers("ends", 10, 2);
+  const std::optional<Exprs> starts = call.Sizes("starts", 10, 1);
+  const std::optional<Exprs> ends = call.Sizes("ends", 10, 2);
   if (!starts || !ends) Refuse("it needs both starts and ends");
   const Dims axes = call.Integers("axes", 10, 3).value_or(AllAxes(starts->size()));
   const Dims steps = call.OptionalInput(4) ? call.IntegerInput(4) : Dims(axes.size(), 1);
@@ -116,22 +117,28 @@ Values Slice(Call& call) {
   ToAxisSet(axes, RankOf(x));
 
   Shape shape = x->shape;
-  Dims first(shape.size(), 0);
+  Exprs first(shape.size(), 0);
   Dims step(shape.size(), 1);
   for (size_t i = 0; i < axes.size(); ++i) {
     if (steps[i] == 0) Refuse("a step is zero");
     const int axis = NormalizeAxis(axes[i], RankOf(x));
-    const int64_t size = Fixed(shape[axis]);
-    if (size == 0) continue;
+    const Expr size = shape[axis];
+    if (IsInteger(size, 0)) continue;
     const bool forward = steps[i] > 0;
-    const auto place = [&](int64_t index, int64_t low) {
-      return std::clamp(index < 0 ? index + size : index, low, forward ? size : size - 1);
+    // Clamping comes first, so that adding the size cannot overflow.
+    const auto place = [&](const Expr& index, int64_t low) {
+      const Expr near = Canonical(Clamp(index, -size - 1, size));
+      return Canonical(
+          Clamp(Select(Less(index, 0), near + size, near), low, forward ? size : size - 1));
     };
+    const int64_t longest = std::clamp<int64_t>(RangeOf(size).max, 1, kMaxElements);
+    step[axis] = std::clamp(steps[i], -longest, longest);
     first[axis] = place((*starts)[i], 0);
-    step[axis] = std::clamp(steps[i], -size, size);
-    const int64_t distance = place((*ends)[i], forward ? 0 : -1) - first[axis];
-    shape[axis] =
-        CeilDiv(std::max<int64_t>(forward ? distance : -distance, 0), std::abs(step[axis]));
+    if (!IsShort(first[axis])) first[axis] = call.graph.Dimension(Max(first[axis], 0));
+    const Expr distance = place((*ends)[i], forward ? 0 : -1) - first[axis];
+    const int64_t stride = std::abs(step[axis]);
+    shape[axis] = call.graph.Dimension(
+        (Clamp(forward ? distance : -distance, 0, size) + (stride - 1)) / stride);
   }
   return {ops::Slice(call.graph, x, first, step, shape)};
 }
@@ -139,30 +146,16 @@ Values Slice(Call& call) {
 Values Split(Call& call) {
   const ValueRef x = call.Input(0);
   const int axis = NormalizeAxis(call.Int("axis", 0), RankOf(x));
-  const int64_t size = Fixed(x->shape[axis]);
+  const Expr size = x->shape[axis];
   const auto parts = static_cast<int64_t>(call.output_count());
-  if (parts == 0 || call.Int("num_outputs", parts) != parts)
-    Refuse("it has the wrong number of outputs");
-  Dims sizes = call.Integers("split", 13, 1).value_or(Dims());
-  if (sizes.empty()) {
-    sizes.assign(parts, CeilDiv(size, parts));
+  Exprs sizes = call.Sizes("split", 13, 1).value_or(Exprs());
+  if (sizes.empty() && parts > 0) {
+    sizes.assign(parts, (size + (parts - 1)) / parts);
     if (call.opset >= 18) sizes.back() = size - sizes[0] * (parts - 1);
   }
-
-  Values outputs;
-  Dims first(x->shape.size(), 0);
-  Shape shape = x->shape;
-  for (const int64_t part : sizes) {
-    if (part < 0 || part > size - first[axis]) break;
-    shape[axis] = part;
-    outputs.push_back(ops::Slice(call.graph, x, first, Dims(first.size(), 1), shape));
-    first[axis] += part;
-  }
-  if (first[axis] != size || outputs.size() != parts || sizes.size() != parts) {
-    Refuse("cannot split axis {} of {} into {} outputs of sizes {}", axis, ToString(x->shape),
-           parts, ToString(sizes));
-  }
-  return outputs;
+  if (parts == 0 || call.Int("num_outputs", parts) != parts || sizes.size() != parts)
+    Refuse("it has the wrong number of outputs");
+  return ops::Split(call.graph, x, axis, sizes);
 }
 
 // Moves blocks of pixels out of the channels, or into them.
@@ -170,11 +163,11 @@ Values MoveBlocks(Call& call, bool to_space) {
   const ValueRef x = call.Input(0);
   const int64_t block = call.Required<int64_t>("blocksize");
   const bool depth_first = call.Choice("mode", {"DCR", "CRD"}) == "DCR";
-  const Dims d = Fixed(x->shape);
-  if (d.size() != 4 || block < 1 || block > INT32_MAX ||
-      (to_space ? d[1] % (block * block) : d[2] % block + d[3] % block) != 0) {
-    Refuse("{} does not divide into blocks of {}", ToString(d), block);
-  }
+  ExpectRank(x, 4);
+  if (block < 1 || block > INT16_MAX) Refuse("its blocksize is {}", block);
+  const Shape& d = x->shape;
+  call.graph.Require(Equal(to_space ? d[1] % (block * block) : d[2] % block + d[3] % block, 0),
+                     "{} does not divide into blocks of {}", {d, block});
   const auto rearrange = [&](const Shape& split, const Dims& order, const Shape& joined) {
     const ValueRef moved = ops::Transpose(call.graph, ops::Reshape(call.graph, x, split), order);
     return Values{ops::Reshape(call.graph, moved, joined)};
@@ -184,7 +177,7 @@ Values MoveBlocks(Call& call, bool to_space) {
                      depth_first ? Dims{0, 3, 5, 1, 2, 4} : Dims{0, 1, 3, 5, 2, 4},
                      {d[0], d[1] * block * block, d[2] / block, d[3] / block});
   }
-  const int64_t channels = d[1] / (block * block);
+  const Expr channels = d[1] / (block * block);
   const Shape joined = {d[0], channels, d[2] * block, d[3] * block};
   return depth_first
              ? rearrange({d[0], block, block, channels, d[2], d[3]}, {0, 3, 4, 1, 5, 2}, joined)
@@ -192,15 +185,15 @@ Values MoveBlocks(Call& call, bool to_space) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Identity", [](Call& call) { return Values{call.Input(0)}; }},
-    {"Dropout", Dropout},
+    {"Identity", [](Call& call) { return Values{call.AnyInput(0)}; }},
+    {"Dropout", Dropout, "Not in training mode."},
     {"Reshape", Reshape},
     {"Flatten", Flatten},
-    {"Squeeze", Squeeze},
-    {"Unsqueeze", Unsqueeze},
+    {"Squeeze", Squeeze, "`axes` is fixed."},
+    {"Unsqueeze", Unsqueeze, "`axes` is fixed."},
     {"Transpose", Transpose},
     {"Expand", Expand},
-    {"Slice", Slice},
+    {"Slice", Slice, "`axes` and `steps` are fixed."},
     {"Split", Split},
     {"DepthToSpace", [](Call& call) { return MoveBlocks(call, true); }},
     {"SpaceToDepth", [](Call& call) { return MoveBlocks(call, false); }},

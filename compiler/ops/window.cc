@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <climits>
 
-#include "support/arithmetic.h"
+#include "compiler/expr/size.h"
+#include "compiler/ops/shape_rules.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -20,10 +21,14 @@ Dims Checked(std::string_view name, Dims values, size_t size, int64_t least) {
 
 }  // namespace
 
-void Window::SplitPadding(size_t axis, int64_t total) {
-  const int64_t half = total >> 1;
-  pads_before[axis] = auto_pad == "SAME_UPPER" ? half : total - half;
-  pads_after[axis] = total - pads_before[axis];
+Expr Window::Covered(size_t axis, const Expr& count) const {
+  CheckedElementCount({Reach(axis)});
+  return CheckedProduct({count, strides[axis]}) + (Reach(axis) - strides[axis]);
+}
+
+void Window::SplitPadding(size_t axis, const Expr& total) {
+  pads_before[axis] = Canonical((auto_pad == "SAME_UPPER" ? total : total + 1) / 2);
+  pads_after[axis] = Canonical(total - pads_before[axis]);
 }
 
 Exprs Window::Source(const Exprs& position, const Exprs& tap) const {
@@ -37,7 +42,7 @@ Exprs Window::Source(const Exprs& position, const Exprs& tap) const {
 
 std::string Window::Attributes() const {
   return fmt::format("strides={} dilations={} pads={},{}", Join(strides, ","), Join(dilations, ","),
-                     Join(pads_before, ","), Join(pads_after, ","));
+                     ListText(pads_before), ListText(pads_after));
 }
 
 Dims ReadSizes(Call& call, const std::string& name, size_t size, int64_t least) {
@@ -57,25 +62,25 @@ Window ReadWindow(Call& call, const Dims& kernel, size_t rank) {
   return window;
 }
 
-Dims SlideOver(Window& window, const Dims& input, bool round_up) {
-  Dims output;
+Shape SlideOver(GraphBuilder& graph, Window& window, const Shape& input, bool round_up) {
+  const bool overhang = round_up && window.auto_pad == "NOTSET";
+  Shape output;
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     const int64_t stride = window.strides[axis];
     if (window.auto_pad.starts_with("SAME")) {
-      const int64_t covered = (CeilDiv(input[axis], stride) - 1) * stride + window.Reach(axis);
-      window.SplitPadding(axis, std::max<int64_t>(covered - input[axis], 0));
+      output.push_back(graph.Dimension((input[axis] + (stride - 1)) / stride));
+      window.SplitPadding(axis, Max(window.Covered(axis, output.back()) - input[axis], 0));
+      continue;
     }
-    const int64_t data_end = window.pads_before[axis] + input[axis];
-    const int64_t room = data_end + window.pads_after[axis] - window.Reach(axis);
-    const bool overhang = round_up && window.auto_pad == "NOTSET";
-    if (room < 0 && (!overhang || room <= -stride)) {
-      Refuse("the window {} does not fit in the padded input {}", ToString(window.kernel),
-             ToString(input));
-    }
-    int64_t count = (overhang ? CeilDiv(room, stride) : room / stride) + 1;
+    const Expr room =
+        input[axis] + window.Padding(axis) - window.Reach(axis) + (overhang ? stride - 1 : 0);
+    graph.Require(LessEqual(0, room), "the window {} does not fit in the padded input {}",
+                  {ToShape(window.kernel), input});
+    const Expr last = room / stride;
     // A window that starts past the data would have nothing to pool.
-    if (overhang && (count - 1) * stride >= data_end) --count;
-    output.push_back(count);
+    const Expr kept =
+        Or(Bool(!overhang), Less(last * stride, window.pads_before[axis] + input[axis]));
+    output.push_back(graph.Dimension(last + Select(kept, 1, 0)));
   }
   return output;
 }

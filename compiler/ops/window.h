@@ -11,15 +11,19 @@ struct Window {
   Dims kernel;
   Dims strides;
   Dims dilations;
-  Dims pads_before;
-  Dims pads_after;
+  Exprs pads_before;
+  Exprs pads_after;
   std::string auto_pad;
 
   size_t rank() const { return kernel.size(); }
   int64_t Reach(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
 
+  Expr Padding(size_t axis) const { return pads_before[axis] + pads_after[axis]; }
+  // The length from the start of the first of `count` windows to the end of the last.
+  Expr Covered(size_t axis, const Expr& count) const;
+
   // Divides padding between the two ends of an axis as `auto_pad` says.
-  void SplitPadding(size_t axis, int64_t total);
+  void SplitPadding(size_t axis, const Expr& total);
 
   // The input coordinates under tap `tap` of the window at `position`.
   Exprs Source(const Exprs& position, const Exprs& tap) const;
@@ -32,7 +36,7 @@ struct Window {
 Window ReadWindow(Call& call, const Dims& kernel, size_t rank);
 
 // Works out automatic padding, and returns the size of the output.
-Dims SlideOver(Window& window, const Dims& input, bool round_up);
+Shape SlideOver(GraphBuilder& graph, Window& window, const Shape& input, bool round_up);
 
 // A list attribute with `size` items, none below `least`, which is also the default.
 Dims ReadSizes(Call& call, const std::string& name, size_t size, int64_t least);

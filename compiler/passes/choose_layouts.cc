@@ -2,6 +2,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compiler/expr/size.h"
 #include "compiler/ops/basic.h"
 #include "compiler/ops/shape_rules.h"
 #include "compiler/passes/passes.h"
@@ -36,12 +37,25 @@ std::vector<Run> MatchRuns(const Dims& from, const Dims& to) {
   return runs;
 }
 
+// For sizes that are not fixed, the one reshape that is recognised: axes of one element come or go.
+std::optional<Exprs> StridesWithOtherUnitAxes(const Value& x, const Shape& shape) {
+  const auto long_axes = [](const Shape& dims) {
+    AxisSet axes;
+    for (const Expr& dim : dims) axes.push_back(!IsInteger(dim, 1));
+    return axes;
+  };
+  const AxisSet from = long_axes(x.shape);
+  const AxisSet to = long_axes(shape);
+  if (!Same(Within(from, x.shape), Within(to, shape))) return std::nullopt;
+  return Replace(to, Exprs(shape.size(), 0), Within(from, x.strides));
+}
+
 // The strides that show `x` in another shape without moving it, if there are any.
 std::optional<Exprs> ReshapedStrides(const Value& x, const Shape& shape) {
   if (IsRowMajor(x)) return RowMajorStrides(shape);
   const std::optional<Dims> from = AsDims(x.shape);
   const std::optional<Dims> to = AsDims(shape);
-  if (!from || !to) return std::nullopt;
+  if (!from || !to) return StridesWithOtherUnitAxes(x, shape);
   Exprs strides(shape.size(), 0);
   for (const Run& run : MatchRuns(*from, *to)) {
     for (size_t k = 1; k < run.from.size(); ++k) {
@@ -116,7 +130,7 @@ class LayoutChooser {
   void Place(Node node) {
     if (node.kind == Node::Kind::kReshape) return PlaceReshape(node);
     if (node.kind == Node::Kind::kView && PlaceView(node)) return;
-    if (node.kind == Node::Kind::kRoutine) {
+    if (node.stages.empty()) {
       for (ValueRef& input : node.inputs) {
         if (!IsRowMajor(*input)) input = Copy(input, RowMajorOrder(RankOf(input)), node.origin);
       }
@@ -156,7 +170,7 @@ class LayoutChooser {
     Exprs strides;
     for (const Expr& variable : variables) {
       for (const Expr& index : IndicesOf(stage.value)) {
-        if (FixedStrideOf(index, variable).value_or(-1) < 0) return false;
+        if (RangeOf(StrideOf(index, variable).value()).min < 0) return false;
       }
       strides.push_back(StrideOf(offset, variable).value());
     }
@@ -180,11 +194,12 @@ class LayoutChooser {
     }
     const ValueRef& copy = copies_[x].emplace_back(NewValue(x->dtype, x->shape));
     copy->strides = strides;
-    nodes_.push_back({.origin = origin,
-                      .operations = {{"copy", "", {{false, 0}}}},
-                      .inputs = {x},
-                      .outputs = {copy},
-                      .stages = {Map(x->shape, Access{1, x->dtype, x->shape})}});
+    nodes_.push_back(
+        {.origin = origin,
+         .operations = {{"copy", "", {{false, 0}}}},
+         .inputs = {x},
+         .outputs = {copy},
+         .stages = {Map(x->shape, [&](const Exprs& at) { return Read(1, x->dtype, at); })}});
     return copy;
   }
 

@@ -12,12 +12,13 @@ namespace {
 std::unordered_set<ValueRef> MovableValues(const Graph& graph) {
   Readers readers(graph);
   const auto needs_dense = [&](int reader) {
-    return reader == Readers::kCaller || graph.nodes[reader].kind == Node::Kind::kRoutine;
+    return reader == Readers::kCaller || graph.nodes[reader].stages.empty();
   };
   std::unordered_set<ValueRef> movable;
   for (const Node& node : graph.nodes) {
+    if (node.stages.empty()) continue;
     const Readers::Uses& uses = readers.Of(node.output());
-    if (!node.stages.empty() && !uses.viewed && std::ranges::none_of(uses.nodes, needs_dense)) {
+    if (!uses.viewed && std::ranges::none_of(uses.nodes, needs_dense)) {
       movable.insert(node.output());
     }
   }
@@ -40,10 +41,11 @@ void ConcatenateInPlace(Graph& graph) {
   std::unordered_set<ValueRef> movable = MovableValues(graph);
   // Backwards, so that a concatenation that is part of another has its place before its own parts.
   for (Node& node : std::views::reverse(graph.nodes)) {
+    if (!node.Is("concat") || !AsDims(node.output()->shape)) continue;
     const ValueRef whole = node.output();
-    if (!node.Is("concat") || !AsDims(whole->shape)) continue;
+    std::unordered_set<ValueRef> seen;
     const bool all_move = std::ranges::all_of(node.inputs, [&](const ValueRef& part) {
-      return movable.contains(part) && std::ranges::count(node.inputs, part) == 1 &&
+      return movable.contains(part) && seen.insert(part).second && part->dtype == whole->dtype &&
              part->shape.size() == whole->shape.size() && KeepsItsVectors(*part, *whole);
     });
     if (!all_move) continue;
@@ -59,7 +61,8 @@ void ConcatenateInPlace(Graph& graph) {
     }
     node.outputs.clear();
   }
-  std::erase_if(graph.nodes, [](const Node& node) { return node.outputs.empty(); });
+  std::erase_if(graph.nodes,
+                [](const Node& node) { return node.Is("concat") && node.outputs.empty(); });
 }
 
 }  // namespace tunesmith

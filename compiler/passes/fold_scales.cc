@@ -16,11 +16,11 @@ struct Linear {
 };
 
 std::optional<Linear> AsLinear(const Node& node) {
-  if (node.inputs.size() != 2 || !node.inputs[1]->constant || !IsFloat(node.output()->dtype)) {
-    return std::nullopt;
-  }
+  if (!node.Is("conv") && !node.Is("matmul")) return std::nullopt;
+  // Scaled 16-bit weights would be rounded a second time.
+  const Value& weights = *node.inputs[1];
+  if (!weights.constant || !IsFloat(weights.dtype) || IsHalf(weights.dtype)) return std::nullopt;
   if (node.Is("conv")) return Linear{1, 0};
-  if (!node.Is("matmul")) return std::nullopt;
   const bool transposed = !node.operations[0].attributes.empty();
   return Linear{RankOf(node.output()) - 1, RankOf(node.inputs[1]) - (transposed ? 2 : 1)};
 }
@@ -37,7 +37,8 @@ ValueRef ChannelConstant(GraphBuilder& folder, const Node& node, const ValueRef&
   const bool commutes = node.Is("add") || node.Is("mul");
   if (!commutes && !((node.Is("sub") || node.Is("div")) && node.inputs[0] == x)) return nullptr;
   const ValueRef& other = node.inputs[node.inputs[0] == x ? 1 : 0];
-  if (!other->constant || RankOf(other) > RankOf(x) || !Same(node.output()->shape, x->shape))
+  if (!other->constant || other->dtype != x->dtype || RankOf(other) > RankOf(x) ||
+      !Same(node.output()->shape, x->shape))
     return nullptr;
   const int64_t size = other->constant->size();
   const int own_axis = axis - (RankOf(x) - RankOf(other));

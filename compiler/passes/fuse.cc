@@ -70,21 +70,25 @@ class Fuser {
   Group GroupFrom(int first) {
     Group group = {first};
     size_t closed_size = 1;
+    bool rounded = false;
     std::set<int> waiting;
     while (TakesEpilogue(nodes_[first]) && group.size() < kMaxGroupSize) {
       const Readers::Uses& uses = readers_.Of(nodes_[group.back()].output());
       waiting.insert(uses.nodes.begin(), uses.nodes.end());
       if (uses.viewed || waiting.empty() || !CanJoin(group, *waiting.begin())) break;
       group.push_back(waiting.extract(waiting.begin()).value());
-      if (waiting.empty()) closed_size = group.size();
+      // Rounding to 16 bits magnifies a sum's error past what wider types allow.
+      const bool half = IsHalf(nodes_[group.back()].output()->dtype);
+      rounded |= half;
+      if (waiting.empty() && (half || !rounded)) closed_size = group.size();
     }
     group.resize(closed_size);
     return group;
   }
 
-  Node Merge(const Group& group) const {
+  Node Merge(const Group& group) {
+    if (group.size() == 1) return std::move(nodes_[group[0]]);
     Node fused = nodes_[group[0]];
-    if (group.size() == 1) return fused;
     const int first_temporary = static_cast<int>(fused.inputs.size()) + 1;
     int added = 0;
     for (size_t k = 1; k < group.size(); ++k) {

@@ -4,11 +4,11 @@
 
 #include "compiler/graph/graph.h"
 
-// Each pass is a file of its own. pipeline.cc gives their order.
+// Each pass is a file of its own. pipeline.cc gives their order, and applies them to bodies.
 
 namespace tunesmith {
 
-// Drops the nodes that no output depends on.
+// Drops the nodes that no output and no check depends on, in bodies too.
 void RemoveDeadNodes(Graph& graph);
 
 // Folds constant per-channel scales and shifts, such as batch normalisation, into the weights and

@@ -1,9 +1,13 @@
 // Every tensor that depends on a batched input gets a new first axis, and every stage a loop over
 // it. No operator can mix samples that way, whatever it does with the model's own batch axis.
+// A graph with nodes that cannot do that becomes the body of a loop over the samples.
 
+#include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "compiler/ops/basic.h"
+#include "compiler/ops/control.h"
 #include "compiler/ops/shape_rules.h"
 #include "compiler/passes/passes.h"
 #include "support/text.h"
@@ -13,6 +17,13 @@ namespace {
 
 bool StartsWithOne(const ValueRef& value) {
   return RankOf(value) > 0 && IsInteger(value->shape[0], 1);
+}
+
+// Whether a node can take all samples at once. These routines count their rows in their first size.
+bool TakesMoreRows(const Node& node) {
+  using enum runtime::Routine;
+  if (node.kind != Node::Kind::kRoutine) return node.bodies.empty();
+  return node.routine == kIndices || node.routine == kTopK || node.routine == kCumulate;
 }
 
 class Batcher {
@@ -27,8 +38,13 @@ class Batcher {
           std::exchange(input.value, NewValue(input.value->dtype, Joined(input.value)));
       GraphBuilder builder(nodes_, "input " + Quoted(input.name));
       batches_[single] = {ops::Reshape(builder, input.value, Stacked(single))};
+      singles_.push_back(single);
     }
-    for (Node& node : graph_.nodes) Add(std::move(node));
+    if (FitsInKernels()) {
+      for (Node& node : graph_.nodes) Add(std::move(node));
+    } else {
+      AddLoop();
+    }
     for (Port& output : graph_.outputs) JoinSamples(output);
     graph_.nodes = std::move(nodes_);
   }
@@ -51,6 +67,49 @@ class Batcher {
         origin, reason, samples_);
   }
 
+  bool FitsInKernels() const {
+    std::unordered_set<ValueRef> batched(singles_.begin(), singles_.end());
+    for (const Node& node : graph_.nodes) {
+      if (std::ranges::none_of(node.inputs, [&](const ValueRef& v) { return batched.contains(v); }))
+        continue;
+      if (!TakesMoreRows(node)) return false;
+      batched.insert(node.outputs.begin(), node.outputs.end());
+    }
+    return true;
+  }
+
+  // Runs the whole graph once for each sample.
+  void AddLoop() {
+    GraphBuilder builder(nodes_, "the batch", "sample");
+    const auto body = [&](GraphBuilder& inner, const Expr& sample, const Values&) {
+      std::unordered_map<ValueRef, ValueRef> parts;
+      for (const ValueRef& single : singles_)
+        parts[single] = ops::Pick(inner, batches_[single].value, 0, sample);
+      const auto part_or_self = [&](const ValueRef& v) { return parts.contains(v) ? parts[v] : v; };
+      for (Node node : graph_.nodes) {
+        std::ranges::transform(node.inputs, node.inputs.begin(), part_or_self);
+        inner.Append(std::move(node));
+      }
+      ops::Iteration iteration;
+      for (const Port& output : graph_.outputs)
+        iteration.items.push_back(part_or_self(output.value));
+      return iteration;
+    };
+    const Values stacks = ops::Loop(builder, samples_, Bool(true), {}, body);
+    for (size_t index = 0; index < stacks.size(); ++index) {
+      const ValueRef& output = graph_.outputs[index].value;
+      if (!AsDims(output->shape)) RefuseAt(MakerOf(output), "its size differs between samples");
+      batches_[output] = {stacks[index], MakerOf(output)};
+    }
+  }
+
+  std::string MakerOf(const ValueRef& value) const {
+    for (const Node& node : graph_.nodes) {
+      if (std::ranges::count(node.outputs, value) > 0) return node.origin;
+    }
+    return "a constant";
+  }
+
   void Add(Node node) {
     std::vector<bool> batched = {true};  // For each operand.
     Dims batched_inputs;
@@ -64,11 +123,11 @@ class Batcher {
       input = batch->second.value;
     }
     if (!batched_inputs.empty()) {
-      if (node.kind == Node::Kind::kRoutine)
-        RefuseAt(node.origin, "its size differs between samples");
-      const ValueRef single = node.output();
-      node.outputs = {NewValue(single->dtype, Stacked(single))};
-      batches_[single] = {node.output(), StartsWithOne(single) ? "" : lost_at};
+      if (node.kind == Node::Kind::kRoutine) node.sizes[0] = node.sizes[0] * samples_;
+      for (ValueRef& output : node.outputs) {
+        const ValueRef single = std::exchange(output, NewValue(output->dtype, Stacked(output)));
+        batches_[single] = {output, StartsWithOne(single) ? "" : lost_at};
+      }
       for (ValueRef& temporary : node.temporaries)
         temporary = NewValue(temporary->dtype, Stacked(temporary));
       batched.resize(batched.size() + node.temporaries.size(), true);
@@ -110,6 +169,7 @@ class Batcher {
   Graph& graph_;
   int64_t samples_;
   std::vector<Node> nodes_;
+  Values singles_;  // The batched inputs, as the graph for one sample has them.
   std::unordered_map<ValueRef, Batch> batches_;
 };
 

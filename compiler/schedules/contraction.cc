@@ -70,9 +70,8 @@ class ContractionSketch final : public Sketch {
         depth_(static_cast<int64_t>(PointsIn(form_.nest.reduced))),
         run_(*AsInteger(form_.nest.reduced.back().extent)),
         constant_(PacksAtCompileTime(form_.workload, SourceOf(form_.b))),
-        a_bytes_(
-            static_cast<double>(*AsInteger(SpanOf(form_.workload.operands[SourceOf(form_.a)])) *
-                                SizeOf(form_.a.dtype()))),
+        a_bytes_(static_cast<double>(Typical(SpanOf(form_.workload.operands[SourceOf(form_.a)])) *
+                                     SizeOf(form_.a.dtype()))),
         epilogue_cycles_(
             VectorCycles(form_.nest.value, form_.column, lanes_) +
             (FixedStrideOf(form_.nest.at[0], form_.column.variable) == 1 ? 1 : lanes_)) {
@@ -89,7 +88,9 @@ class ContractionSketch final : public Sketch {
   std::vector<Decision> Decisions() const override {
     const std::vector<int64_t> blocks(std::begin(kBlockSizes), std::end(kBlockSizes));
     // Slices keep their sums in the output, which needs the sums' type for that.
-    const bool can_slice = form_.nest.value.dtype() == form_.a.dtype();
+    // And a last tile that repeats a row would add its sums twice.
+    const bool can_slice =
+        form_.nest.value.dtype() == form_.a.dtype() && AsDims(ExtentsOf(form_.rows));
     return {{"rows", UpTo(std::min(kMaxRows, rows_))},
             {"vectors", UpTo(std::min(kMaxVectors, vectors_))},
             {"row_block", blocks},

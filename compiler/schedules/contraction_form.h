@@ -10,7 +10,7 @@ namespace tunesmith {
 // of a[batch, row, depth] * b[batch, depth, column]. Dense layers, batched products and
 // convolutions of any rank differ only in how many axes make up each of these.
 struct Contraction {
-  // Where `a` was padded, a stage that writes it out in full comes before the product.
+  // Where `a` was padded or had 16 bits, a stage that writes it out in full comes first.
   Workload workload;
   size_t stage = 0;
 
@@ -18,7 +18,7 @@ struct Contraction {
   Expr a;  // Loads.
   Expr b;
   Axes batch;
-  Axes rows;
+  Axes rows;  // Only these may be sized at run time.
   Axis column;
   // The depth is nest.reduced.
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/expr/size.h"
 #include "compiler/schedules/register_tile.h"
 #include "compiler/schedules/vector_nest.h"
 #include "runtime/kernel.h"
@@ -34,7 +35,8 @@ class Lowering {
         form_(contraction),
         tiling_(tiling),
         dtype_(contraction.a.dtype()),
-        rows_(SizeOf(contraction.rows)),
+        rows_(static_cast<int64_t>(PointsIn(contraction.rows))),
+        actual_rows_(Product(ExtentsOf(contraction.rows))),
         columns_(SizeOf({contraction.column})),
         depth_(SizeOf(contraction.nest.reduced)),
         slices_(depth_ / tiling.slice),
@@ -50,7 +52,9 @@ class Lowering {
       Exprs cell = Unravel(task, grid);
       if (tiling_.columns_outer) std::swap(cell[1], cell[2]);
       LowerTask(IsInteger(grid[0], 1) ? 0 : cell[0],
-                Share("tile", cell[1], tiling_.row_blocks, tiling_.tiles),
+                Share("tile", cell[1], tiling_.row_blocks,
+                      AsInteger(actual_rows_) ? tiling_.tiles
+                                              : (actual_rows_ + Tallest() - 1) / Tallest()),
                 Share("panel", cell[2], tiling_.column_blocks, tiling_.panels));
     });
   }
@@ -70,10 +74,13 @@ class Lowering {
     Expr prefetch_from;  // In the packed buffer. Undefined for no prefetching.
   };
 
-  Range Share(std::string_view name, const Expr& part, int64_t parts, int64_t count) {
+  int Tallest() const { return static_cast<int>(CeilDiv(rows_, tiling_.tiles)); }
+
+  Range Share(std::string_view name, const Expr& part, int64_t parts, const Expr& count) {
     if (parts == 1) return {0, count};
     const Expr begin = loops_.Let(name, part * count / parts);
-    return {begin, parts == count ? begin + 1 : loops_.Let(name, (part + 1) * count / parts)};
+    return {begin,
+            IsInteger(count, parts) ? begin + 1 : loops_.Let(name, (part + 1) * count / parts)};
   }
 
   Expr PackedOffset(const Expr& item, const Expr& panel, const Expr& step) const {
@@ -85,7 +92,7 @@ class Lowering {
     const Axes& depth = form_.nest.reduced;
     const Expr& column = form_.column.variable;
     const Expr guard = columns_ % tiling_.panel_width == 0 ? Expr() : Less(column, columns_);
-    const Expr element = Load(source, dtype_, form_.b.arg(0), guard, 0);
+    const Expr element = Load(source, form_.b.dtype(), form_.b.arg(0), guard, 0);
     constexpr int64_t kElementsWorthATask = 16384;
     const int64_t panels = SizeOf(form_.batch) * tiling_.panels;
     const int64_t tasks = CeilDiv(panels * depth_ * tiling_.panel_width, kElementsWorthATask);
@@ -152,6 +159,10 @@ class Lowering {
   }
 
   void ForTiles(const Range& range, const std::function<void(const Expr& tile, int height)>& body) {
+    if (!AsInteger(actual_rows_)) {
+      return loops_.For("tile", range.begin, range.end,
+                        [&](const Expr& tile) { body(tile, Tallest()); });
+    }
     const auto height = static_cast<int>(rows_ / tiling_.tiles);
     ForEitherKind("tile", range, rows_ % tiling_.tiles, tiling_.tiles,
                   [&](const Expr& tile, bool taller) { body(tile, height + (taller ? 1 : 0)); });
@@ -170,11 +181,14 @@ class Lowering {
     const Expr& column = form_.column.variable;
     const std::vector<Piece> pieces =
         CutIntoVectors(site.panel * tiling_.panel_width, width, tiling_.lanes);
-    const bool taller = height > rows_ / tiling_.tiles;
+    const bool taller = height == Tallest();
     const Expr first_row = site.tile * height + (taller ? 0 : rows_ % tiling_.tiles);
     std::vector<Bindings> rows(height);
     for (int row = 0; row < height; ++row) {
-      rows[row] = PointAt(form_.batch, site.item) + PointAt(form_.rows, first_row + row);
+      const Expr index = AsInteger(actual_rows_)
+                             ? first_row + row
+                             : loops_.Let("row", Min(first_row + row, actual_rows_ - 1));
+      rows[row] = PointAt(form_.batch, site.item) + PointAt(form_.rows, index);
     }
 
     RegisterTile tile(loops_, height, static_cast<int>(pieces.size()), {dtype_, tiling_.lanes});
@@ -230,9 +244,10 @@ class Lowering {
                 return Load(SourceOf(form_.a), dtype_, starts[row] + OffsetOf(at, strides));
               },
               [&](int vector) {
-                return Load(packed_, dtype_,
-                            Ramp(panel + step * tiling_.panel_width + vector * tiling_.lanes, 1,
-                                 tiling_.lanes));
+                return Widened(
+                    Load(packed_, form_.b.dtype(),
+                         Ramp(panel + step * tiling_.panel_width + vector * tiling_.lanes, 1,
+                              tiling_.lanes)));
               });
         }
       };
@@ -245,7 +260,7 @@ class Lowering {
 
   void Prefetch(const Site& site, const Expr& step, int64_t steps) {
     if (!site.prefetch_from.defined()) return;
-    const int64_t line = runtime::kAlignment / tunesmith::SizeOf(dtype_);
+    const int64_t line = runtime::kAlignment / tunesmith::SizeOf(form_.b.dtype());
     for (int64_t done = 0; done < steps * PrefetchStride(); done += line) {
       loops_.Prefetch(packed_, site.prefetch_from + step * PrefetchStride() + done);
     }
@@ -255,7 +270,8 @@ class Lowering {
   const Contraction& form_;
   const ContractionTiling& tiling_;
   DType dtype_;
-  int64_t rows_;
+  int64_t rows_;  // That the tiling was made for.
+  Expr actual_rows_;
   int64_t columns_;
   int64_t depth_;
   int64_t slices_;

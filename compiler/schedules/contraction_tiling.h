@@ -11,6 +11,9 @@ namespace tunesmith {
 // panel by panel. A task covers a block of tiles by a block of panels, and passes over them once
 // for each slice of the depth. Tiles and blocks differ in size by at most one, so there is no thin
 // remainder.
+//
+// Rows that are counted at run time get tiles as tall as a typical count would. The last one is
+// filled up by repeating its last row.
 struct ContractionTiling {
   int lanes;
   int64_t tiles;  // Along the rows.

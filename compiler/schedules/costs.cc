@@ -10,14 +10,6 @@ int LanesOf(const Target& target, DType dtype) {
   return target.lanes * 4 / std::max(4, SizeOf(dtype));
 }
 
-double PointsIn(const Axes& axes) {
-  constexpr int64_t kGuess = 256;
-  double points = 1;
-  for (const Axis& axis : axes)
-    points *= static_cast<double>(AsInteger(axis.extent).value_or(kGuess));
-  return points;
-}
-
 double VectorCycles(const Expr& e, const Axis& axis, int lanes) {
   double instructions = 0;
   Visit(e, [&](const Expr& node) {

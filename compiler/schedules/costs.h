@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "compiler/expr/size.h"
 #include "compiler/workload/nest.h"
 #include "support/target.h"
 
@@ -15,9 +16,6 @@ constexpr double kVectorPipes = 2;
 constexpr double kVectorLatency = 4;
 
 int LanesOf(const Target& target, DType dtype);
-
-// The number of points of axes. One that is sized at run time is guessed.
-double PointsIn(const Axes& axes);
 
 // The cycles to evaluate `e` for one vector along `axis`.
 double VectorCycles(const Expr& e, const Axis& axis, int lanes);

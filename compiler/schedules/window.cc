@@ -42,7 +42,7 @@ bool DependsOnAny(const Expr& e, const Axes& axes) {
 Expr SplitTerm(SlidingWindow& window) {
   const Expr& term = window.nest.term;
   if (window.nest.reducer != Reducer::kSum || term.op() != Op::kMul) return term;
-  window.weights = term.arg(1);
+  window.weights = Unwidened(term.arg(1));
   const bool are_weights = window.weights.op() == Op::kLoad && !IsGuarded(window.weights) &&
                            !DependsOnAny(window.weights, window.rows + Axes{window.pixel});
   return are_weights ? term.arg(0) : term;
@@ -93,13 +93,13 @@ std::optional<SlidingWindow> MatchWindow(const Workload& workload) {
                        .channel = nest.spatial.back(),
                        .tap_rows = {nest.reduced.begin(), nest.reduced.end() - 1},
                        .tap = nest.reduced.back()};
-  const Expr input = SplitTerm(window);
+  const Expr input = Unwidened(SplitTerm(window));
   if (input.op() != Op::kLoad || FixedStrideOf(input.arg(0), window.channel.variable) != 1 ||
       AsInteger(window.tap.extent) > kMaxTapsInRow || PointsIn(nest.reduced) > 4096 ||
       !SplitGuard(window, input) || !FindInterior(window)) {
     return std::nullopt;
   }
-  window.term = Load(SourceOf(input), input.dtype(), input.arg(0));
+  window.term = Widened(Load(SourceOf(input), input.dtype(), input.arg(0)));
   return window;
 }
 
@@ -195,7 +195,7 @@ class WindowSketch final : public Sketch {
                         Load(source, weights.dtype(), Substitute(weights.arg(0), point)));
           });
         });
-    return Load(buffer, weights.dtype(), position);
+    return Widened(Load(buffer, weights.dtype(), position));
   }
 
   void ForChannels(LoopBuilder& loops, int64_t vectors,

@@ -115,9 +115,7 @@ class Evaluator {
           continue;
         }
         if (index[i].integer < 0 || index[i].integer >= size) Bug("a load is out of bounds");
-        const T element = elements[index[i].integer];
-        result[i] = std::is_floating_point_v<T> ? Scalar::Real(static_cast<double>(element))
-                                                : Scalar{static_cast<int64_t>(element)};
+        result[i] = ToScalar(elements[index[i].integer]);
       }
     });
   }
@@ -126,8 +124,7 @@ class Evaluator {
     WithStorageType(buffer.dtype(), [&]<typename T>(T) {
       auto* elements = reinterpret_cast<T*>(buffer.data());
       for (int64_t i = 0; i < count_; ++i) {
-        elements[index[i].integer] = std::is_floating_point_v<T> ? static_cast<T>(value[i].real())
-                                                                 : static_cast<T>(value[i].integer);
+        elements[index[i].integer] = FromScalar<T>(value[i]);
       }
     });
   }
@@ -149,6 +146,21 @@ Tensor Evaluate(const Workload& workload, const std::vector<Tensor>& inputs) {
   }
   for (const Stage& stage : workload.stages) Evaluator(buffers).Run(CanonicalNest(workload, stage));
   return buffers[0];
+}
+
+Expr ElementOf(const Tensor& tensor, int64_t position) {
+  return WithStorageType(tensor.dtype(), [&]<typename T>(T) {
+    return Constant(tensor.dtype(), ToScalar(reinterpret_cast<const T*>(tensor.data())[position]));
+  });
+}
+
+Tensor TensorOf(DType dtype, Dims dims, const Exprs& constants) {
+  Tensor tensor(dtype, std::move(dims));
+  WithStorageType(dtype, [&]<typename T>(T) {
+    std::ranges::transform(constants, reinterpret_cast<T*>(tensor.data()),
+                           [](const Expr& e) { return FromScalar<T>(e->value); });
+  });
+  return tensor;
 }
 
 }  // namespace tunesmith

@@ -11,4 +11,8 @@ namespace tunesmith {
 // its operand. The result holds the span of the output, as a flat tensor.
 Tensor Evaluate(const Workload& workload, const std::vector<Tensor>& inputs);
 
+// Between tensors and constant expressions, in row-major order.
+Expr ElementOf(const Tensor& tensor, int64_t position);
+Tensor TensorOf(DType dtype, Dims dims, const Exprs& constants);
+
 }  // namespace tunesmith

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <unordered_set>
 
+#include "compiler/expr/size.h"
+
 namespace tunesmith {
 namespace {
 
@@ -44,8 +46,9 @@ Expr ToLoad(const Expr& read, const Operand& operand, const Axes& axes) {
 void SortByStride(Axes& axes, const Exprs& indices) {
   std::ranges::stable_sort(axes, std::greater(), [&](const Axis& axis) {
     for (const Expr& index : indices) {
-      const int64_t stride = FixedStrideOf(index, axis.variable).value_or(INT64_MAX);
-      if (stride != 0) return std::abs(stride);
+      const std::optional<Expr> stride = StrideOf(index, axis.variable);
+      if (!stride) break;
+      if (!IsInteger(*stride, 0)) return std::abs(Typical(*stride));
     }
     return INT64_MAX;
   });

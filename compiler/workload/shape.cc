@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/expr/size.h"
+
 namespace tunesmith {
 
 Shape ToShape(const Dims& dims) { return {dims.begin(), dims.end()}; }
@@ -17,9 +19,7 @@ std::optional<Dims> AsDims(const Shape& shape) {
   return dims;
 }
 
-bool Same(const Shape& a, const Shape& b) {
-  return std::ranges::equal(a, b, [](const Expr& x, const Expr& y) { return Same(x, y); });
-}
+bool Same(const Shape& a, const Shape& b) { return std::ranges::equal(a, b, SameSize); }
 
 AxisOrder RowMajorOrder(size_t rank) {
   AxisOrder order(rank);
@@ -49,17 +49,23 @@ Exprs RowMajorStrides(const Shape& shape) {
 
 AxisOrder OrderOf(const Exprs& strides) {
   AxisOrder order = RowMajorOrder(strides.size());
-  if (const std::optional<Dims> fixed = AsDims(strides)) {
-    std::ranges::stable_sort(order, std::greater(), [&](int axis) { return (*fixed)[axis]; });
-  }
+  std::ranges::stable_sort(order, std::greater(), [&](int axis) { return Typical(strides[axis]); });
   return order;
 }
 
 bool SameLayout(const Shape& shape, const Exprs& a, const Exprs& b) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (!IsInteger(shape[axis], 1) && !Same(a[axis], b[axis])) return false;
+    if (!IsInteger(shape[axis], 1) && !SameSize(a[axis], b[axis])) return false;
   }
   return true;
+}
+
+Exprs BroadcastIndices(const Shape& shape, const Exprs& at) {
+  Exprs indices(at.end() - std::ssize(shape), at.end());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (IsInteger(shape[axis], 1)) indices[axis] = 0;
+  }
+  return indices;
 }
 
 Expr OffsetOf(const Exprs& indices, const Exprs& strides) {

@@ -25,11 +25,14 @@ AxisOrder ChannelsLastOrder(size_t rank, int channel_axis);
 Exprs DenseStrides(const Shape& shape, const AxisOrder& order);
 Exprs RowMajorStrides(const Shape& shape);
 
-// The order that `strides` put the axes in. Row-major if a stride is not fixed.
+// The order that `strides` put the axes in.
 AxisOrder OrderOf(const Exprs& strides);
 
 // Whether two sets of strides place every element of `shape` alike.
 bool SameLayout(const Shape& shape, const Exprs& a, const Exprs& b);
+
+// The indices into `shape` that NumPy's broadcasting pairs with `at`.
+Exprs BroadcastIndices(const Shape& shape, const Exprs& at);
 
 Expr OffsetOf(const Exprs& indices, const Exprs& strides);
 

@@ -52,7 +52,8 @@ class Ranges {
     }
   }
 
-  void Set(const Expr& e, double low, double high) {
+  void Set(const Expr& use, double low, double high) {
+    const Expr& e = Unwidened(use);
     if (e.op() != Op::kRead || !IsFloat(e.dtype()) || SourceOf(e) >= buffers_.size()) return;
     buffers_[SourceOf(e)].low = low;
     buffers_[SourceOf(e)].high = high;

@@ -13,7 +13,9 @@ double PointsOf(const Axes& axes) {
 
 int ArithmeticIn(const Expr& e) {
   int count = 0;
-  Visit(e, [&](const Expr& node) { count += IsElementwise(node.op()) && IsFloat(node.dtype()); });
+  Visit(e, [&](const Expr& node) {
+    count += IsElementwise(node.op()) && node.op() != Op::kCast && IsFloat(node.dtype());
+  });
   return count;
 }
 

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+namespace tunesmith {
+
+// A model's local function, with its body in the form of a graph.
+struct Function {
+  onnx::GraphProto body;
+  int64_t opset = 0;
+  std::vector<onnx::AttributeProto> defaults;
+};
+
+class Functions {
+ public:
+  // Takes the functions out of `model`.
+  explicit Functions(onnx::ModelProto& model);
+
+  // The function that a node calls. Null if it calls none, or an operator that is built in.
+  Function* Find(const onnx::NodeProto& node);
+
+ private:
+  std::map<std::tuple<std::string, std::string, std::string>, Function> by_domain_name_overload_;
+};
+
+}  // namespace tunesmith

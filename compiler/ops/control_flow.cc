@@ -1,0 +1,255 @@
+// If, Loop and Scan.
+
+#include <algorithm>
+
+#include "compiler/expr/size.h"
+#include "compiler/ops/control.h"
+#include "compiler/ops/operators.h"
+#include "compiler/ops/sequence.h"
+#include "compiler/ops/shared.h"
+
+namespace tunesmith {
+namespace {
+
+constexpr int64_t kMaxUnrolled = 1024;
+
+Expr Truth(GraphBuilder& graph, const ValueRef& condition) {
+  if (ExpectTensor(condition, "its condition")->dtype != DType::kBool)
+    Refuse("its condition must be a bool");
+  return graph.Element(ops::AsScalar(graph, condition, "its condition"), 0);
+}
+
+bool IsSequence(const ValueRef& value) { return value && value->sequence; }
+
+Values Sublist(const Values& values, size_t begin, size_t end = SIZE_MAX) {
+  return {values.begin() + static_cast<ptrdiff_t>(begin),
+          values.begin() + static_cast<ptrdiff_t>(std::min(end, values.size()))};
+}
+
+// Gives two branches the tensors that stand for one output. Returns the length if it is a list.
+std::optional<size_t> AddResults(ops::Body& then, const ValueRef& a, ops::Body& otherwise,
+                                 const ValueRef& b) {
+  if (!a || !b) Refuse("an optional that it gives may be empty, which only a run could tell");
+  if (IsSequence(a) != IsSequence(b)) Refuse("one branch gives a sequence and the other a tensor");
+  Values firsts = {a};
+  Values seconds = {b};
+  const bool lists = IsSequence(a) && !a->sequence->stacked && !b->sequence->stacked &&
+                     a->sequence->items.size() == b->sequence->items.size();
+  if (lists) {
+    firsts = a->sequence->items;
+    seconds = b->sequence->items;
+  } else if (IsSequence(a)) {
+    firsts = {Stacked(then.builder, *a->sequence)};
+    seconds = {Stacked(otherwise.builder, *b->sequence)};
+    if (!firsts[0]) firsts = {EmptyStackLike(seconds[0])};
+    if (!seconds[0]) seconds = {EmptyStackLike(firsts[0])};
+  }
+  std::ranges::copy(firsts, std::back_inserter(then.results));
+  std::ranges::copy(seconds, std::back_inserter(otherwise.results));
+  return lists ? std::optional(firsts.size()) : std::nullopt;
+}
+
+Values If(Call& call) {
+  const Subgraph branches[] = {call.Required<Subgraph>("then_branch"),
+                               call.Required<Subgraph>("else_branch")};
+  for (const Subgraph& branch : branches) branch.ExpectArity(0, call.output_count());
+  const Expr condition = Truth(call.graph, call.StoredInput(0));
+  if (AsInteger(condition)) return branches[IsInteger(condition, 1) ? 0 : 1].build(call.graph, {});
+
+  ops::Body then(call.graph);
+  ops::Body otherwise(call.graph);
+  Values outputs = branches[0].build(then.builder, {});
+  const Values others = branches[1].build(otherwise.builder, {});
+  std::vector<std::optional<size_t>> lengths;
+  for (size_t index = 0; index < outputs.size(); ++index)
+    lengths.push_back(AddResults(then, outputs[index], otherwise, others[index]));
+
+  const Values tensors = ops::If(call.graph, condition, then, otherwise);
+  for (size_t index = 0, next = 0; index < outputs.size(); next += lengths[index++].value_or(1)) {
+    const Values parts = Sublist(tensors, next, next + lengths[index].value_or(1));
+    outputs[index] =
+        !IsSequence(outputs[index])
+            ? parts[0]
+            : NewSequence(outputs[index]->dtype,
+                          lengths[index] ? Sequence{parts} : Sequence{.stacked = parts[0]});
+  }
+  return outputs;
+}
+
+class LoopImport {
+ public:
+  explicit LoopImport(Call& call) : graph_(call.graph), body_(call.Required<Subgraph>("body")) {
+    for (size_t index = 2; index < call.input_count(); ++index)
+      initial_.push_back(call.AnyInput(index));
+    body_.ExpectArity(2 + initial_.size(), 1 + std::max(call.output_count(), initial_.size()));
+    if (call.OptionalInput(0)) limit_ = call.SizeInput(0);
+    if (call.OptionalInput(1)) enter_ = Truth(graph_, call.StoredInput(1));
+    // The specification has a loop with a count and no first condition ignore those of its body.
+    conditional_ = call.OptionalInput(1) || !call.OptionalInput(0);
+  }
+
+  Values Build() {
+    // A list can hold items of different shapes, and a stack cannot.
+    if (body_.uses_sequences && IsInteger(enter_, 1) && AsInteger(limit_) > 0 &&
+        AsInteger(limit_) <= kMaxUnrolled) {
+      if (std::optional<Values> outputs = Unroll()) return *outputs;
+    }
+    const auto body = [&](GraphBuilder& inner, const Expr& index, const Values& carried) {
+      ops::Iteration iteration = Iterate(inner, index, FromTensors(carried));
+      for (size_t i = 0; i < carried.size(); ++i)
+        iteration.next[i] = ToTensor(inner, iteration.next[i], i, carried[i]);
+      return iteration;
+    };
+    return FromTensors(ops::Loop(graph_, limit_, enter_, InitialTensors(), body));
+  }
+
+ private:
+  ops::Iteration Iterate(GraphBuilder& graph, const Expr& index, Values carried) const {
+    carried.insert(carried.begin(), {ops::Reshape(graph, ops::Sizes(graph, {index}), {}),
+                                     ops::Number(DType::kBool, 1)});
+    const Values results = body_.build(graph, carried);
+    ops::Iteration iteration{Sublist(results, 1, 1 + initial_.size()),
+                             Sublist(results, 1 + initial_.size())};
+    for (const ValueRef& item : iteration.items) ExpectTensor(item, "a result that it stacks");
+    if (conditional_) iteration.proceed = Truth(graph, results[0]);
+    return iteration;
+  }
+
+  // Nothing if a condition turns out to depend on the data.
+  std::optional<Values> Unroll() const {
+    Values outputs = initial_;
+    std::vector<Sequence> stacks(body_.outputs - 1 - initial_.size());
+    for (int64_t index = 0; index < Fixed(limit_); ++index) {
+      const ops::Iteration iteration = Iterate(graph_, index, outputs);
+      outputs = iteration.next;
+      for (size_t i = 0; i < stacks.size(); ++i) stacks[i].items.push_back(iteration.items[i]);
+      if (index + 1 == Fixed(limit_) || IsInteger(iteration.proceed, 0)) break;
+      if (!AsInteger(iteration.proceed)) return std::nullopt;
+    }
+    for (const Sequence& stack : stacks) outputs.push_back(Stacked(graph_, stack));
+    return outputs;
+  }
+
+  Values FromTensors(Values tensors) const {
+    for (size_t index = 0; index < initial_.size(); ++index) {
+      if (IsSequence(initial_[index]))
+        tensors[index] = NewSequence(tensors[index]->dtype, {.stacked = tensors[index]});
+    }
+    return tensors;
+  }
+
+  // `like` gives the items of an empty list their shape.
+  ValueRef ToTensor(GraphBuilder& graph, const ValueRef& value, size_t index,
+                    const ValueRef& like) const {
+    if (!IsSequence(initial_[index])) return ExpectTensor(value, "a value that it carries");
+    if (!IsSequence(value)) Refuse("it carries a sequence that turns into something else");
+    const ValueRef stack = Stacked(graph, *value->sequence);
+    return stack || !like ? stack : EmptyStackLike(like);
+  }
+
+  // Only a trial of the body shows what goes into a list that starts empty.
+  Values InitialTensors() const {
+    Values tensors;
+    for (const ValueRef& value : initial_)
+      tensors.push_back(ToTensor(graph_, value, tensors.size(), nullptr));
+    if (std::ranges::count(tensors, nullptr) == 0) return tensors;
+    ops::Body trial(graph_);
+    const Values next = Iterate(trial.builder, graph_.NewSize(limit_), initial_).next;
+    for (size_t index = 0; index < tensors.size(); ++index) {
+      if (tensors[index]) continue;
+      const ValueRef stack = ToTensor(trial.builder, next[index], index, nullptr);
+      if (!stack) Refuse("it carries a sequence that stays empty");
+      tensors[index] = EmptyStackLike(stack);
+    }
+    return tensors;
+  }
+
+  GraphBuilder& graph_;
+  Subgraph body_;
+  Values initial_;
+  Expr limit_ = INT64_MAX;
+  Expr enter_ = Bool(true);
+  bool conditional_;
+};
+
+// An attribute with an item for each of `count` tensors.
+Dims ForEach(Call& call, const std::string& name, size_t count) {
+  Dims list = call.Find<Dims>(name).value_or(Dims(count, 0));
+  if (list.size() != count) Refuse("{} has {} items, expected {}", name, list.size(), count);
+  return list;
+}
+
+// Runs a body along the first axis of the inputs that follow the `states`.
+Values ScanFirstAxis(GraphBuilder& graph, const Values& inputs, size_t states,
+                     const Dims& backwards,
+                     const std::function<Values(GraphBuilder&, const Values&)>& build) {
+  const Values scanned = Sublist(inputs, states);
+  for (const ValueRef& input : scanned) {
+    ExpectRankAtLeast(input, 1);
+    graph.Require(Equal(input->shape[0], scanned[0]->shape[0]), "it scans both {} and {} steps",
+                  {scanned[0]->shape[0], input->shape[0]});
+  }
+  const Expr steps = scanned[0]->shape[0];
+  return ops::Loop(
+      graph, steps, Bool(true), Sublist(inputs, 0, states),
+      [&](GraphBuilder& body, const Expr& step, Values arguments) {
+        for (size_t index = 0; index < scanned.size(); ++index) {
+          arguments.push_back(
+              ops::Pick(body, scanned[index], 0, backwards[index] != 0 ? steps - 1 - step : step));
+        }
+        const Values results = build(body, arguments);
+        for (const ValueRef& result : results) ExpectTensor(result, "a result of its body");
+        return ops::Iteration{Sublist(results, 0, states), Sublist(results, states)};
+      });
+}
+
+Values Scan(Call& call) {
+  GraphBuilder& graph = call.graph;
+  // Opset 8 has a first input for lengths, and a batch axis in front of everything.
+  const bool batched = call.opset < 9;
+  if (batched && call.AnyInput(0)) Refuse("sequence_lens is not supported");
+  Values inputs;
+  for (size_t index = batched ? 1 : 0; index < call.input_count(); ++index)
+    inputs.push_back(call.StoredInput(index));
+  const int64_t scanned = call.Required<int64_t>("num_scan_inputs");
+  if (scanned < 1 || scanned > inputs.size()) Refuse("num_scan_inputs is {}", scanned);
+  const size_t states = inputs.size() - scanned;
+  const auto body = call.Required<Subgraph>("body");
+  body.ExpectArity(inputs.size(), std::max(call.output_count(), states));
+  if (batched) {
+    const Dims backwards = ForEach(call, "directions", scanned);
+    return ScanFirstAxis(graph, inputs, 0, Dims(inputs.size(), 0),
+                         [&](GraphBuilder& inner, const Values& item) {
+                           return ScanFirstAxis(inner, item, states, backwards, body.build);
+                         });
+  }
+
+  const Dims input_axes = ForEach(call, "scan_input_axes", scanned);
+  for (int64_t index = 0; index < scanned; ++index) {
+    ValueRef& input = inputs[states + index];
+    input = ops::MoveAxis(graph, input, NormalizeAxis(input_axes[index], RankOf(input)), 0);
+  }
+  Values outputs = ScanFirstAxis(graph, inputs, states,
+                                 ForEach(call, "scan_input_directions", scanned), body.build);
+  const Dims output_axes = ForEach(call, "scan_output_axes", outputs.size() - states);
+  const Dims backwards = ForEach(call, "scan_output_directions", outputs.size() - states);
+  for (size_t index = 0; index < output_axes.size(); ++index) {
+    ValueRef& output = outputs[states + index];
+    if (backwards[index] != 0) output = ops::Reverse(graph, output, 0);
+    output = ops::MoveAxis(graph, output, 0, NormalizeAxis(output_axes[index], RankOf(output)));
+  }
+  return outputs;
+}
+
+constexpr Operator kOperators[] = {
+    {"If", If, "Unless the condition is known, both branches give the same types and ranks."},
+    {"Loop", [](Call& call) { return LoopImport(call).Build(); },
+     "A carried value keeps its type and rank."},
+    {"Scan", Scan, "No `sequence_lens` (opset 8)."},
+};
+
+}  // namespace
+
+std::span<const Operator> ControlFlowOperators() { return kOperators; }
+
+}  // namespace tunesmith

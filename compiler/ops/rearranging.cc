@@ -1,0 +1,171 @@
+// Operators that copy elements to places that do not depend on other tensors' values.
+
+#include <algorithm>
+
+#include "compiler/expr/size.h"
+#include "compiler/ops/operators.h"
+#include "compiler/ops/shared.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+Values Concat(Call& call) {
+  Values parts = {call.StoredInput(0)};
+  while (parts.size() < call.input_count()) parts.push_back(call.StoredInput(parts.size()));
+  return {ops::Concat(call.graph, parts,
+                      NormalizeAxis(call.Required<int64_t>("axis"), RankOf(parts[0])))};
+}
+
+// Where position `i` of an axis that goes on for ever falls among its `size` real elements.
+Expr Extend(const std::string& mode, const Expr& i, const Expr& size) {
+  if (mode == "edge") return Clamp(i, 0, size - 1);
+  if (mode == "wrap") return (i % size + size) % size;
+  return (size - 1) - Abs(Abs(i) % (2 * size - 2) - (size - 1));
+}
+
+// The amounts before every axis, then after every axis.
+Exprs ReadPads(Call& call, int rank) {
+  const std::optional<Exprs> listed = call.Sizes("pads", 11, 1);
+  const Dims axes = call.OptionalInput(3) ? call.IntegerInput(3) : AllAxes(rank);
+  ToAxisSet(axes, rank);
+  if (!listed || listed->size() != 2 * axes.size()) Refuse("it needs two pads for each axis");
+  Exprs pads(size_t{2} * rank, 0);
+  for (size_t i = 0; i < listed->size(); ++i) {
+    const Expr& pad = (*listed)[i];
+    call.graph.Require(And(LessEqual(-kMaxElements, pad), LessEqual(pad, kMaxElements)),
+                       "a pad is too large");
+    pads[NormalizeAxis(axes[i % axes.size()], rank) + (i < axes.size() ? 0 : rank)] = pad;
+  }
+  return pads;
+}
+
+Values Pad(Call& call) {
+  const ValueRef x = call.Input(0);
+  const std::string mode = call.Choice("mode", {"constant", "reflect", "edge", "wrap"});
+  const Exprs pads = ReadPads(call, RankOf(x));
+  ValueRef fill = call.OptionalInput(2);
+  if (!fill || IsInteger(Product(fill->shape), 0))
+    fill = ops::Number(x->dtype, call.opset < 11 ? call.Float("value", 0) : 0);
+  return {
+      ops::Pad(call.graph, x, pads, ops::AsScalar(call.graph, fill, "its constant value"), mode)};
+}
+
+Values CenterCropPad(Call& call) {
+  const ValueRef x = call.Input(0);
+  const int rank = RankOf(x);
+  const Dims axes = call.Find<Dims>("axes").value_or(AllAxes(rank));
+  ToAxisSet(axes, rank);
+  const Shape sizes = call.ShapeInput(1);
+  if (sizes.size() != axes.size()) Refuse("it needs one size for each axis");
+  Exprs pads(size_t{2} * rank, 0);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int axis = NormalizeAxis(axes[i], rank);
+    pads[axis] = (sizes[i] - x->shape[axis]) / 2;
+    pads[rank + axis] = sizes[i] - x->shape[axis] - pads[axis];
+  }
+  return {ops::Pad(call.graph, x, pads, ops::Number(x->dtype, 0))};
+}
+
+Values Tile(Call& call) {
+  const ValueRef x = call.Input(0);
+  const Shape repeats = call.ShapeInput(1);
+  if (repeats.size() != x->shape.size()) Refuse("it needs one repeat for each axis");
+  Shape shape;
+  for (size_t axis = 0; axis < repeats.size(); ++axis)
+    shape.push_back(CheckedProduct({x->shape[axis], repeats[axis]}));
+  Definition op(call.graph, "tile", "", {x});
+  return {op.Finish(Map(shape, [&](Exprs at) {
+    for (size_t axis = 0; axis < at.size(); ++axis) {
+      if (!IsInteger(repeats[axis], 1)) at[axis] = at[axis] % x->shape[axis];
+    }
+    return op.input(0)(at);
+  }))};
+}
+
+Values Trilu(Call& call) {
+  const ValueRef x = call.Input(0);
+  ExpectRankAtLeast(x, 2);
+  const bool upper = call.Flag("upper", true);
+  const ValueRef k = call.OptionalInput(1) ? ops::AsScalar(call.graph, call.Input(1), "k")
+                                           : ops::Number(DType::kI64, 0);
+  ExpectIntegers(k, "k");
+  Definition op(call.graph, upper ? "upper_triangle" : "lower_triangle", "", {x, k});
+  return {op.Finish(Map(x->shape, [&](const Exprs& at) {
+    const Expr diagonal = at.back() - at.rbegin()[1];
+    const Expr edge = Cast(DType::kI64, op.input(1)({}));
+    return Select(upper ? LessEqual(edge, diagonal) : LessEqual(diagonal, edge), op.input(0)(at),
+                  0);
+  }))};
+}
+
+constexpr Operator kOperators[] = {
+    {"Concat", Concat},
+    {"Pad", Pad, "`axes` is fixed."},
+    {"CenterCropPad", CenterCropPad},
+    {"Tile", Tile},
+    {"Trilu", Trilu},
+};
+
+}  // namespace
+
+ValueRef ops::Concat(GraphBuilder& graph, Values parts, int axis) {
+  ExpectSameType(parts);
+  const ValueRef first = parts[0];
+  Shape shape = first->shape;
+  for (const ValueRef& part : parts) {
+    const bool same_rank = RankOf(part) == RankOf(first);
+    graph.Require(
+        same_rank ? AllEqual(With(part->shape, axis, 0), With(first->shape, axis, 0)) : Bool(false),
+        "cannot join {} and {} along axis {}", {first->shape, part->shape, axis});
+    for (size_t other = 0; other < shape.size(); ++other) {
+      if (AsInteger(part->shape[other])) shape[other] = part->shape[other];
+    }
+  }
+  std::erase_if(parts, [&](const ValueRef& part) { return IsInteger(part->shape[axis], 0); });
+  if (parts.size() <= 1) return parts.empty() ? first : parts[0];
+  for (ValueRef& part : parts)
+    part = Conform(graph, part, With(shape, axis, part->shape[axis]), "a part");
+
+  Definition op(graph, "concat", fmt::format("axis={}", axis), parts);
+  std::vector<Stage> stages;
+  shape[axis] = 0;
+  for (int index = 0; index < parts.size(); ++index) {
+    Stage& stage = stages.emplace_back(Map(parts[index]->shape, [&](const Exprs& at) {
+      return IsHalf(first->dtype) ? Unwidened(op.input(index)(at)) : op.input(index)(at);
+    }));
+    stage.at[axis] = stage.at[axis] + shape[axis];
+    shape[axis] = graph.Dimension(shape[axis] + parts[index]->shape[axis]);
+  }
+  return op.Finish(first->dtype, shape, stages);
+}
+
+ValueRef ops::Pad(GraphBuilder& graph, const ValueRef& x, const Exprs& pads, const ValueRef& fill,
+                  const std::string& mode) {
+  ExpectSameType({x, fill});
+  const int rank = RankOf(x);
+  if (Same(pads, Exprs(pads.size(), 0))) return x;
+  Shape shape = x->shape;
+  for (int axis = 0; axis < rank; ++axis)
+    shape[axis] = graph.Dimension(shape[axis] + pads[axis] + pads[rank + axis]);
+  const bool constant = mode == "constant";
+  Definition op(graph, "pad", fmt::format("mode={} pads={}", mode, ListText(pads)),
+                constant ? Values{x, fill} : Values{x});
+  return op.Finish(Map(shape, [&](Exprs at) {
+    for (int axis = 0; axis < rank; ++axis) {
+      at[axis] = at[axis] - pads[axis];
+      if (constant || RangeOf(Max(pads[axis], pads[rank + axis])).max <= 0) continue;
+      // Negative pads crop first.
+      const Expr first = Max(-pads[axis], 0);
+      const Expr size = Canonical(x->shape[axis] + Min(pads[rank + axis], 0) - first);
+      graph.Require(Or(tunesmith::Less(0, size), tunesmith::Equal(shape[axis], 0)),
+                    "an empty axis cannot be padded in mode " + mode);
+      at[axis] = Extend(mode, at[axis] - first, size) + first;
+    }
+    return constant ? op.input(0).Padded(at, op.input(1)({})) : op.input(0)(at);
+  }));
+}
+
+std::span<const Operator> RearrangingOperators() { return kOperators; }
+
+}  // namespace tunesmith
