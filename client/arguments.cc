@@ -96,6 +96,9 @@ void AddCommandFlags(CLI::App& app, Options& options) {
   if (options.command == Command::kTune || options.command == Command::kBench) {
     AddPath(app, "--inputs", "DIR", "Time the model on these inputs, not on made-up ones",
             options.inputs);
+  } else if (options.command == Command::kCompile || options.command == Command::kTasks) {
+    AddPath(app, "--inputs", "DIR",
+            "Take the shapes, and inputs that must be fixed, from these files", options.inputs);
   }
 }
 

@@ -64,7 +64,7 @@ void AddProfile(LoadedLibrary& library, Report& report) {
 }  // namespace
 
 Report BenchCommand(const Options& options) {
-  const std::optional<std::vector<Tensor>> inputs = ReadInputs(options.inputs);
+  const std::optional<std::vector<Tensor>> inputs = ReadInputs(options);
   const std::unique_ptr<LoadedLibrary> library = LoadForRunning(options, inputs);
   library->SetInputs(InputsFor(*library, inputs));
   const std::vector<double> times = TimeInTurns({[&] { return library->Run(); }}, kBenchSeconds)[0];

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "client/commands.h"
+#include "client/tensor_files.h"
 #include "client/workspace.h"
 #include "compiler/cpu/targets.h"
 #include "compiler/library/library.h"
@@ -37,6 +38,7 @@ std::string TuningCommand(const Options& options, const Target& target) {
   }
   for (const auto& [name, size] : options.shapes.by_dimension)
     add("--dim", fmt::format("{}={}", name, size));
+  if (options.inputs) add("--inputs", *options.inputs);
   if (!MeansHost(options.target)) add("--target", target.name);
   if (options.threads || !MeansHost(options.target))
     add("--threads", std::to_string(target.threads));
@@ -64,7 +66,7 @@ std::string DescribeMisses(const Options& options, const Workspace& workspace,
 
 Report CompileCommand(const Options& options) {
   ExpectSafeOutput(options);
-  const Workspace workspace(options, SqliteStore::Mode::kRead);
+  const Workspace workspace(options, SqliteStore::Mode::kRead, ReadInputs(options));
   const std::vector<ChosenSchedule> schedules = workspace.Schedules();
   const std::string summary = fmt::format("{} for {}: {}", Count(std::ssize(schedules), "workload"),
                                           Describe(workspace.target), CountSources(schedules));

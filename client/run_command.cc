@@ -27,9 +27,9 @@ void WriteOutputs(const Path& folder, const LoadedLibrary& library,
 
 Report RunCommand(const Options& options) {
   const Path& folder = options.inputs.value();
-  const std::optional<std::vector<Tensor>> inputs = ReadInputs(folder);
+  const std::optional<std::vector<Tensor>> inputs = ReadInputs(options);
   const std::vector<Tensor> expected =
-      options.check ? ReadNumberedTensors(folder, "output") : std::vector<Tensor>();
+      options.check ? ReadNumberedTensors(options, "output") : std::vector<Tensor>();
   if (options.check && expected.empty()) {
     Refuse("--check has nothing to compare with: {} holds no output_0.pb or output_0.npy",
            Quoted(folder.string()));

@@ -2,6 +2,7 @@
 
 #include "client/commands.h"
 #include "client/table.h"
+#include "client/tensor_files.h"
 #include "client/workspace.h"
 #include "scheduler/workload_tuner.h"
 #include "support/text.h"
@@ -9,7 +10,7 @@
 namespace tunesmith {
 
 Report TasksCommand(const Options& options) {
-  const Workspace workspace(options, SqliteStore::Mode::kRead);
+  const Workspace workspace(options, SqliteStore::Mode::kRead, ReadInputs(options));
   const Model& model = workspace.model;
   Report report{{{"target", workspace.target.name},
                  {"threads", workspace.target.threads},

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "client/convert.h"
 #include "client/npy.h"
 #include "compiler/onnx/tensor_proto.h"
 #include "support/text.h"
@@ -19,9 +20,7 @@ Tensor ReadTensorFile(const Path& path) {
   }
 }
 
-}  // namespace
-
-std::vector<Tensor> ReadNumberedTensors(const Path& folder, std::string_view stem) {
+std::vector<Tensor> ReadFolder(const Path& folder, std::string_view stem) {
   const std::string prefix = fmt::format("{}_", stem);
   std::error_code error;
   std::map<int64_t, Path> files;
@@ -48,9 +47,22 @@ std::vector<Tensor> ReadNumberedTensors(const Path& folder, std::string_view ste
   return tensors;
 }
 
-std::optional<std::vector<Tensor>> ReadInputs(const std::optional<Path>& folder) {
-  if (!folder) return std::nullopt;
-  return ReadNumberedTensors(*folder, "input");
+}  // namespace
+
+std::vector<Tensor> ReadNumberedTensors(const Options& options, std::string_view stem) {
+  try {
+    return ReadFolder(options.inputs.value(), stem);
+  } catch (const UserError&) {
+    // A file of strings or of a sequence is no use to a model that takes one, so say that first.
+    if (!NeedsConverting(options.model) && !IsElfFile(options.model))
+      RefuseIfUnsupported(options.model);
+    throw;
+  }
+}
+
+std::optional<std::vector<Tensor>> ReadInputs(const Options& options) {
+  if (!options.inputs) return std::nullopt;
+  return ReadNumberedTensors(options, "input");
 }
 
 std::vector<Tensor> InputsFor(const LoadedLibrary& library,
@@ -62,8 +74,9 @@ std::vector<Tensor> InputsFor(const LoadedLibrary& library,
       Tensor& tensor = inputs.emplace_back(port.dtype, port.dims);
       if (IsFloat(port.dtype)) FillRandomly(port.dtype, tensor.data(), tensor.size(), 0, 1, index);
     } else if (index < inputs.size() && inputs[index].dtype() == DType::kF64 &&
-               port.dtype == DType::kF32) {
-      fmt::print(stderr, "note: converting input {} from float64 to float32\n", Quoted(port.name));
+               IsFloat(port.dtype) && port.dtype != DType::kF64) {
+      fmt::print(stderr, "note: converting input {} from float64 to {}\n", Quoted(port.name),
+                 Name(port.dtype));
       inputs[index] =
           Tensor::Of(port.dtype, inputs[index].dims(), inputs[index].ToVector<double>());
     }

@@ -99,7 +99,7 @@ Report DescribeTasks(const TuningResult& result) {
 Report TuneCommand(const Options& options) {
   const Target target = TargetFor(options);
   ExpectRunnable(target);
-  const std::optional<std::vector<Tensor>> given = ReadInputs(options.inputs);
+  const std::optional<std::vector<Tensor>> given = ReadInputs(options);
   const Workspace workspace(options, SqliteStore::Mode::kWrite, given);
 
   // The untuned model comes first, so that a wrong input file is found before any tuning.

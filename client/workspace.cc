@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/convert.h"
 #include "compiler/cpu/targets.h"
 #include "compiler/library/library.h"
 #include "measure/local_measurer.h"
@@ -16,7 +17,7 @@ Model ReadModel(const Options& options, const std::optional<std::vector<Tensor>>
   ResolveTarget(options.target);  // A mistyped target should not wait for a large model to load.
   ShapeRequest request = options.shapes;
   request.files = inputs;
-  return Prepare(ImportModel(options.model, request), dump);
+  return Prepare(ConvertAndImport(options.model, request), dump);
 }
 
 std::unique_ptr<Store> OpenStore(const Options& options, SqliteStore::Mode mode) {
@@ -95,7 +96,7 @@ std::unique_ptr<LoadedLibrary> Workspace::Load(const std::vector<ChosenSchedule>
 
 std::unique_ptr<LoadedLibrary> LoadForRunning(const Options& options,
                                               const std::optional<std::vector<Tensor>>& inputs) {
-  if (IsElfFile(options.model)) {
+  if (!NeedsConverting(options.model) && IsElfFile(options.model)) {
     auto library = std::make_unique<LoadedLibrary>(options.model, options.threads.value_or(0));
     ExpectFlagsMatch(options, *library);
     return library;

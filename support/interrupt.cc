@@ -9,20 +9,22 @@ namespace tunesmith {
 namespace {
 
 // A signal handler can reach nothing but a global.
-std::atomic<bool> interrupted = false;
+std::atomic<int> received = 0;
 
 }  // namespace
 
 void CatchInterrupts() {
   struct sigaction action{};
-  action.sa_handler = [](int) { interrupted = true; };
+  action.sa_handler = [](int signal) { received = signal; };
   action.sa_flags = SA_RESETHAND | SA_RESTART;
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
 }
 
+int InterruptSignal() { return received; }
+
 void ThrowIfInterrupted() {
-  if (interrupted) Fail(Status::kInterrupted, "interrupted");
+  if (received != 0) Fail(Status::kInterrupted, "interrupted");
 }
 
 }  // namespace tunesmith

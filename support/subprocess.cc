@@ -113,12 +113,18 @@ std::optional<std::string> FailureOf(const std::vector<std::string>& command) {
   const Descriptor socket = Spawn(command, {STDOUT_FILENO, STDERR_FILENO}, pid);
   std::string output;
   char chunk[4096];
-  for (ssize_t size = 0; (size = read(socket.get(), chunk, sizeof(chunk))) > 0;)
-    output.append(chunk, size);
+  for (ssize_t size = 1; size > 0 && InterruptSignal() == 0;) {
+    pollfd ready{socket.get(), POLLIN, 0};
+    if (poll(&ready, 1, 100) <= 0) continue;
+    size = read(socket.get(), chunk, sizeof(chunk));
+    output.append(chunk, std::max<ssize_t>(size, 0));
+  }
+  if (InterruptSignal() != 0) kill(-pid, SIGKILL);
   int status = 0;
   waitpid(pid, &status, 0);
+  ThrowIfInterrupted();
   if (status == 0) return std::nullopt;
-  return WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : output.substr(0, output.find('\n'));
+  return WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : output;
 }
 
 Path ProgramFolder() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }

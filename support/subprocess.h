@@ -57,7 +57,7 @@ class Subprocess {
   pid_t pid_ = -1;
 };
 
-// Runs a program to its end. If it fails, returns the first line that it printed.
+// Runs a program to its end. If it fails, returns what it printed.
 std::optional<std::string> FailureOf(const std::vector<std::string>& command);
 
 // The folder that holds the running program.

@@ -26,7 +26,7 @@ void RunLinker(const Target& target, std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), {TUNESMITH_LINKER, "-shared", "-m",
                                        target.isa == Isa::kNeon ? "aarch64linux" : "elf_x86_64"});
   if (const std::optional<std::string> failure = FailureOf(arguments))
-    Refuse("cannot write the library: {}", *failure);
+    Refuse("cannot write the library: {}", failure->substr(0, failure->find('\n')));
 }
 
 }  // namespace

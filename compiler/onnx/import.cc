@@ -7,6 +7,7 @@
 #include "compiler/onnx/survey.h"
 #include "compiler/onnx/sweep.h"
 #include "compiler/ops/call.h"
+#include "compiler/ops/shape_rules.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -15,7 +16,7 @@ namespace {
 // A larger input is data, whatever it is used for.
 constexpr int64_t kMaxFixedElements = 64;
 
-void ExpectTensor(const onnx::TypeProto& type) {
+void ExpectTensorType(const onnx::TypeProto& type) {
   if (type.has_tensor_type()) return;
   Refuse("it is {}, and a library takes and gives only tensors",
          type.has_sequence_type() ? "a sequence"
@@ -23,7 +24,7 @@ void ExpectTensor(const onnx::TypeProto& type) {
 }
 
 DeclaredInput Declare(const onnx::ValueInfoProto& info) {
-  ExpectTensor(info.type());
+  ExpectTensorType(info.type());
   const auto& type = info.type().tensor_type();
   DeclaredInput input{info.name(), OnnxType(type.elem_type())};
   if (!type.has_shape()) return input;
@@ -59,6 +60,13 @@ class Importer {
     if (!blockers_.empty()) Refuse("{}", Join(blockers_, "\n"));
   }
 
+  void CheckOutputTypes() {
+    for (const auto& info : proto_.graph().output()) {
+      if (info.type().value_case() == onnx::TypeProto::VALUE_NOT_SET) continue;
+      Attempt("output " + Quoted(info.name()), [&] { ExpectTensorType(info.type()); });
+    }
+  }
+
   ImportedModel Run(const ShapeRequest& request) && {
     Values inputs;
     int64_t opset = 0;
@@ -72,15 +80,11 @@ class Importer {
     GraphBuilder builder(model_.graph.nodes, "");
     const Values outputs =
         Sweep({*proto_.mutable_graph(), functions_, path_, opset}, builder, inputs, blockers_);
+    CheckOutputTypes();
+    RefuseIfBlocked();
     for (int index = 0; index < outputs.size(); ++index) {
       const std::string& name = proto_.graph().output(index).name();
-      Attempt("output " + Quoted(name), [&] {
-        if (!outputs[index]) Refuse("it has no value");
-        if (outputs[index]->sequence)
-          Refuse("it is a sequence, and a library takes and gives only tensors");
-        const onnx::TypeProto& type = proto_.graph().output(index).type();
-        if (type.has_optional_type()) ExpectTensor(type);
-      });
+      Attempt("output " + Quoted(name), [&] { ExpectTensor(outputs[index], "it"); });
       model_.graph.outputs.push_back({name, outputs[index]});
     }
     RefuseIfBlocked();
@@ -131,6 +135,10 @@ ImportedModel ImportModel(const Path& path, const ShapeRequest& request) {
   return Importer(path).Run(request);
 }
 
-void RefuseIfUnsupported(const Path& path) { Importer(path).RefuseIfBlocked(); }
+void RefuseIfUnsupported(const Path& path) {
+  Importer importer(path);
+  importer.CheckOutputTypes();
+  importer.RefuseIfBlocked();
+}
 
 }  // namespace tunesmith
