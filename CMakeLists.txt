@@ -4,6 +4,7 @@ project(Tunesmith VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TUNESMITH_TESTS "Build the tests" ON)
 option(TUNESMITH_WERROR "Treat compiler warnings as errors" OFF)
+option(TUNESMITH_FUZZ "Build the fuzzers, with Clang and sanitizers" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -27,6 +28,11 @@ if(TUNESMITH_WERROR)
   list(APPEND TUNESMITH_WARNINGS -Werror)
 endif()
 add_compile_options(${TUNESMITH_WARNINGS})
+if(TUNESMITH_FUZZ)
+  add_compile_options(-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=all
+                      -fsanitize=fuzzer-no-link,address,undefined)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 foreach(folder support runtime compiler search measure tunedb scheduler server client)

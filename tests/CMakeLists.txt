@@ -1,3 +1,5 @@
+add_subdirectory(fuzz)
+
 set(TUNESMITH_TEST_PYTHON "" CACHE FILEPATH "A Python with the packages of tests/requirements.txt")
 if(NOT TUNESMITH_TEST_PYTHON)
   # scripts/test sets it, after installing what the tests need.
@@ -9,7 +11,10 @@ find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "_fuzzer\\.cc$")
 add_executable(unit-tests ${sources})
+set_source_files_properties(compiler/manual_test.cc PROPERTIES COMPILE_DEFINITIONS
+  "TUNESMITH_SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";TUNESMITH_BUILD_FOLDER=\"${PROJECT_BINARY_DIR}\"")
 target_compile_options(unit-tests PRIVATE -O0)
 target_link_libraries(unit-tests PRIVATE tunesmith_client GTest::gmock_main rapidcheck)
 add_dependencies(unit-tests tune-worker)

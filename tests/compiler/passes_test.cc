@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "compiler/library/arena.h"
+#include "compiler/ops/control.h"
+#include "compiler/ops/shared.h"
 #include "support/accuracy.h"
 #include "support/text.h"
 #include "tests/harness/execute.h"
@@ -97,6 +99,39 @@ TEST(FusionTest, WhatMagnifiesRoundingStaysOutOfASum) {
   EXPECT_THAT(KeysOf(graph.Finish({y})), Contains(StartsWith("floor(")));
 }
 
+// Adds `other` to a state that is transposed each time, and stacks the states.
+ValueRef Looped(TestGraph& graph, const ValueRef& x, const ValueRef& other, int64_t count) {
+  const Values results = ops::Loop(
+      graph.builder(), count, Bool(true), {x},
+      [&](GraphBuilder& body, const Expr&, const Values& state) {
+        const ValueRef sum = ops::Add(body, ops::Transpose(body, state[0], {0, 1, 3, 2}),
+                                      ops::Part(body, other, 1, 0, 1));
+        return ops::Iteration{{ops::Mul(body, sum, ops::Number(DType::kF32, 0.5))}, {state[0]}};
+      });
+  return ops::Add(graph.builder(), results[0],
+                  ops::Pick(graph.builder(), results[1], 0, count - 1));
+}
+
+// A size that only the run finds: the made-up integer input is zero.
+Expr Zero(TestGraph& graph) { return graph.builder().Element(graph.Input({}, DType::kI64), 0); }
+
+ValueRef Branched(TestGraph& graph, const ValueRef& x, int64_t branch) {
+  const Expr condition = Equal(Zero(graph), branch);
+  ops::Body then(graph.builder());
+  ops::Body otherwise(graph.builder());
+  then.results = {ops::MatMul(then.builder, x, graph.Weights({5, 5}))};
+  otherwise.results = {x};
+  return ops::If(graph.builder(), condition, then, otherwise)[0];
+}
+
+ValueRef WithRowsFoundAtRunTime(TestGraph& graph, const ValueRef& x, int64_t rows) {
+  GraphBuilder& builder = graph.builder();
+  const Expr count = builder.Dimension(Clamp(Zero(graph) + rows, 1, 5));
+  const ValueRef product = graph.Apply(
+      "Tanh", {Conv(graph, ops::Part(builder, x, 2, 0, count), *AsInteger(x->shape[1]))});
+  return ops::Concat(builder, {product, ops::Part(builder, x, 2, count, 5 - count)}, 2);
+}
+
 // `choices` is read from the front, so that one list builds the same graph twice.
 Model RandomModel(const Dims& choices, Passes passes) {
   auto next = choices.begin();
@@ -110,7 +145,7 @@ Model RandomModel(const Dims& choices, Passes passes) {
     const int64_t channels = *AsInteger(x->shape[1]);
     const std::string arithmetic[] = {"Add", "Sub", "Mul"};
     const Dims constants[] = {{}, {channels, 1, 1}, {5}, {1, channels, 5, 5}};
-    switch (below(11)) {
+    switch (below(15)) {
       case 0: values.push_back(Conv(graph, x, 2 + 2 * below(6), 1 + 2 * below(2))); break;
       case 1: values.push_back(BatchNorm(graph, Conv(graph, x, channels))); break;
       case 2: values.push_back(graph.Apply(below(2) == 0 ? "Relu" : "Tanh", {x})); break;
@@ -127,6 +162,13 @@ Model RandomModel(const Dims& choices, Passes passes) {
       case 7: values.push_back(graph.Apply("Transpose", {x}, {{"perm", Dims{0, 1, 3, 2}}})); break;
       case 8: values.push_back(Shuffle(graph, x)); break;
       case 9: values.push_back(graph.Apply("MatMul", {x, graph.Weights({5, 5})})); break;
+      case 10: values.push_back(Looped(graph, x, other, 1 + below(3))); break;
+      case 11: values.push_back(Branched(graph, x, below(2))); break;
+      case 12: values.push_back(WithRowsFoundAtRunTime(graph, x, 1 + below(5))); break;
+      case 13:
+        values.push_back(graph.Apply("Gather", {x, TestGraph::Integers({4, 0, -2, 1, 1})},
+                                     {{"axis", 2 + below(2)}}));
+        break;
       default: values.push_back(graph.Apply("Softmax", {x}, {{"axis", below(4)}})); break;
     }
   }

@@ -14,7 +14,9 @@
 namespace tunesmith {
 namespace {
 
-DType DrawFloatType() { return Draw(0, 7) == 7 ? DType::kF64 : DType::kF32; }
+DType DrawFloatType() {
+  return Draw(0, 7) < 6 ? DType::kF32 : DrawFrom<DType>({DType::kF64, DType::kF16, DType::kBF16});
+}
 
 // An input that is dense, or lies with its channels last, or is a slice of something wider.
 ValueRef DrawInput(TestGraph& graph, Dims dims, DType dtype) {
@@ -46,7 +48,7 @@ ValueRef DrawEpilogue(TestGraph& graph, ValueRef y) {
 struct DrawnWindow {
   Dims input;
   Dims kernel;
-  std::map<std::string, Attribute> attributes;
+  Attributes attributes;
 };
 
 DrawnWindow DrawWindow(int64_t channels) {
@@ -96,8 +98,9 @@ ValueRef DrawDepthwise(TestGraph& graph) {
 ValueRef DrawPool(TestGraph& graph) {
   DrawnWindow window = DrawWindow(Draw(8, 70));
   window.attributes["ceil_mode"] = Draw(0, 1);
-  window.attributes["count_include_pad"] = Draw(0, 1);
-  return graph.Apply(DrawFlag() ? "MaxPool" : "AveragePool",
+  const bool average = DrawFlag();
+  if (average) window.attributes["count_include_pad"] = Draw(0, 1);
+  return graph.Apply(average ? "AveragePool" : "MaxPool",
                      {DrawInput(graph, window.input, DrawFloatType())}, window.attributes);
 }
 

@@ -22,10 +22,8 @@ ValueRef TestGraph::Integers(const Dims& values) {
 }
 
 ValueRef TestGraph::Apply(const std::string& op, const Values& inputs,
-                          const std::map<std::string, Attribute>& attributes) {
-  GraphBuilder builder(model_.graph.nodes, op);
-  Call call(builder, 21, inputs, {true}, attributes);
-  return FindOperator(op)->define(call)[0];
+                          const Attributes& attributes) {
+  return Call(builder_, 21, inputs, {true}, attributes).Apply(*FindOperator(op))[0];
 }
 
 Model TestGraph::Finish(const Values& outputs, Passes passes) {

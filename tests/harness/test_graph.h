@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <string>
 
 #include "compiler/ops/call.h"
@@ -15,13 +14,15 @@ class TestGraph {
   ValueRef Weights(const Dims& dims, DType dtype = DType::kF32);
   static ValueRef Integers(const Dims& values);
 
-  ValueRef Apply(const std::string& op, const Values& inputs,
-                 const std::map<std::string, Attribute>& attributes = {});
+  ValueRef Apply(const std::string& op, const Values& inputs, const Attributes& attributes = {});
+
+  GraphBuilder& builder() { return builder_; }
 
   Model Finish(const Values& outputs, Passes passes = Passes::kAll);
 
  private:
   ImportedModel model_;
+  GraphBuilder builder_{model_.graph.nodes, "test"};
   uint64_t seed_ = 0;
 };
 

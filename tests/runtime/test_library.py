@@ -149,8 +149,8 @@ def test_two_libraries_in_one_program_give_their_own_answers():
         assert output_of("./a.out") == b"11 12 13\n"
 
 
-def emulate(architecture, target, *emulator_flags):
-    tune("compile", EXAMPLE, "-o", "model.so", "--target", target, "--threads", 2)
+def emulate(architecture, target, *emulator_flags, model=EXAMPLE):
+    tune("compile", model, "-o", "model.so", "--target", target, "--threads", 2)
     output_of(f"{architecture}-linux-gnu-gcc", "-I.", HERE / "pipe_model.c", "./model.so")
     image = numpy_helper.to_array(onnx.load_tensor(EXAMPLE_DATA / "input_0.pb"))
     root = ["-L", f"/usr/{architecture}-linux-gnu"] if architecture == OTHER else []
@@ -167,6 +167,20 @@ def test_other_targets_are_right_under_emulation(architecture, target):
     assert result.returncode == 0, result.stderr
     expected = numpy_helper.to_array(onnx.load_tensor(EXAMPLE_DATA / "output_0.pb"))
     assert_right(np.frombuffer(result.stdout, np.float32), expected[0])
+
+
+@pytest.mark.parametrize("kind", [onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16])
+@pytest.mark.parametrize(
+    ("architecture", "target"), [("aarch64", "cpu:neoverse-n1"), ("x86_64", "cpu:x86-64-v2")]
+)
+def test_other_targets_round_16_bit_floats_alike(architecture, target, kind):
+    image = numpy_helper.to_array(onnx.load_tensor(EXAMPLE_DATA / "input_0.pb"))
+    scales = np.logspace(-9, 6, 64, dtype=np.float32)
+    nodes = [node("Mul", "x k", "t"), node("Cast", "t", "h", to=kind), node("Cast", "h", "f", to=1)]
+    nodes.append(node("Flatten", "f"))
+    model = save_model(nodes, {"x": image}, {"k": scales})
+    result = emulate(architecture, target, "-cpu", "max", model=model)
+    assert result.stdout == run(model, [image])[0].tobytes()
 
 
 def test_a_cpu_that_lacks_a_feature_gets_a_message():
