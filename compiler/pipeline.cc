@@ -50,6 +50,7 @@ bool IsStep(const Node& node) {
   const auto is_coarse = [](const ValueRef& value) {
     return !IsFloat(value->dtype) || IsHalf(value->dtype);
   };
+  if (node.Is("noise")) return true;
   return node.bodies.empty() && std::ranges::any_of(node.inputs, is_float) &&
          (std::ranges::any_of(node.outputs, is_coarse) || node.Is("floor") || node.Is("ceil") ||
           node.Is("round") || node.Is("sign") || node.Is("remainder"));

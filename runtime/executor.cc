@@ -115,7 +115,7 @@ bool Executor::RunStep(const Step& step, int64_t& next) {
     }
     case Step::Kind::kRoutine: {
       int64_t found[kMaxFound] = {};
-      RunRoutine(static_cast<Routine>(step.what), {addresses, sizes, found});
+      RunRoutine(static_cast<Routine>(step.what), {addresses, sizes, found, &draws_});
       for (int64_t index = 0; index < results.size; ++index)
         registers_[results[index]] = found[index];
       break;

@@ -37,6 +37,7 @@ class Executor {
   Array<Pages> own_pages_;  // By buffer, for those that are sized at run time or copied in.
   Array<void*> address_arguments_;
   Array<int64_t> size_arguments_;
+  uint64_t draws_ = 0;
 };
 
 }  // namespace tunesmith::runtime

@@ -123,6 +123,17 @@ void Remainder(const RoutineCall& call) {
                  call.Buffer<double>(2), call.Buffer<double>(0), RemainderOf);
 }
 
+// SplitMix64, which can start anywhere in its stream.
+void Noise(const RoutineCall& call) {
+  std::generate_n(call.Buffer<double>(0), call.sizes[0], [&] {
+    uint64_t bits =
+        (++*call.draws + (static_cast<uint64_t>(call.sizes[1]) << 32)) * 0x9e3779b97f4a7c15;
+    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+    return (static_cast<double>((bits ^ (bits >> 31)) >> 12) + 0.5) * 0x1p-52;
+  });
+}
+
 }  // namespace
 
 void RunRoutine(Routine routine, const RoutineCall& call) {
@@ -136,6 +147,7 @@ void RunRoutine(Routine routine, const RoutineCall& call) {
     case Routine::kScatter: return Scatter(call);
     case Routine::kCumulate: return Cumulate(call);
     case Routine::kRemainder: return Remainder(call);
+    case Routine::kNoise: return Noise(call);
   }
 }
 

@@ -36,6 +36,9 @@ enum class Routine : int64_t {
   // As C's fmod, in float64.
   // result, a, b; elements.
   kRemainder,
+  // Draws float64 evenly from between 0 and 1.
+  // result; elements, seed.
+  kNoise,
 };
 
 // The types that routines compute in.
@@ -46,7 +49,8 @@ enum class Combination : int64_t { kReplace, kSum, kProduct, kMaximum, kMinimum 
 struct RoutineCall {
   void* const* buffers;  // The outputs, then the inputs.
   const int64_t* sizes;
-  int64_t* found;  // Has room for kMaxFound.
+  int64_t* found;             // Has room for kMaxFound.
+  uint64_t* draws = nullptr;  // How many random numbers the session has drawn.
 
   template <typename T>
   T* Buffer(int index) const {

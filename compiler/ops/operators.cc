@@ -29,6 +29,7 @@ constexpr OperatorFamily kFamilies[] = {
     {"Quantisation", QuantizationOperators},
     {"Signal", SignalOperators},
     {"Loss", LossOperators},
+    {"Random", RandomOperators},
 };
 
 }  // namespace

@@ -31,6 +31,7 @@ std::span<const Operator> MatrixOperators();
 std::span<const Operator> NormalizationOperators();
 std::span<const Operator> PoolingOperators();
 std::span<const Operator> QuantizationOperators();
+std::span<const Operator> RandomOperators();
 std::span<const Operator> RearrangingOperators();
 std::span<const Operator> RecurrentOperators();
 std::span<const Operator> ReductionOperators();

@@ -8,7 +8,7 @@ namespace tunesmith::ops {
 namespace {
 
 bool IsKnown(const RoutineUse& use) {
-  return AsDims(use.sizes) &&
+  return use.routine != runtime::Routine::kNoise && AsDims(use.sizes) &&
          std::ranges::all_of(use.inputs,
                              [](const ValueRef& v) { return v->constant.has_value(); }) &&
          std::ranges::all_of(use.outputs,

@@ -10,6 +10,8 @@ namespace tunesmith::ops {
 ValueRef MatMul(GraphBuilder& graph, const ValueRef& a, const ValueRef& b,
                 bool transpose_b = false);
 
+ValueRef Sin(GraphBuilder& graph, const ValueRef& x);
+
 ValueRef Softmax(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes,
                  bool logarithm = false);
 

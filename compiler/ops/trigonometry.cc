@@ -6,6 +6,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/formulas.h"
 #include "compiler/ops/operators.h"
+#include "compiler/ops/shared.h"
 
 namespace tunesmith {
 namespace {
@@ -94,7 +95,7 @@ Expr Acosh(const Expr& x) {
 Expr Atanh(const Expr& x) { return WithSignOf(x, 0.5 * LogOnePlus(2 * Abs(x) / (1 - Abs(x)))); }
 
 constexpr Operator kOperators[] = {
-    {"Sin", [](Call& c) { return Abrupt(c, "sin", Sin); }},
+    {"Sin", [](Call& c) { return Values{ops::Sin(c.graph, c.FloatInput(0))}; }},
     {"Cos", [](Call& c) { return Abrupt(c, "cos", Cos); }},
     {"Tan", [](Call& c) { return Abrupt(c, "tan", Tan); }},
     {"Asin", [](Call& c) { return Abrupt(c, "asin", Asin); }},
@@ -108,6 +109,10 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+ValueRef ops::Sin(GraphBuilder& graph, const ValueRef& x) {
+  return Elementwise(graph, "sin", "", {x}, 0, [](const Exprs& e) { return tunesmith::Sin(e[0]); });
+}
 
 std::span<const Operator> TrigonometryOperators() { return kOperators; }
 

@@ -70,6 +70,7 @@ class Batcher {
   bool FitsInKernels() const {
     std::unordered_set<ValueRef> batched(singles_.begin(), singles_.end());
     for (const Node& node : graph_.nodes) {
+      if (node.Is("noise")) return false;  // Each sample needs its own.
       if (std::ranges::none_of(node.inputs, [&](const ValueRef& v) { return batched.contains(v); }))
         continue;
       if (!TakesMoreRows(node)) return false;

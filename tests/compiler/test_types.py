@@ -100,3 +100,11 @@ def test_attention_gives_zeros_for_a_query_that_sees_nothing():
     inputs["mask"] = np.array([[1, 0, 0], [0, 0, 0], [0, 0, 1]], bool)
     y = run(save_model([node("Attention", "q k v mask")], inputs, opset=23), inputs.values())[0]
     assert_right(y, inputs["v"] * F([1, 0, 1])[:, None])
+
+
+def test_noise_is_normal_and_new_for_each_node_and_sample():
+    nodes = [node("RandomNormalLike", "x", name, mean=3.0, scale=2.0) for name in "yz"]
+    model = save_model(nodes, {"x": [1, 20_000]}, outputs="y z")
+    rows = np.concatenate(run(model, [np.zeros((2, 20_000), F)]))
+    np.testing.assert_allclose(np.cov(rows), 4 * np.eye(4), atol=0.15)
+    np.testing.assert_allclose(np.quantile(rows, [0.0228, 0.5, 0.8413]), [-1, 3, 5], atol=0.08)
