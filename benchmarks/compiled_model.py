@@ -54,5 +54,5 @@ class CompiledModel:
         ):
             raise RuntimeError(self._library.model_last_error().decode())
 
-    def close(self) -> None:
+    def __del__(self) -> None:
         self._library.model_destroy(self._session)

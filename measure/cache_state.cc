@@ -66,7 +66,7 @@ void CacheState::Read(std::string_view bytes) {
     for (int64_t offset = self->sizes[0] * share / self->sizes[1]; offset < end; offset += kLine)
       data[offset];
   };
-  call.parallel(&call, read_share, threads_);
+  call.parallel(&call, read_share, threads_, 0);
 }
 
 }  // namespace tunesmith

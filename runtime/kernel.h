@@ -14,9 +14,11 @@ struct KernelCall {
   void* const* buffers;  // The output, then the inputs.
   const int64_t* sizes;  // The dimensions that are known only at run time.
   void* scratch;
-  // Runs `task` for every index below `count`, and returns when all have finished.
-  void (*parallel)(const KernelCall* call, Task task, int64_t count);
+  // Runs `task` for every index below `count`, and returns when all have finished. Unless `workers`
+  // is 0, only so many threads take part.
+  void (*parallel)(const KernelCall* call, Task task, int64_t count, int64_t workers);
   void* pool;
+  int64_t worker = 0;  // The number of the thread that runs a task.
 };
 
 using KernelFunction = void (*)(const KernelCall* call);

@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <bit>
 #include <climits>
 #include <csignal>
 
@@ -17,18 +19,25 @@ namespace {
 constexpr int64_t kSpinNanoseconds = 1'000'000;
 constexpr int kSpinsBetweenYields = 512;
 
+// The limit travels with the tasks, so a thread that is late for one region cannot stray into the
+// next.
+struct Share {
+  uint64_t begin : 26;
+  uint64_t end : 26;
+  uint64_t workers : 12;
+};
+constexpr int64_t kMaxTasks = (1 << 26) - 1;
+
 // Takes one task from a share, or returns -1. Owners take the first and thieves the last.
-int64_t Claim(std::atomic<uint64_t>& share, bool first) {
-  constexpr uint64_t kOneFromEnd = uint64_t{1} << 32;
-  uint64_t seen = share.load(std::memory_order_relaxed);
+int64_t Claim(std::atomic<uint64_t>& bits, int64_t member, bool first) {
+  uint64_t seen = bits.load(std::memory_order_relaxed);
   for (;;) {
-    const auto begin = static_cast<int64_t>(seen % kOneFromEnd);
-    const auto end = static_cast<int64_t>(seen / kOneFromEnd);
-    if (begin == end) return -1;
-    if (share.compare_exchange_weak(seen, first ? seen + 1 : seen - kOneFromEnd,
-                                    std::memory_order_acquire, std::memory_order_relaxed)) {
-      return first ? begin : end - 1;
-    }
+    auto share = std::bit_cast<Share>(seen);
+    if (share.begin == share.end || member >= share.workers) return -1;
+    const int64_t task = first ? share.begin++ : --share.end;
+    if (bits.compare_exchange_weak(seen, std::bit_cast<uint64_t>(share), std::memory_order_acquire,
+                                   std::memory_order_relaxed))
+      return task;
   }
 }
 
@@ -78,15 +87,15 @@ bool Pool::Start(int threads) {
 }
 
 KernelCall Pool::Call(void* const* buffers, const int64_t* sizes, void* scratch) {
-  const auto parallel = [](const KernelCall* call, Task task, int64_t count) {
-    static_cast<Pool*>(call->pool)->Run(call, task, count);
+  const auto parallel = [](const KernelCall* call, Task task, int64_t count, int64_t workers) {
+    static_cast<Pool*>(call->pool)->Run(call, task, count, workers);
   };
   return {buffers, sizes, scratch, parallel, this};
 }
 
-void Pool::Run(const KernelCall* call, Task task, int64_t count) {
-  const int64_t threads = members_.size();
-  if (threads == 1 || count <= 1 || count > INT_MAX) {
+void Pool::Run(const KernelCall* call, Task task, int64_t count, int64_t workers) {
+  const int64_t threads = workers > 0 ? std::min(workers, members_.size()) : members_.size();
+  if (threads == 1 || count <= 1 || count > kMaxTasks) {
     for (int64_t index = 0; index < count; ++index) task(call, index);
     return;
   }
@@ -96,7 +105,9 @@ void Pool::Run(const KernelCall* call, Task task, int64_t count) {
   for (int64_t member = 0; member < threads; ++member) {
     const uint64_t begin = (count * member + threads - 1) / threads;
     const uint64_t end = (count * (member + 1) + threads - 1) / threads;
-    members_[member].share.store(end << 32 | begin, std::memory_order_release);
+    members_[member].share.store(
+        std::bit_cast<uint64_t>(Share{begin, end, static_cast<uint64_t>(threads)}),
+        std::memory_order_release);
   }
   AnnounceRegion();
   RunTasks(0);
@@ -108,8 +119,10 @@ void Pool::RunTasks(int64_t member) {
   int64_t finished = 0;
   for (int64_t step = 0; step < members_.size(); ++step) {
     std::atomic<uint64_t>& share = members_[(member + step) % members_.size()].share;
-    for (int64_t index = 0; (index = Claim(share, step == 0)) >= 0; ++finished) {
-      task_(call_, index);
+    for (int64_t index = 0; (index = Claim(share, member, step == 0)) >= 0; ++finished) {
+      KernelCall call = *call_;
+      call.worker = member;
+      task_(&call, index);
     }
   }
   if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);

@@ -32,13 +32,13 @@ class Pool {
 
  private:
   struct alignas(64) Member {
-    std::atomic<uint64_t> share = 0;  // Unclaimed tasks: the first in the low half, the end above.
+    std::atomic<uint64_t> share = 0;  // Its unclaimed tasks, as a Share.
     Pool* pool = nullptr;
     pthread_t thread{};
     bool started = false;
   };
 
-  void Run(const KernelCall* call, Task task, int64_t count);
+  void Run(const KernelCall* call, Task task, int64_t count, int64_t workers);
   void RunTasks(int64_t member);
   void Serve(int64_t member);
   void AwaitRegionAfter(uint32_t seen);

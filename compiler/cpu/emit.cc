@@ -23,8 +23,8 @@ class FunctionEmitter {
         builder_(module.getContext()),
         exprs_(builder_, isa) {}
 
-  // A task has a variable for its index.
-  llvm::Function* Emit(const Block& body, const Expr& task = {}) {
+  // A task has a variable for its index, and may have one for its thread.
+  llvm::Function* Emit(const Block& body, const Expr& task = {}, const Expr& worker = {}) {
     std::vector<llvm::Type*> parameters = {builder_.getPtrTy()};
     if (task.defined()) parameters.push_back(builder_.getInt64Ty());
     function_ = llvm::Function::Create(
@@ -33,6 +33,9 @@ class FunctionEmitter {
         task.defined() ? "task" : kEntryName, module_);
     builder_.SetInsertPoint(llvm::BasicBlock::Create(module_.getContext(), "entry", function_));
     if (task.defined()) exprs_.Bind(task, function_->getArg(1));
+    if (worker.defined())
+      exprs_.Bind(worker, Element(builder_.getInt64Ty(), function_->getArg(0),
+                                  offsetof(KernelCall, worker) / sizeof(int64_t)));
     UnpackCall();
     EmitBlock(body);
     builder_.CreateRetVoid();
@@ -59,12 +62,15 @@ class FunctionEmitter {
   }
 
   void operator()(const Parallel& s) {
-    llvm::Function* task = FunctionEmitter(kernel_, isa_, module_).Emit(s.body, s.variable);
+    llvm::Function* task =
+        FunctionEmitter(kernel_, isa_, module_).Emit(s.body, s.variable, s.worker);
     llvm::Type* pointer = builder_.getPtrTy();
-    auto* type = llvm::FunctionType::get(builder_.getVoidTy(),
-                                         {pointer, pointer, builder_.getInt64Ty()}, false);
-    builder_.CreateCall(type, Field(offsetof(KernelCall, parallel)),
-                        {function_->getArg(0), task, exprs_.Emit(s.count)});
+    auto* type = llvm::FunctionType::get(
+        builder_.getVoidTy(), {pointer, pointer, builder_.getInt64Ty(), builder_.getInt64Ty()},
+        false);
+    builder_.CreateCall(
+        type, Field(offsetof(KernelCall, parallel)),
+        {function_->getArg(0), task, exprs_.Emit(s.count), builder_.getInt64(s.workers)});
   }
 
   void operator()(const If& s) {

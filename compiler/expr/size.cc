@@ -112,7 +112,7 @@ class Polynomial {
     std::string text;
     Expr value;
 
-    auto operator<=>(const Atom& other) const { return text <=> other.text; }
+    std::strong_ordering operator<=>(const Atom& other) const { return text <=> other.text; }
   };
   using Atoms = std::vector<Atom>;  // In order.
 

@@ -43,6 +43,17 @@ void LoopBuilder::Parallel(const Expr& tasks, const IndexedBody& body) {
   kernel_.body.emplace_back(tunesmith::Parallel{task, tasks, std::move(block)});
 }
 
+void LoopBuilder::Parallel(const Expr& tasks, int workers,
+                           const std::function<void(const Expr&, const Expr&)>& body) {
+  if (workers == 1 || IsInteger(tasks, 1))
+    return For("task", tasks, [&](const Expr& task) { body(task, 0); });
+  const Expr worker = NewVariable("worker", {});
+  Parallel(tasks, [&](const Expr& task) { body(task, worker); });
+  auto& region = std::get<tunesmith::Parallel>(kernel_.body.back());
+  region.worker = worker;
+  region.workers = workers;
+}
+
 void LoopBuilder::ParallelFor(std::string_view name, const Expr& count, int64_t tasks,
                               const IndexedBody& body) {
   if (const std::optional<int64_t> fixed = AsInteger(count); fixed && *fixed <= tasks) {

@@ -29,6 +29,9 @@ class LoopBuilder {
   void For(const Axes& axes, const std::function<void(const Bindings& point)>& body);
 
   void Parallel(const Expr& tasks, const IndexedBody& body);
+  // The same on at most `workers` threads, each with a number.
+  void Parallel(const Expr& tasks, int workers,
+                const std::function<void(const Expr& task, const Expr& worker)>& body);
   // Divides the indices below `count` evenly among `tasks` parallel tasks.
   void ParallelFor(std::string_view name, const Expr& count, int64_t tasks,
                    const IndexedBody& body);

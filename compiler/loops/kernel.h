@@ -24,6 +24,10 @@ struct Parallel {
   Expr variable;
   Expr count;
   Block body;
+  // If defined, a number below `workers` that no two running tasks share. It can pick scratch
+  // memory.
+  Expr worker;
+  int workers = 0;
 };
 
 struct If {

@@ -17,6 +17,7 @@ class Printer {
   }
   void operator()(const Parallel& s) {
     Line("parallel {} in 0 .. {}:", s.variable, s.count);
+    if (s.worker.defined()) Line("  on {} of {}", s.worker, Expr(s.workers));
     Print(s.body);
   }
   void operator()(const If& s) {

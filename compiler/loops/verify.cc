@@ -52,6 +52,7 @@ class Verifier {
  private:
   void VerifyTask(const Parallel& region) {
     depth_ = 1;
+    if (region.worker.defined()) (*this)(Let{region.worker, 0});
     VerifyBlock(region.body, region.variable);
   }
 

@@ -27,17 +27,9 @@ enum : uint8_t {
   kPrefetch
 };
 
-constexpr int64_t kMaxRows = 14;
 constexpr int64_t kMaxVectors = 8;
 constexpr int64_t kShortestSlice = 64;
 constexpr int64_t kBlockSizes[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024};
-constexpr double kMemoryCyclesPerByte = 0.25;
-
-std::vector<int64_t> UpTo(int64_t most) {
-  std::vector<int64_t> values;
-  for (int64_t value = 1; value <= most; ++value) values.push_back(value);
-  return values;
-}
 
 // The least block size that cuts `count` into as many blocks as `size` does.
 int64_t LeastEquivalent(int64_t size, int64_t count) {
@@ -91,7 +83,7 @@ class ContractionSketch final : public Sketch {
     // And a last tile that repeats a row would add its sums twice.
     const bool can_slice =
         form_.nest.value.dtype() == form_.a.dtype() && AsDims(ExtentsOf(form_.rows));
-    return {{"rows", UpTo(std::min(kMaxRows, rows_))},
+    return {{"rows", UpTo(std::min(RegisterTile::kMaxRows, rows_))},
             {"vectors", UpTo(std::min(kMaxVectors, vectors_))},
             {"row_block", blocks},
             {"column_block", blocks},
@@ -156,13 +148,12 @@ class ContractionSketch final : public Sketch {
   double TileCycles(const ContractionTiling& tiling, double rows, double vectors) const {
     const auto unroll = static_cast<double>(tiling.unroll);
     const double sums = rows * vectors;
-    const double loads = rows + vectors;
+
     // Rows that are not evenly spaced each need a register for their address.
     const bool scattered = form_.rows.size() > 1;
     const double overhead =
         (tiling.prefetch_panel ? 4 : 3) / unroll + (scattered ? std::max(0.0, rows - 9) : 0);
-    const double step = std::max({sums / kVectorPipes, kVectorLatency + 0.5, loads / 2}) +
-                        0.03 * loads + 0.1 * overhead + 0.004 * unroll;
+    const double step = RegisterTile::StepCycles(rows, vectors) + 0.1 * overhead + 0.004 * unroll;
     const auto depth = static_cast<double>(depth_);
     const double runs = depth / static_cast<double>(std::min(run_, tiling.slice));
     const double slices = depth / static_cast<double>(tiling.slice);

@@ -14,6 +14,7 @@ namespace tunesmith {
 // Floating-point vector instructions that a core starts in a cycle, and the cycles that one takes.
 constexpr double kVectorPipes = 2;
 constexpr double kVectorLatency = 4;
+constexpr double kMemoryCyclesPerByte = 0.25;
 
 int LanesOf(const Target& target, DType dtype);
 

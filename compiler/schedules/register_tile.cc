@@ -1,5 +1,9 @@
 #include "compiler/schedules/register_tile.h"
 
+#include <algorithm>
+
+#include "compiler/schedules/costs.h"
+
 namespace tunesmith {
 
 RegisterTile::RegisterTile(LoopBuilder& loops, int rows, int vectors, Type type)
@@ -7,6 +11,11 @@ RegisterTile::RegisterTile(LoopBuilder& loops, int rows, int vectors, Type type)
   for (Exprs& row : sums_) {
     for (Expr& sum : row) sum = loops.Assignable("sum", Constant(type, 0));
   }
+}
+
+double RegisterTile::StepCycles(double rows, double vectors) {
+  const double loads = rows + vectors;
+  return std::max({rows * vectors / kVectorPipes, kVectorLatency + 0.5, loads / 2}) + 0.03 * loads;
 }
 
 void RegisterTile::AddOuterProduct(const std::function<Expr(int)>& a,

@@ -14,6 +14,12 @@ struct Decision {
   std::vector<int64_t> values;  // Ascending.
 };
 
+inline std::vector<int64_t> UpTo(int64_t most) {
+  std::vector<int64_t> values;
+  for (int64_t value = 1; value <= most; ++value) values.push_back(value);
+  return values;
+}
+
 // One of each decision's values, in the order of the decisions.
 using Choices = std::vector<int64_t>;
 
@@ -38,6 +44,7 @@ class Sketch {
 
 // Each returns null if its sketch does not fit the workload.
 std::unique_ptr<Sketch> FitContraction(const Workload& workload, const Target& target);
+std::unique_ptr<Sketch> FitWinograd(const Workload& workload, const Target& target);
 std::unique_ptr<Sketch> FitWindow(const Workload& workload, const Target& target);
 std::unique_ptr<Sketch> FitStages(const Workload& workload, const Target& target);  // Fits all.
 

@@ -8,6 +8,7 @@ namespace {
 
 constexpr std::unique_ptr<Sketch> (*kSketches[])(const Workload&, const Target&) = {
     FitContraction,
+    FitWinograd,
     FitWindow,
     FitStages,
 };

@@ -87,6 +87,24 @@ ValueRef DrawConv(TestGraph& graph) {
   return DrawConvolution(graph, "Conv", DrawFrom<int64_t>({1, 1, 2, 3}), Draw(1, 16), Draw(2, 37));
 }
 
+ValueRef DrawSlidingConv(TestGraph& graph) {
+  const Dims kernel =
+      DrawFrom<Dims>({{3, 3}, {3, 3}, {5, 5}, {1, 7}, {7, 1}, {2, 4}, {3}, {9}, {1, 3, 3}});
+  const int64_t channels = DrawFlag() ? Draw(8, 40) : Draw(60, 260);
+  Dims input = {Draw(1, 2)};
+  Dims weights = {Draw(8, channels < 60 ? 70 : 20), channels};
+  Dims permutation = {0, std::ssize(kernel) + 1};
+  for (const int64_t taps : kernel) {
+    permutation.push_back(std::ssize(input));
+    input.push_back(taps + Draw(0, kernel.size() == 3 || channels >= 60 ? 3 : 11));
+    weights.push_back(taps);
+  }
+  input.push_back(channels);
+  const ValueRef x = graph.Apply("Transpose", {graph.Input(input)}, {{"perm", permutation}});
+  return graph.Apply("Conv", {x, graph.Weights(weights), graph.Weights({weights[0]})},
+                     {{"pads", DrawList(2 * kernel.size(), 0, 2)}});
+}
+
 ValueRef DrawConvTranspose(TestGraph& graph) {
   return DrawConvolution(graph, "ConvTranspose", Draw(1, 2), Draw(2, 5), Draw(2, 9));
 }
@@ -193,6 +211,7 @@ TEST_P(SketchTest, ContractionIsRightForConvolutions) {
 TEST_P(SketchTest, ContractionIsRightForTransposedConvolutions) {
   CheckSketch("contraction", GetParam(), 6, DrawConvTranspose);
 }
+TEST_P(SketchTest, WinogradIsRight) { CheckSketch("winograd", GetParam(), 16, DrawSlidingConv); }
 TEST_P(SketchTest, WindowIsRightForDepthwiseConvolutions) {
   CheckSketch("window", GetParam(), 20, DrawDepthwise);
 }
@@ -236,7 +255,7 @@ TEST(ScheduleSpaceTest, SampledMutatedAndAdaptedSchedulesAreLegal) {
   CheckProperty(40, [] {
     const Target target = HostWithLanes(DrawFrom<int>({4, 8, 16}), 2);
     Random random(Draw(0, 1 << 30));
-    const auto draw = DrawFrom(std::vector{DrawMatMul, DrawConv, DrawDepthwise});
+    const auto draw = DrawFrom(std::vector{DrawMatMul, DrawConv, DrawSlidingConv, DrawDepthwise});
     const ScheduleSpace other(DrawModel(draw).tasks[0].workload, HostWithLanes(16, 4));
     for (const Task& task : DrawModel(draw).tasks) {
       const ScheduleSpace space(task.workload, target);

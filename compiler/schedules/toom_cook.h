@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compiler/loops/builder.h"
+
+namespace tunesmith {
+
+// Winograd's F(outputs, taps): a short one-dimensional filter with one multiplication for each of
+// outputs + taps - 1 points, where the direct way takes outputs * taps.
+//
+//   result = output * ((filter * weights) . (input * data))
+struct ToomCook {
+  using Matrix = std::vector<std::vector<double>>;
+  static constexpr int kMaxPoints = 10;
+
+  // It takes from 4 to kMaxPoints points, or is F(1, 1).
+  ToomCook(int outputs, int taps);
+
+  int points() const { return static_cast<int>(input.size()); }
+  int outputs() const { return static_cast<int>(output.size()); }
+
+  // How many times the direct way's rounding error it has, on random data.
+  double ErrorGrowth() const;
+
+  Matrix input;
+  Matrix filter;
+  Matrix output;
+};
+
+// `matrix` times `values`. The points come in opposite pairs, and so do the rows or the columns,
+// which halves the arithmetic.
+Exprs Transform(LoopBuilder& loops, ToomCook::Matrix matrix, Exprs values);
+
+}  // namespace tunesmith

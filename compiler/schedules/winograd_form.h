@@ -1,0 +1,31 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "compiler/workload/nest.h"
+
+namespace tunesmith {
+
+// A stage seen as a dense convolution with constant weights, whose window slides by one tap along
+// one or two axes.
+struct DenseConvolution {
+  struct Slide {
+    Axis position;  // Spatial.
+    Axis tap;       // Reduced.
+  };
+
+  Workload workload;
+  Nest nest;
+  Expr input;  // Loads.
+  Expr weights;
+  Axes pixels;  // Every spatial axis but the next, those that slide included.
+  Axis filter;
+  Axis channel;
+  // The outer one first. With a one-dimensional window, that one has a single position and tap.
+  std::array<Slide, 2> slides;
+};
+
+std::optional<DenseConvolution> MatchDenseConvolution(const Workload& workload);
+
+}  // namespace tunesmith

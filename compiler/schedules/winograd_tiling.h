@@ -1,0 +1,33 @@
+#pragma once
+
+#include "compiler/schedules/program.h"
+#include "compiler/schedules/toom_cook.h"
+#include "compiler/schedules/winograd_form.h"
+
+namespace tunesmith {
+
+// How a convolution by Winograd's method is cut up.
+//
+// A patch is the pixels that one transform yields. A register tile covers a group of patches and a
+// panel of filters, at one point of the transform. A block of groups has its inputs transformed,
+// and then, panel by panel, its products taken and transformed back, all within the cache.
+struct WinogradTiling {
+  std::array<const ToomCook*, 2> transforms;  // For each slide.
+  int lanes;
+  int threads;
+  int64_t patches;
+  int64_t groups;
+  int64_t blocks;
+  int64_t panel_width;
+  int64_t panels;
+  // Transforms all the inputs first, so that tasks can divide the weights among them as well.
+  bool shares_inputs;
+  int64_t unroll;
+  bool prefetches;
+
+  int64_t points() const { return int64_t{transforms[0]->points()} * transforms[1]->points(); }
+};
+
+Program LowerWinograd(const DenseConvolution& convolution, const WinogradTiling& tiling);
+
+}  // namespace tunesmith
