@@ -3,7 +3,7 @@ list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(tunesmith_client ${sources})
 target_link_libraries(tunesmith_client
   PUBLIC tunesmith_scheduler nlohmann_json::nlohmann_json
-  PRIVATE CLI11::CLI11 llvm ${CMAKE_DL_LIBS})
+  PRIVATE CLI11::CLI11 llvm)
 set_source_files_properties(arguments.cc doctor_command.cc
   PROPERTIES COMPILE_DEFINITIONS TUNESMITH_VERSION="${PROJECT_VERSION}")
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "client/commands.h"
-#include "client/latency.h"
 #include "client/table.h"
 #include "client/tensor_files.h"
 #include "client/workspace.h"
+#include "measure/latency.h"
 #include "support/arithmetic.h"
 #include "support/text.h"
 
@@ -66,7 +66,7 @@ void AddProfile(LoadedLibrary& library, Report& report) {
 Report BenchCommand(const Options& options) {
   const std::optional<std::vector<Tensor>> inputs = ReadInputs(options);
   const std::unique_ptr<LoadedLibrary> library = LoadForRunning(options, inputs);
-  library->SetInputs(InputsFor(*library, inputs));
+  library->SetInputs(InputsFor(library->inputs(), inputs));
   const std::vector<double> times = TimeInTurns({[&] { return library->Run(); }}, kBenchSeconds)[0];
   const double median = Median(times);
   const double p99 = Quantile(times, 0.99);

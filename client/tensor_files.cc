@@ -3,6 +3,7 @@
 #include <map>
 
 #include "client/convert.h"
+#include "client/library_prefix.h"
 #include "client/npy.h"
 #include "compiler/onnx/tensor_proto.h"
 #include "support/text.h"
@@ -65,11 +66,11 @@ std::optional<std::vector<Tensor>> ReadInputs(const Options& options) {
   return ReadNumberedTensors(options, "input");
 }
 
-std::vector<Tensor> InputsFor(const LoadedLibrary& library,
+std::vector<Tensor> InputsFor(const std::vector<LoadedLibrary::Port>& ports,
                               const std::optional<std::vector<Tensor>>& given) {
   std::vector<Tensor> inputs = given.value_or(std::vector<Tensor>());
-  for (size_t index = 0; index < library.inputs().size(); ++index) {
-    const LoadedLibrary::Port& port = library.inputs()[index];
+  for (size_t index = 0; index < ports.size(); ++index) {
+    const LoadedLibrary::Port& port = ports[index];
     if (!given) {
       Tensor& tensor = inputs.emplace_back(port.dtype, port.dims);
       if (IsFloat(port.dtype)) FillRandomly(port.dtype, tensor.data(), tensor.size(), 0, 1, index);

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "client/loaded_library.h"
 #include "client/options.h"
+#include "measure/loaded_library.h"
 
 namespace tunesmith {
 
@@ -15,9 +15,9 @@ std::vector<Tensor> ReadNumberedTensors(const Options& options, std::string_view
 // The input files, if a folder is named.
 std::optional<std::vector<Tensor>> ReadInputs(const Options& options);
 
-// The inputs to run `library` on: `given`, with float64 narrowed where it takes smaller floats, or
-// else made-up ones, in which floats are random and all else is zero.
-std::vector<Tensor> InputsFor(const LoadedLibrary& library,
+// The inputs for a model's `ports`: `given`, with float64 narrowed where it takes smaller floats,
+// or else made-up ones, in which floats are random and all else is zero.
+std::vector<Tensor> InputsFor(const std::vector<LoadedLibrary::Port>& ports,
                               const std::optional<std::vector<Tensor>>& given);
 
 }  // namespace tunesmith

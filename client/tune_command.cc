@@ -1,11 +1,11 @@
 // tune MODEL
 
 #include "client/commands.h"
-#include "client/latency.h"
 #include "client/progress.h"
 #include "client/table.h"
 #include "client/tensor_files.h"
 #include "client/workspace.h"
+#include "measure/latency.h"
 #include "measure/local_measurer.h"
 #include "runtime/hardware.h"
 #include "scheduler/scheduler.h"
@@ -104,7 +104,7 @@ Report TuneCommand(const Options& options) {
 
   // The untuned model comes first, so that a wrong input file is found before any tuning.
   const auto untuned = workspace.Load(ChooseSchedules(workspace.model, workspace.target, {}));
-  const std::vector<Tensor> inputs = InputsFor(*untuned, given);
+  const std::vector<Tensor> inputs = InputsFor(untuned->inputs(), given);
   untuned->SetInputs(inputs);
 
   int64_t failures = 0;

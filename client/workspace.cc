@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/convert.h"
+#include "client/library_prefix.h"
 #include "compiler/cpu/targets.h"
 #include "compiler/library/library.h"
 #include "measure/local_measurer.h"
@@ -97,7 +98,8 @@ std::unique_ptr<LoadedLibrary> Workspace::Load(const std::vector<ChosenSchedule>
 std::unique_ptr<LoadedLibrary> LoadForRunning(const Options& options,
                                               const std::optional<std::vector<Tensor>>& inputs) {
   if (!NeedsConverting(options.model) && IsElfFile(options.model)) {
-    auto library = std::make_unique<LoadedLibrary>(options.model, options.threads.value_or(0));
+    auto library = std::make_unique<LoadedLibrary>(options.model, options.threads.value_or(0),
+                                                   FindPrefix(options.model));
     ExpectFlagsMatch(options, *library);
     return library;
   }

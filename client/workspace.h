@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
-#include "client/loaded_library.h"
 #include "client/options.h"
 #include "compiler/choose_schedules.h"
+#include "measure/loaded_library.h"
 #include "tunedb/sqlite_store.h"
 
 namespace tunesmith {

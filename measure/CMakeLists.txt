@@ -1,5 +1,5 @@
-add_library(tunesmith_measure
-  cache_state.cc child.cc guarded_buffer.cc local_measurer.cc test_bench.cc wire.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(tunesmith_measure ${sources})
 target_link_libraries(tunesmith_measure
   PUBLIC tunesmith_support tunesmith_runtime
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

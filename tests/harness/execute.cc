@@ -86,7 +86,7 @@ std::vector<Tensor> RunModel(const Model& model) {
   const TemporaryFolder folder;
   WriteLibrary(model, target, ChooseSchedules(model, target, {}), {folder.path() / "model.so"});
   LoadedLibrary library(folder.path() / "model.so", target.threads);
-  library.SetInputs(InputsFor(library, std::nullopt));
+  library.SetInputs(InputsFor(library.inputs(), std::nullopt));
   library.Run();
   return library.Outputs();
 }

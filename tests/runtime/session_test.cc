@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 
-#include "client/loaded_library.h"
 #include "compiler/choose_schedules.h"
 #include "compiler/cpu/targets.h"
 #include "compiler/library/library.h"
+#include "measure/loaded_library.h"
 #include "tests/harness/test_graph.h"
 
 namespace tunesmith {

@@ -1,4 +1,4 @@
-#include "client/latency.h"
+#include "measure/latency.h"
 
 #include <chrono>
 #include <thread>

@@ -1,4 +1,4 @@
-#include "client/loaded_library.h"
+#include "measure/loaded_library.h"
 
 #include <dlfcn.h>
 
@@ -37,8 +37,8 @@ Function* LoadedLibrary::Find(const char* name) const {
   return reinterpret_cast<Function*>(symbol);
 }
 
-LoadedLibrary::LoadedLibrary(const Path& path, int threads)
-    : prefix_(FindPrefix(path)),
+LoadedLibrary::LoadedLibrary(const Path& path, int threads, std::string prefix)
+    : prefix_(std::move(prefix)),
       handle_(dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL), dlclose) {
   if (!handle_) Refuse("cannot load {}", Printable(dlerror()));
   const nlohmann::json signature =
@@ -66,20 +66,29 @@ std::vector<LoadedLibrary::Step> LoadedLibrary::Steps() const {
   return steps;
 }
 
-void LoadedLibrary::SetInputs(std::vector<Tensor> inputs) {
-  if (inputs.size() != inputs_.size()) {
-    Refuse("the model has {}, but --inputs holds {}", Count(std::ssize(inputs_), "input"),
+void ExpectInputsFit(const std::vector<LoadedLibrary::Port>& ports,
+                     const std::vector<Tensor>& inputs) {
+  if (inputs.size() != ports.size()) {
+    Refuse("the model has {}, but --inputs holds {}", Count(std::ssize(ports), "input"),
            Count(std::ssize(inputs), "input file"));
   }
+  for (size_t index = 0; index < ports.size(); ++index) {
+    const LoadedLibrary::Port& port = ports[index];
+    const Tensor& tensor = inputs[index];
+    if (tensor.dtype() != port.dtype || tensor.dims() != port.dims) {
+      Refuse("the file input_{} holds {} {}, but input {} is {} {}", index, Name(tensor.dtype()),
+             ToString(tensor.dims()), Quoted(port.name), Name(port.dtype), ToString(port.dims));
+    }
+  }
+}
+
+void LoadedLibrary::SetInputs(std::vector<Tensor> inputs) {
+  ExpectInputsFit(inputs_, inputs);
   input_data_ = std::move(inputs);
   input_tensors_.clear();
   for (size_t index = 0; index < inputs_.size(); ++index) {
     Port& port = inputs_[index];
     Tensor& tensor = input_data_[index];
-    if (tensor.dtype() != port.dtype || tensor.dims() != port.dims) {
-      Refuse("the file input_{} holds {} {}, but input {} is {} {}", index, Name(tensor.dtype()),
-             ToString(tensor.dims()), Quoted(port.name), Name(port.dtype), ToString(port.dims));
-    }
     input_tensors_.push_back(
         {.data = tensor.data(),
          .device = {kDLCPU, 0},

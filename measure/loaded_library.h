@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "client/library_prefix.h"
+#include "support/files.h"
 #include "support/tensor.h"
 
 namespace tunesmith {
@@ -26,7 +26,8 @@ class LoadedLibrary {
     double flops = 0;
   };
 
-  LoadedLibrary(const Path& path, int threads);
+  // `prefix` is what its exports start with.
+  LoadedLibrary(const Path& path, int threads, std::string prefix = "model");
 
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
@@ -59,5 +60,9 @@ class LoadedLibrary {
   std::vector<DLTensor> input_tensors_;
   std::vector<DLTensor> output_tensors_;
 };
+
+// Refuses inputs of the wrong number, type or shape.
+void ExpectInputsFit(const std::vector<LoadedLibrary::Port>& ports,
+                     const std::vector<Tensor>& inputs);
 
 }  // namespace tunesmith
