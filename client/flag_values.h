@@ -1,21 +1,14 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "compiler/onnx/input_shapes.h"
-
-// Each of these makes a usage error of text that it cannot read.
+#include "support/quantities.h"
 
 namespace tunesmith {
 
-int64_t ParseCount(std::string_view flag, std::string_view text, int64_t least, int64_t most);
-
-// In seconds: "90", "45s", "10m", "1.5h", "1h30m".
-double ParseDuration(std::string_view text);
-
-// The values of every --shape and every --dim.
+// The values of every --shape and every --dim. Text that it cannot read is a usage error.
 ShapeRequest ParseShapeFlags(const std::vector<std::string>& shapes,
                              const std::vector<std::string>& dims);
 

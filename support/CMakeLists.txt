@@ -1,4 +1,3 @@
-add_library(tunesmith_support
-  accuracy.cc dtype.cc error.cc files.cc interrupt.cc key.cc loaded_code.cc parallel.cc schedule.cc subprocess.cc
-  target.cc tensor.cc text.cc trial.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(tunesmith_support ${sources})
 target_link_libraries(tunesmith_support PUBLIC fmt::fmt Threads::Threads)
