@@ -3,7 +3,6 @@
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/TargetParser/AArch64TargetParser.h>
-#include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/X86TargetParser.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 #include "compiler/cpu/architecture.h"
 #include "runtime/hardware.h"
 #include "support/error.h"
+#include "support/processor.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -52,13 +52,9 @@ std::optional<Isa> IsaOf(const std::string& cpu) {
   return std::nullopt;
 }
 
-// A virtual machine may hide features of the processor that it names. Then its level is the name.
 std::string HostCpu() {
   for (const Isa isa : {Isa::kNeon, Isa::kAvx512, Isa::kAvx2, Isa::kSse4}) {
-    if (runtime::MissingFeature(isa) != nullptr) continue;
-    std::string cpu = llvm::sys::getHostCPUName().str();
-    if (IsaOf(cpu) == isa) return cpu;
-    return isa == Isa::kNeon ? "aarch64" : ArchitectureOf(isa).baseline_cpu;
+    if (runtime::MissingFeature(isa) == nullptr) return std::string(HostProcessor(isa));
   }
   Fail(Status::kUnavailable, "this CPU lacks SSE4.2, the least that Tunesmith generates code for");
 }

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/isa.h"
+
+// Names this machine's processor as LLVM does, but without LLVM. `tune` and `tune-worker` both ask
+// here, so a machine's records have one name whichever program made them.
+
+namespace tunesmith {
+
+struct Processor {
+  std::string_view name;
+  Isa isa;
+};
+
+// Those that can be told by name. Any other goes by the level of its instruction set.
+std::vector<Processor> KnownProcessors();
+
+// "x86-64-v3": any processor with the instruction set.
+std::string_view LevelName(Isa isa);
+std::optional<Isa> LevelNamed(std::string_view name);
+
+// Whether a processor with `isa` runs code for `wanted`.
+bool Covers(Isa isa, Isa wanted);
+
+// "znver3". `best` is the widest instruction set that works here. A virtual machine may hide
+// features of the processor that it names, and then its level is the name.
+std::string_view HostProcessor(Isa best);
+
+// "AMD EPYC 7763 64-Core Processor"
+std::string HostDeviceModel();
+
+}  // namespace tunesmith
