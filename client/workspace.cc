@@ -31,7 +31,9 @@ int ThreadsFromRecords(const Target& target, Store& store, const Model& model) {
   std::vector<std::string> workloads;
   workloads.reserve(model.tasks.size());
   for (const Task& task : model.tasks) workloads.push_back(task.workload.key);
-  const std::vector<int> counts = store.ThreadCounts(target.name, workloads);
+  std::vector<int> counts;
+  for (const Platform& platform : store.Platforms(target.name, workloads))
+    counts.push_back(platform.threads);
   if (counts.size() > 1) {
     Fail(Status::kUsage,
          "the database has records for {} at several thread counts\n  choose one: --threads {}",
@@ -83,8 +85,15 @@ Workspace::Workspace(const Options& options, SqliteStore::Mode mode,
       target(TargetFor(options, store.get(), &model)) {}
 
 std::vector<ChosenSchedule> Workspace::Schedules() const {
-  return ChooseSchedules(model, target,
-                         store ? Lookup(std::bind_front(&Store::Lookup, store.get())) : Lookup());
+  if (!store) return ChooseSchedules(model, target, {});
+  std::vector<Key> keys;
+  for (const Task& task : model.tasks) {
+    if (task.tunable()) keys.push_back(KeyFor(task.workload, target));
+  }
+  const std::vector<std::vector<Record>> found = store->Lookup(keys, Neighbours::kOnMiss);
+  return ChooseSchedules(model, target, [&](const Key& key) {
+    return found.at(std::ranges::find(keys, key) - keys.begin());
+  });
 }
 
 std::unique_ptr<LoadedLibrary> Workspace::Load(const std::vector<ChosenSchedule>& schedules) const {

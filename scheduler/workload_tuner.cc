@@ -43,7 +43,7 @@ WorkloadTuner::WorkloadTuner(const Workload& workload, const TuningContext& cont
       key_(KeyFor(workload, context.target)),
       space_(workload, context.target),
       search_(space_, context.seed ^ std::hash<std::string>()(workload.key),
-              HintsFor(space_, context.store.Lookup(key_))) {
+              HintsFor(space_, context.store.Lookup({key_}, Neighbours::kAlways)[0])) {
   // Ratios compare only under one anchor, so a later run keeps the anchor of the one before.
   const std::vector<Trial> stored = Usable(space_, context.store.Trials(key_));
   if (const std::vector<Record> records = RankRecords(stored); !records.empty()) {
@@ -151,7 +151,7 @@ Job WorkloadTuner::MakeJob(const Candidate& candidate, Purpose purpose) {
 
 // The anchor's own ratio is one by definition, so its first measurement is a confirmation already.
 Measurement WorkloadTuner::Measure(const Built& built, Purpose purpose) {
-  const Trial trial{.id = NewTrialId(),
+  const Trial trial{.id = NewId(),
                     .key = key_,
                     .device = context_.measurer.Device(),
                     .schedule = built.schedule,
@@ -160,7 +160,7 @@ Measurement WorkloadTuner::Measure(const Built& built, Purpose purpose) {
                     .measurement = built.code
                                        ? context_.measurer.Measure(MakeJob(*built.code, purpose))
                                        : Measurement{Outcome::kNotBuilt, built.error}};
-  context_.store.Add(trial);
+  context_.store.Add({trial});
   Learn(trial);
   if (context_.on_stored) context_.on_stored(trial);
   // If the one schedule with a record has just failed, another has to take its place.

@@ -1,25 +1,17 @@
 #include "support/key.h"
 
 #include <cctype>
-#include <cmath>
-#include <vector>
 
 #include "support/error.h"
 #include "support/text.h"
 
 namespace tunesmith {
-namespace {
-
-struct Parts {
-  std::string family;
-  std::vector<double> numbers;
-};
 
 // Digits within a word, as in "f32" or "%0", are part of the family.
-Parts TakeApart(std::string_view text) {
-  Parts parts;
+WorkloadParts TakeApart(std::string_view workload) {
+  WorkloadParts parts;
   bool in_word = false;
-  for (const unsigned char c : text) {
+  for (const unsigned char c : workload) {
     if (std::isdigit(c) && !in_word) {
       if (!parts.family.ends_with('#')) {
         parts.family += '#';
@@ -32,22 +24,6 @@ Parts TakeApart(std::string_view text) {
     }
   }
   return parts;
-}
-
-}  // namespace
-
-std::string Family(std::string_view workload) { return TakeApart(workload).family; }
-
-double Distance(const Key& a, const Key& b) {
-  const Parts ours = TakeApart(a.workload);
-  const Parts theirs = TakeApart(b.workload);
-  if (ours.family != theirs.family) return INFINITY;
-  double distance =
-      (a.target == b.target ? 0 : 2) + std::abs(std::log2(1.0 * a.threads / b.threads));
-  for (size_t i = 0; i < ours.numbers.size(); ++i) {
-    distance += std::abs(std::log2((ours.numbers[i] + 0.5) / (theirs.numbers[i] + 0.5)));
-  }
-  return distance;
 }
 
 std::string DescribeDifference(const Key& stored, const Key& wanted) {

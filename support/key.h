@@ -3,6 +3,7 @@
 #include <compare>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tunesmith {
 
@@ -15,11 +16,13 @@ struct Key {
   auto operator<=>(const Key&) const = default;
 };
 
-// A workload's text without its numbers: what it shares with the same operations at other sizes.
-std::string Family(std::string_view workload);
+// A workload's text, taken apart.
+struct WorkloadParts {
+  std::string family;  // The text without its numbers: what it shares with other sizes.
+  std::vector<double> numbers;
+};
 
-// How unlike two keys of one family are. Zero for equal keys; one doubled size counts about one.
-double Distance(const Key& a, const Key& b);
+WorkloadParts TakeApart(std::string_view workload);
 
 // Names the fields in which a stored key differs from the wanted one.
 std::string DescribeDifference(const Key& stored, const Key& wanted);

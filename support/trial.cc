@@ -8,7 +8,8 @@ namespace tunesmith {
 namespace {
 
 // In the order of Outcome. The database stores these words.
-constexpr std::string_view kOutcomeNames[] = {"ok", "not-built", "wrong", "crashed", "timed-out"};
+constexpr std::string_view kOutcomeNames[] = {"ok",      "not-built", "wrong",
+                                              "crashed", "timed-out", "given-up"};
 
 }  // namespace
 
@@ -21,7 +22,7 @@ std::optional<Outcome> OutcomeNamed(std::string_view name) {
   return std::nullopt;
 }
 
-std::string NewTrialId() {
+std::string NewId() {
   // The default source is RDSEED or RDRAND, which some processors have got wrong.
   std::random_device random("/dev/urandom");
   return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());

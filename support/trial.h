@@ -4,13 +4,15 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "support/key.h"
 #include "support/schedule.h"
 
 namespace tunesmith {
 
-enum class Outcome : uint8_t { kOk, kNotBuilt, kWrong, kCrashed, kTimedOut };
+// kGivenUp: worker after worker was lost while it ran. That is not held against the schedule.
+enum class Outcome : uint8_t { kOk, kNotBuilt, kWrong, kCrashed, kTimedOut, kGivenUp };
 
 std::string_view Name(Outcome outcome);
 std::optional<Outcome> OutcomeNamed(std::string_view name);
@@ -21,6 +23,13 @@ struct Measurement {
   std::string cause;   // Of a failure.
   double seconds = 0;  // The median run.
   double ratio = 1;    // The median of its time over the anchor's, in runs that alternate.
+};
+
+// What came of a ModelJob. It is kWrong if the outputs differ, and then it has times too.
+struct ModelMeasurement {
+  Outcome outcome = Outcome::kOk;
+  std::string cause;
+  std::vector<double> seconds;  // The median run of each library.
 };
 
 // One immutable row of the database.
@@ -34,7 +43,8 @@ struct Trial {
   Measurement measurement;
 };
 
-std::string NewTrialId();
+// 128 random bits, in hexadecimal.
+std::string NewId();
 
 // A schedule that has been confirmed for a key.
 struct Record {
@@ -44,6 +54,30 @@ struct Record {
   double ratio = 1;  // The medians over its confirmations.
   double seconds = 0;
   int confirmations = 0;
+};
+
+// What a database holds for a key.
+struct KeySummary {
+  Key key;
+  int64_t trials = 0;  // Distinct schedules.
+  std::optional<Record> winner;
+};
+
+// A target and a thread count: the half of a key that is not the workload.
+struct Platform {
+  std::string target;
+  int threads = 1;
+
+  auto operator<=>(const Platform&) const = default;
+};
+
+// A key that builds wanted, and that had no usable record.
+struct Miss {
+  Key key;
+  std::string model;  // Of the latest such build.
+  double flops = 0;   // Of all the workload's uses in that model.
+  int64_t builds = 1;
+  std::string asked_at;  // UTC, in ISO 8601.
 };
 
 }  // namespace tunesmith

@@ -16,7 +16,7 @@ constexpr const char* kMigrations[] = {
 PRAGMA application_id = 0x54534442;
 
 CREATE TABLE keys (
-  id       INTEGER PRIMARY KEY,
+  id       INTEGER PRIMARY KEY AUTOINCREMENT,
   workload TEXT NOT NULL,
   target   TEXT NOT NULL,
   threads  INTEGER NOT NULL CHECK (threads > 0),
@@ -39,10 +39,23 @@ CREATE TABLE trials (
   created_at   TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ', 'now')),
   CHECK ((outcome = 'ok') = coalesce(seconds > 0 AND ratio > 0, 0))
 );
-CREATE INDEX trials_by_key ON trials (key, confirmation);
+CREATE INDEX trials_by_key ON trials (key);
+CREATE INDEX decisive_trials ON trials (key) WHERE confirmation = 1 OR outcome != 'ok';
 
 CREATE TRIGGER trials_are_immutable BEFORE UPDATE ON trials
 BEGIN SELECT RAISE(ABORT, 'trials are immutable'); END;
+
+CREATE TABLE misses (
+  workload   TEXT NOT NULL,
+  target     TEXT NOT NULL,
+  threads    INTEGER NOT NULL,
+  model      TEXT NOT NULL,
+  flops      REAL NOT NULL,
+  builds     INTEGER NOT NULL DEFAULT 1,
+  last_build TEXT NOT NULL,
+  asked_at   TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ', 'now')),
+  UNIQUE (workload, target, threads)
+);
 )sql",
 };
 constexpr int kNewestFormat = std::size(kMigrations);

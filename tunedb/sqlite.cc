@@ -45,7 +45,7 @@ Sqlite::Sqlite(const Path& path, bool create)
   connection_.reset(connection);
   Expect(result, SQLITE_OK);
   sqlite3_busy_timeout(connection, kBusyTimeoutMs);
-  Execute("PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF;");
+  Execute("PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF; PRAGMA cache_size = -32768;");
 }
 
 void Sqlite::Execute(const std::string& script) {
@@ -54,9 +54,14 @@ void Sqlite::Execute(const std::string& script) {
 
 void Sqlite::Query(const char* sql, const std::vector<Parameter>& parameters,
                    const std::function<void(const Row&)>& each_row) {
-  sqlite3_stmt* statement = nullptr;
-  Expect(sqlite3_prepare_v2(connection_.get(), sql, -1, &statement, nullptr), SQLITE_OK);
-  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
+  auto kept = statements_.find(sql);
+  if (kept == statements_.end()) {
+    sqlite3_stmt* compiled = nullptr;
+    Expect(sqlite3_prepare_v2(connection_.get(), sql, -1, &compiled, nullptr), SQLITE_OK);
+    kept = statements_.emplace(sql, Statement(compiled, sqlite3_finalize)).first;
+  }
+  sqlite3_stmt* statement = kept->second.get();
+  const Statement reset_at_the_end(statement, sqlite3_reset);
   for (int index = 0; index < parameters.size(); ++index) {
     Expect(std::visit(Binder{statement, index + 1}, parameters[index]), SQLITE_OK);
   }
@@ -71,8 +76,12 @@ int64_t Sqlite::QueryInteger(const char* sql) {
   return value;
 }
 
-void Sqlite::Transaction(const std::function<void()>& body) {
-  Execute("BEGIN IMMEDIATE");
+void Sqlite::Transaction(const std::function<void()>& body) { Within("BEGIN IMMEDIATE", body); }
+
+void Sqlite::ReadTransaction(const std::function<void()>& body) { Within("BEGIN", body); }
+
+void Sqlite::Within(const char* begin, const std::function<void()>& body) {
+  Execute(begin);
   try {
     body();
     Execute("COMMIT");

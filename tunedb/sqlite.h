@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <variant>
@@ -32,6 +33,7 @@ class Sqlite {
   // Runs statements that have no parameters and no results.
   void Execute(const std::string& script);
 
+  // `sql` is compiled once and kept under its address, so it has to be a literal.
   void Query(const char* sql, const std::vector<Parameter>& parameters,
              const std::function<void(const Row&)>& each_row = {});
   int64_t QueryInteger(const char* sql);
@@ -39,15 +41,22 @@ class Sqlite {
   // Takes the write lock at the start, since a busy timeout does not cover a later upgrade.
   void Transaction(const std::function<void()>& body);
 
+  // For queries that see one state of the database, and take its lock once.
+  void ReadTransaction(const std::function<void()>& body);
+
   const std::string& quoted_path() const { return quoted_path_; }
 
   static std::string Version();
 
  private:
+  using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
+
+  void Within(const char* begin, const std::function<void()>& body);
   void Expect(int result, int wanted) const;
 
   std::string quoted_path_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
+  std::map<const char*, Statement> statements_;
 };
 
 }  // namespace tunesmith

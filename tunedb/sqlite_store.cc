@@ -1,6 +1,5 @@
 #include "tunedb/sqlite_store.h"
 
-#include <algorithm>
 #include <set>
 
 #include "support/error.h"
@@ -12,7 +11,8 @@ namespace tunesmith {
 namespace {
 
 constexpr size_t kNearestKeys = 4;
-constexpr double kFarthest = 10;
+constexpr int64_t kKeysInAPage = 200;
+constexpr int64_t kMissesKept = 10'000;
 
 Sqlite Open(const Path& path, SqliteStore::Mode mode) {
   if (Exists(path)) {
@@ -27,6 +27,11 @@ Sqlite Open(const Path& path, SqliteStore::Mode mode) {
   return {path, mode == SqliteStore::Mode::kWrite};
 }
 
+// Of a query that starts with the columns workload, target and threads.
+Key KeyIn(const Sqlite::Row& row) {
+  return {row.Text(0), row.Text(1), static_cast<int>(row.Integer(2))};
+}
+
 }  // namespace
 
 SqliteStore::SqliteStore(const Path& path, Mode mode) : database_(Open(path, mode)) {
@@ -38,90 +43,160 @@ SqliteStore::SqliteStore(const Path& path, Mode mode) : database_(Open(path, mod
   has_tables_ = FormatVersion(database_) > 0;
 }
 
-void SqliteStore::Add(const Trial& trial) {
-  const Key& key = trial.key;
-  const Measurement& result = trial.measurement;
-  const auto if_timed = [&](double value) {
-    return result.outcome == Outcome::kOk ? Sqlite::Parameter(value) : nullptr;
-  };
+void SqliteStore::Add(const std::vector<Trial>& trials) {
   database_.Transaction([&] {
-    database_.Query(
-        "INSERT INTO keys (workload, target, threads, family) VALUES (?, ?, ?, ?) ON CONFLICT DO "
-        "NOTHING",
-        {key.workload, key.target, key.threads, Family(key.workload)});
-    database_.Query(
-        "INSERT INTO trials (key, id, device, schedule, anchor, confirmation, outcome, cause, "
-        "seconds, ratio) "
-        "SELECT id, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM keys WHERE workload = ? AND target = ? AND "
-        "threads = ? "
-        "ON CONFLICT DO NOTHING",
-        {trial.id, trial.device, ToString(trial.schedule), ToString(trial.anchor),
-         int64_t{trial.confirmation}, std::string(Name(result.outcome)), result.cause,
-         if_timed(result.seconds), if_timed(result.ratio), key.workload, key.target, key.threads});
+    for (const Trial& trial : trials) Insert(trial);
   });
 }
 
-std::vector<Trial> SqliteStore::Trials(const Key& key) { return Select(key, false); }
+void SqliteStore::Insert(const Trial& trial) {
+  const auto& [workload, target, threads] = trial.key;
+  const Measurement& result = trial.measurement;
+  const bool timed = result.outcome == Outcome::kOk;
+  const auto if_timed = [&](double value) { return timed ? Sqlite::Parameter(value) : nullptr; };
+  database_.Query(R"sql(
+      INSERT INTO keys (workload, target, threads, family) SELECT ?1, ?2, ?3, ?4 WHERE NOT EXISTS
+      (SELECT 1 FROM keys WHERE workload = ?1 AND target = ?2 AND threads = ?3))sql",
+                  {workload, target, threads, TakeApart(workload).family});
+  database_.Query(R"sql(
+      INSERT INTO trials
+        (key, id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio)
+      SELECT id, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM keys
+      WHERE workload = ? AND target = ? AND threads = ? ON CONFLICT DO NOTHING)sql",
+                  {trial.id, trial.device, ToString(trial.schedule), ToString(trial.anchor),
+                   int64_t{trial.confirmation}, std::string(Name(result.outcome)), result.cause,
+                   if_timed(result.seconds), if_timed(result.ratio), workload, target, threads});
+  if (timed && trial.confirmation) {
+    database_.Query("DELETE FROM misses WHERE workload = ? AND target = ? AND threads = ?",
+                    {workload, target, threads});
+  }
+}
 
-std::vector<Trial> SqliteStore::Select(const Key& key, bool only_for_ranking) {
+std::vector<Trial> SqliteStore::Trials(const Key& key) {
+  return Select(R"sql(
+      SELECT trials.id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio
+      FROM trials JOIN keys ON keys.id = trials.key
+      WHERE workload = ? AND target = ? AND threads = ? ORDER BY trials.rowid)sql",
+                key);
+}
+
+std::vector<Record> SqliteStore::RecordsOf(const Key& key) {
+  return RankRecords(Select(R"sql(
+      SELECT trials.id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio
+      FROM keys CROSS JOIN trials INDEXED BY decisive_trials ON keys.id = trials.key
+      WHERE workload = ? AND target = ? AND threads = ?
+        AND (confirmation = 1 OR outcome != 'ok'))sql",
+                            key));
+}
+
+std::vector<Trial> SqliteStore::Select(const char* sql, const Key& key) {
   std::vector<Trial> trials;
   if (!has_tables_) return trials;
-  database_.Query(
-      "SELECT trials.id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio "
-      "FROM trials JOIN keys ON keys.id = trials.key WHERE workload = ? AND target = ? AND threads "
-      "= ? "
-      "AND (NOT ? OR confirmation OR outcome != 'ok') ORDER BY trials.rowid",
-      {key.workload, key.target, key.threads, int64_t{only_for_ranking}},
-      [&](const Sqlite::Row& row) {
-        const std::optional<Schedule> schedule = ParseSchedule(row.Text(2));
-        const std::optional<Schedule> anchor = ParseSchedule(row.Text(3));
-        const std::optional<Outcome> outcome = OutcomeNamed(row.Text(5));
-        // A row that this version cannot read stays in the file, and counts for nothing.
-        if (!schedule || !anchor || !outcome) return;
-        trials.push_back({row.Text(0),
-                          key,
-                          row.Text(1),
-                          *schedule,
-                          *anchor,
-                          row.Integer(4) != 0,
-                          {*outcome, row.Text(6), row.Real(7), row.Real(8)}});
-      });
+  database_.Query(sql, {key.workload, key.target, key.threads}, [&](const Sqlite::Row& row) {
+    std::optional<Schedule> schedule = ParseSchedule(row.Text(2));
+    std::optional<Schedule> anchor = ParseSchedule(row.Text(3));
+    const std::optional<Outcome> outcome = OutcomeNamed(row.Text(5));
+    // A row that this version cannot read stays in the file, and counts for nothing.
+    if (!schedule || !anchor || !outcome) return;
+    trials.push_back({.id = row.Text(0),
+                      .key = key,
+                      .device = row.Text(1),
+                      .schedule = std::move(*schedule),
+                      .anchor = std::move(*anchor),
+                      .confirmation = row.Integer(4) != 0,
+                      .measurement = {*outcome, row.Text(6), row.Real(7), row.Real(8)}});
+  });
   return trials;
 }
 
-std::vector<Record> SqliteStore::Lookup(const Key& key) {
-  if (!has_tables_) return {};
-  std::set<std::pair<double, Key>> others;
-  database_.Query("SELECT workload, target, threads FROM keys WHERE family = ?",
-                  {Family(key.workload)}, [&](const Sqlite::Row& row) {
-                    const Key other{row.Text(0), row.Text(1), static_cast<int>(row.Integer(2))};
-                    const double distance = Distance(key, other);
-                    if (other != key && distance <= kFarthest) others.emplace(distance, other);
-                  });
-
-  std::vector<Record> records = RankRecords(Select(key, true));
-  const size_t wanted = records.size() + kNearestKeys;
-  for (auto other = others.begin(); other != others.end() && records.size() < wanted; ++other) {
-    const std::vector<Record> ranked = RankRecords(Select(other->second, true));
-    if (!ranked.empty()) records.push_back(ranked[0]);
-  }
-  return records;
+std::vector<std::vector<Record>> SqliteStore::Lookup(const std::vector<Key>& keys,
+                                                     Neighbours neighbours) {
+  std::vector<std::vector<Record>> found(keys.size());
+  if (!has_tables_) return found;
+  database_.ReadTransaction([&] {
+    for (size_t index = 0; index < keys.size(); ++index) {
+      std::vector<Record>& records = found[index] = RecordsOf(keys[index]);
+      if (!records.empty() && neighbours == Neighbours::kOnMiss) continue;
+      const size_t wanted = records.size() + kNearestKeys;
+      index_.VisitNearest(database_, keys[index], [&](const Key& other) {
+        if (std::vector<Record> ranked = RecordsOf(other); !ranked.empty())
+          records.push_back(std::move(ranked[0]));
+        return records.size() < wanted;
+      });
+    }
+  });
+  return found;
 }
 
-std::vector<int> SqliteStore::ThreadCounts(const std::string& target,
-                                           const std::vector<std::string>& workloads) {
+std::vector<Platform> SqliteStore::Platforms(const std::string& target,
+                                             const std::vector<std::string>& workloads) {
   if (!has_tables_) return {};
-  const std::set<std::string> wanted(workloads.begin(), workloads.end());
-  std::set<int> all;
-  std::set<int> own;
+  std::set<Platform> platforms;
+  const auto consider = [&](const Sqlite::Row& row) {
+    const Key key = KeyIn(row);
+    const Platform platform{key.target, key.threads};
+    const bool wanted = key.target == target || key.target.starts_with(target + ":");
+    if (wanted && !platforms.contains(platform) && !RecordsOf(key).empty())
+      platforms.insert(platform);
+  };
+  database_.ReadTransaction([&] {
+    for (const std::string& workload : workloads) {
+      database_.Query("SELECT workload, target, threads FROM keys WHERE workload = ?", {workload},
+                      consider);
+    }
+    if (platforms.empty())
+      database_.Query("SELECT workload, target, threads FROM keys", {}, consider);
+  });
+  return {platforms.begin(), platforms.end()};
+}
+
+SummaryPage SqliteStore::Summaries(int64_t cursor) {
+  SummaryPage page;
+  if (!has_tables_) return page;
+  database_.Query(R"sql(
+      SELECT workload, target, threads, id,
+        (SELECT count(DISTINCT schedule) FROM trials WHERE key = keys.id)
+      FROM keys WHERE id > ? ORDER BY id LIMIT ?)sql",
+                  {cursor, kKeysInAPage}, [&](const Sqlite::Row& row) {
+                    KeySummary& summary =
+                        page.summaries.emplace_back(KeySummary{KeyIn(row), row.Integer(4)});
+                    const std::vector<Record> records = RecordsOf(summary.key);
+                    if (!records.empty()) summary.winner = records[0];
+                    if (page.summaries.size() == kKeysInAPage) page.next = row.Integer(3);
+                  });
+  return page;
+}
+
+void SqliteStore::AddMisses(const std::string& build, const std::vector<Miss>& misses) {
+  database_.Transaction([&] {
+    for (const auto& [key, model, flops, builds, asked_at] : misses) {
+      database_.Query(R"sql(
+          INSERT INTO misses (workload, target, threads, model, flops, last_build)
+          VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+          SET builds = builds + 1, model = excluded.model, flops = excluded.flops,
+              last_build = excluded.last_build, asked_at = excluded.asked_at
+          WHERE last_build != excluded.last_build)sql",
+                      {key.workload, key.target, key.threads, model, flops, build});
+    }
+    // Anyone who may read can add misses, so their number is bounded.
+    database_.Query(R"sql(
+        DELETE FROM misses WHERE rowid IN
+        (SELECT rowid FROM misses ORDER BY asked_at DESC, rowid DESC LIMIT -1 OFFSET ?))sql",
+                    {kMissesKept});
+  });
+}
+
+std::vector<Miss> SqliteStore::Misses() {
+  std::vector<Miss> misses;
+  if (!has_tables_) return misses;
   database_.Query(
-      "SELECT workload, threads FROM keys WHERE target = ? AND EXISTS "
-      "(SELECT 1 FROM trials WHERE key = keys.id AND confirmation = 1 AND outcome = 'ok')",
-      {target}, [&](const Sqlite::Row& row) {
-        (wanted.contains(row.Text(0)) ? own : all).insert(static_cast<int>(row.Integer(1)));
+      R"sql(
+      SELECT workload, target, threads, model, flops, builds, asked_at FROM misses
+      ORDER BY builds DESC, flops DESC, workload, target, threads)sql",
+      {}, [&](const Sqlite::Row& row) {
+        misses.push_back({KeyIn(row), row.Text(3), row.Real(4), row.Integer(5), row.Text(6)});
       });
-  const std::set<int>& counts = own.empty() ? all : own;
-  return {counts.begin(), counts.end()};
+  return misses;
 }
 
 }  // namespace tunesmith

@@ -1,11 +1,13 @@
 #pragma once
 
+#include "tunedb/key_index.h"
 #include "tunedb/sqlite.h"
 #include "tunedb/store.h"
 
 namespace tunesmith {
 
-// A database in a local file. Any number of processes may use it at once.
+// A database in a local file. Any number of processes may use it at once, but one object
+// serves one thread at a time.
 class SqliteStore final : public Store {
  public:
   // A writer creates the file if it is missing. A reader changes nothing.
@@ -13,17 +15,24 @@ class SqliteStore final : public Store {
 
   SqliteStore(const Path& path, Mode mode);
 
-  void Add(const Trial& trial) override;
+  void Add(const std::vector<Trial>& trials) override;
   std::vector<Trial> Trials(const Key& key) override;
-  std::vector<Record> Lookup(const Key& key) override;
-  std::vector<int> ThreadCounts(const std::string& target,
-                                const std::vector<std::string>& workloads) override;
+  std::vector<std::vector<Record>> Lookup(const std::vector<Key>& keys,
+                                          Neighbours neighbours) override;
+  std::vector<Platform> Platforms(const std::string& target,
+                                  const std::vector<std::string>& workloads) override;
+  SummaryPage Summaries(int64_t cursor) override;
+  void AddMisses(const std::string& build, const std::vector<Miss>& misses) override;
+  std::vector<Miss> Misses() override;
 
  private:
-  std::vector<Trial> Select(const Key& key, bool only_for_ranking);
+  void Insert(const Trial& trial);
+  std::vector<Trial> Select(const char* sql, const Key& key);
+  std::vector<Record> RecordsOf(const Key& key);
 
   Sqlite database_;
   bool has_tables_;
+  KeyIndex index_;
 };
 
 }  // namespace tunesmith

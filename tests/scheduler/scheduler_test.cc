@@ -56,7 +56,8 @@ class SchedulerTest : public testing::Test {
 
 TEST_F(SchedulerTest, EveryWorkloadGetsARecordWhateverTheBudget) {
   EXPECT_EQ(Tune(0).total_trials, 2);
-  for (const int task : {0, 1}) EXPECT_EQ(store.Lookup(KeyOfTask(task)).at(0).key, KeyOfTask(task));
+  for (const int task : {0, 1})
+    EXPECT_EQ(store.Lookup({KeyOfTask(task)}, Neighbours::kOnMiss)[0].at(0).key, KeyOfTask(task));
 }
 
 TEST_F(SchedulerTest, TheBudgetIsATotalAndGoesWhereTheTimeIs) {
@@ -91,7 +92,7 @@ TEST_F(SchedulerTest, AConfirmedGainIsPromotedAndSeenRepeatedly) {
   const TunedTask tuned = Tune(20).tasks[0];
   EXPECT_NE(tuned.schedule, Fallback(0));
   EXPECT_DOUBLE_EQ(tuned.tuned_seconds / tuned.untuned_seconds, 0.8);
-  EXPECT_GE(store.Lookup(KeyOfTask(0))[0].confirmations, 3);
+  EXPECT_GE(store.Lookup({KeyOfTask(0)}, Neighbours::kOnMiss)[0][0].confirmations, 3);
 }
 
 TEST_F(SchedulerTest, FailuresAreStoredWithTheirCauseAndTheRunGoesOn) {
@@ -102,7 +103,7 @@ TEST_F(SchedulerTest, FailuresAreStoredWithTheirCauseAndTheRunGoesOn) {
   const std::vector<Trial> trials = store.Trials(KeyOfTask(0));
   EXPECT_EQ(trials[0].schedule, Fallback(0));
   EXPECT_EQ(trials[0].measurement.cause, "planted");
-  EXPECT_NE(store.Lookup(KeyOfTask(0)).at(0).schedule, Fallback(0));
+  EXPECT_NE(store.Lookup({KeyOfTask(0)}, Neighbours::kOnMiss)[0].at(0).schedule, Fallback(0));
 }
 
 TEST_F(SchedulerTest, IfEveryTrialFailsItStopsEarlyWithTheRealError) {

@@ -11,6 +11,7 @@ namespace tunesmith {
 namespace {
 
 using testing::ElementsAre;
+using testing::Pair;
 using Mode = SqliteStore::Mode;
 
 Key MatMulKey(int rows, int threads = 2) {
@@ -18,7 +19,7 @@ Key MatMulKey(int rows, int threads = 2) {
 }
 
 Trial MakeTrial(int choice, double ratio, bool confirmation = true, const Key& key = MatMulKey(8)) {
-  return {NewTrialId(),
+  return {NewId(),
           key,
           "a CPU",
           {"sketch", 1, {{"choice", choice}}},
@@ -27,8 +28,10 @@ Trial MakeTrial(int choice, double ratio, bool confirmation = true, const Key& k
           {.seconds = 1e-3, .ratio = ratio}};
 }
 
-std::vector<int64_t> Choices(const std::vector<Record>& records) {
+std::vector<int64_t> Choices(Store& store, const Key& key,
+                             Neighbours neighbours = Neighbours::kAlways) {
   std::vector<int64_t> choices;
+  const std::vector<Record> records = store.Lookup({key}, neighbours).at(0);
   for (const Record& record : records) choices.push_back(record.schedule.decisions.at("choice"));
   return choices;
 }
@@ -43,8 +46,8 @@ class StoreTest : public testing::Test {
 TEST_F(StoreTest, ATrialComesBackAsItWasStoredAndOnlyOnce) {
   Trial trial = MakeTrial(1, 1, false, {"it's \"text\"); DROP TABLE trials; --", "cpu:znver3", 1});
   trial.measurement = {Outcome::kCrashed, "it's \xff"};
-  store.Add(trial);
-  store.Add(trial);
+  store.Add({trial});
+  store.Add({trial});
   const std::vector<Trial> stored = SqliteStore(path, Mode::kRead).Trials(trial.key);
   ASSERT_EQ(stored.size(), 1);
   EXPECT_EQ(stored[0].id, trial.id);
@@ -59,38 +62,117 @@ TEST_F(StoreTest, TheLowestMedianConfirmedRatioWinsInAnyOrder) {
                                MakeTrial(2, 0.95), MakeTrial(2, 0.96),       MakeTrial(4, 0.9),
                                MakeTrial(3, 0.9)};
   SqliteStore reversed(folder.path() / "reversed.db", Mode::kWrite);
-  for (const Trial& trial : trials) store.Add(trial);
+  for (const Trial& trial : trials) store.Add({trial});
   std::ranges::reverse(trials);
-  for (const Trial& trial : trials) reversed.Add(trial);
-  EXPECT_THAT(Choices(store.Lookup(MatMulKey(8))), ElementsAre(3, 4, 2, 0));
-  EXPECT_THAT(Choices(reversed.Lookup(MatMulKey(8))), ElementsAre(3, 4, 2, 0));
+  for (const Trial& trial : trials) reversed.Add({trial});
+  EXPECT_THAT(Choices(store, MatMulKey(8)), ElementsAre(3, 4, 2, 0));
+  EXPECT_THAT(Choices(reversed, MatMulKey(8)), ElementsAre(3, 4, 2, 0));
 }
 
 TEST_F(StoreTest, AScheduleThatWasOnceWrongNeverWins) {
   Trial wrong = MakeTrial(1, 1, false);
   wrong.measurement = {Outcome::kWrong};
-  for (const Trial& trial : {MakeTrial(0, 1), MakeTrial(1, 0.5), wrong}) store.Add(trial);
-  EXPECT_THAT(Choices(store.Lookup(MatMulKey(8))), ElementsAre(0));
+  for (const Trial& trial : {MakeTrial(0, 1), MakeTrial(1, 0.5), wrong}) store.Add({trial});
+  EXPECT_THAT(Choices(store, MatMulKey(8)), ElementsAre(0));
+}
+
+TEST_F(StoreTest, AJobThatWasGivenUpIsNotHeldAgainstItsSchedule) {
+  Trial lost = MakeTrial(1, 1);
+  lost.measurement = {Outcome::kGivenUp};
+  store.Add({MakeTrial(0, 1), MakeTrial(1, 0.5), lost});
+  EXPECT_THAT(Choices(store, MatMulKey(8)), ElementsAre(1, 0));
 }
 
 TEST_F(StoreTest, NearKeysFollowTheExactOneNearestFirst) {
-  store.Add(MakeTrial(1, 1, true, MatMulKey(512)));
-  store.Add(MakeTrial(2, 1, true, MatMulKey(8, 1)));
-  store.Add(MakeTrial(3, 1, true, MatMulKey(8)));
-  store.Add(MakeTrial(4, 1, true, MatMulKey(9)));
-  store.Add(MakeTrial(5, 1, true, {"matmul(f64[8,64])", "cpu:znver3", 2}));
-  EXPECT_THAT(Choices(store.Lookup(MatMulKey(8))), ElementsAre(3, 4, 2, 1));
-  EXPECT_THAT(store.ThreadCounts("cpu:znver3", {MatMulKey(8).workload}), ElementsAre(1, 2));
-  EXPECT_THAT(store.ThreadCounts("cpu:znver3", {MatMulKey(9).workload}), ElementsAre(2));
+  store.Add({MakeTrial(1, 1, true, MatMulKey(512))});
+  store.Add({MakeTrial(2, 1, true, MatMulKey(8, 1))});
+  store.Add({MakeTrial(3, 1, true, MatMulKey(8))});
+  store.Add({MakeTrial(4, 1, true, MatMulKey(9))});
+  store.Add({MakeTrial(5, 1, true, {"matmul(f64[8,64])", "cpu:znver3", 2})});
+  EXPECT_THAT(Choices(store, MatMulKey(8)), ElementsAre(3, 4, 2, 1));
+  EXPECT_THAT(Choices(store, MatMulKey(8), Neighbours::kOnMiss), ElementsAre(3));
+  EXPECT_THAT(Choices(store, MatMulKey(10), Neighbours::kOnMiss), ElementsAre(4, 3, 2, 1));
 }
 
-TEST_F(StoreTest, ATimeThatIsNotANumberIsRefused) {
-  EXPECT_THROW(store.Add(MakeTrial(1, std::nan(""))), UserError);
+TEST_F(StoreTest, ALookupSeesKeysThatAnotherWriterAddedSinceTheLast) {
+  store.Add({MakeTrial(1, 1, true, MatMulKey(64))});
+  ASSERT_THAT(Choices(store, MatMulKey(8)), ElementsAre(1));
+  SqliteStore(path, Mode::kWrite).Add({MakeTrial(2, 1, true, MatMulKey(9))});
+  EXPECT_THAT(Choices(store, MatMulKey(8)), ElementsAre(2, 1));
+}
+
+TEST_F(StoreTest, EquallyNearKeysComeInOneOrderHoweverTheyWereAdded) {
+  store.Add({MakeTrial(4, 1, true, MatMulKey(8, 4)), MakeTrial(1, 1, true, MatMulKey(8, 1))});
+  EXPECT_THAT(Choices(store, MatMulKey(8, 2)), ElementsAre(1, 4));
+}
+
+TEST_F(StoreTest, PlatformsAreThoseOfTheWorkloadsIfTheyHaveRecords) {
+  const std::string workload = MatMulKey(9).workload;
+  store.Add({MakeTrial(1, 1, true, MatMulKey(8, 1)), MakeTrial(1, 1, true, MatMulKey(9, 2)),
+             MakeTrial(1, 1, false, MatMulKey(9, 3)),
+             MakeTrial(1, 1, true, {workload, "cpu:znver4", 4}),
+             MakeTrial(1, 1, true, {workload, "cuda:sm_90", 1})});
+  EXPECT_THAT(store.Platforms("cpu:znver3", {workload}), ElementsAre(Platform{"cpu:znver3", 2}));
+  EXPECT_THAT(store.Platforms("cpu", {workload}),
+              ElementsAre(Platform{"cpu:znver3", 2}, Platform{"cpu:znver4", 4}));
+  EXPECT_THAT(store.Platforms("cpu:znver3", {"unheard of"}),
+              ElementsAre(Platform{"cpu:znver3", 1}, Platform{"cpu:znver3", 2}));
+}
+
+TEST_F(StoreTest, PagesOfSummariesHoldEachKeyOnce) {
+  std::vector<Trial> trials;
+  for (int rows = 1; rows <= 450; ++rows) {
+    for (const int choice : {1, 2, 2})
+      trials.push_back(MakeTrial(choice, 1.0 / choice, rows > 1, MatMulKey(rows)));
+  }
+  store.Add(trials);
+  int rows = 0;
+  int64_t cursor = 0;
+  do {
+    const SummaryPage page = store.Summaries(cursor);
+    for (const KeySummary& summary : page.summaries) {
+      EXPECT_EQ(summary.key, MatMulKey(++rows));
+      EXPECT_EQ(summary.trials, 2);
+      EXPECT_EQ(summary.winner ? summary.winner->ratio : 0, rows > 1 ? 0.5 : 0);
+    }
+    cursor = page.next;
+  } while (cursor != 0);
+  EXPECT_EQ(rows, 450);
+}
+
+TEST_F(StoreTest, MissesCountEachBuildOnceUntilTheKeyHasARecord) {
+  const Miss small{MatMulKey(1), "a.onnx", 1};
+  const Miss large{MatMulKey(2), "a.onnx", 100};
+  const auto wanted = [&] {
+    std::vector<std::pair<Key, int64_t>> counts;
+    for (const Miss& miss : store.Misses()) counts.emplace_back(miss.key, miss.builds);
+    return counts;
+  };
+  store.AddMisses("first", {small, large});
+  store.AddMisses("first", {small, large});
+  EXPECT_THAT(wanted(), ElementsAre(Pair(large.key, 1), Pair(small.key, 1)));
+  store.AddMisses("second", {small});
+  store.Add({MakeTrial(1, 1, false, small.key)});
+  EXPECT_THAT(wanted(), ElementsAre(Pair(small.key, 2), Pair(large.key, 1)));
+  store.Add({MakeTrial(1, 1, true, small.key)});
+  EXPECT_THAT(wanted(), ElementsAre(Pair(large.key, 1)));
+}
+
+TEST_F(StoreTest, OnlyTheLatestMissesAreKept) {
+  std::vector<Miss> misses;
+  for (int rows = 1; rows <= 10'005; ++rows) misses.push_back({MatMulKey(rows), "", 1.0 * rows});
+  store.AddMisses("build", misses);
+  EXPECT_EQ(store.Misses().size(), 10'000);
+  EXPECT_EQ(store.Misses().back().key, MatMulKey(6));
+}
+
+TEST_F(StoreTest, ATimeThatIsNotANumberIsRefusedWithItsBatch) {
+  EXPECT_THROW(store.Add({MakeTrial(2, 1), MakeTrial(1, std::nan(""))}), UserError);
   EXPECT_TRUE(store.Trials(MatMulKey(8)).empty());
 }
 
 TEST_F(StoreTest, RowsCannotBeChanged) {
-  store.Add(MakeTrial(1, 1));
+  store.Add({MakeTrial(1, 1)});
   EXPECT_THROW(Sqlite(path, false).Execute("UPDATE trials SET ratio = 0.1"), UserError);
 }
 
@@ -101,7 +183,7 @@ TEST_F(StoreTest, WritersThatStartTogetherLoseNothing) {
     for (int writer = 0; writer < 4; ++writer) {
       writers.emplace_back([&] {
         SqliteStore own(shared, Mode::kWrite);
-        for (int choice = 0; choice < 10; ++choice) own.Add(MakeTrial(choice, 1));
+        for (int choice = 0; choice < 10; ++choice) own.Add({MakeTrial(choice, 1)});
       });
     }
   }

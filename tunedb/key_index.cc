@@ -1,0 +1,78 @@
+#include "tunedb/key_index.h"
+
+#include <algorithm>
+#include <cmath>
+#include <queue>
+#include <set>
+
+namespace tunesmith {
+namespace {
+
+constexpr float kOtherTarget = 2;
+constexpr float kFarthest = 10;
+
+std::vector<float> PointOf(const WorkloadParts& parts, int64_t threads) {
+  std::vector<float> point = {std::log2(static_cast<float>(threads))};
+  for (const double number : parts.numbers) point.push_back(static_cast<float>(log2(number + 0.5)));
+  return point;
+}
+
+}  // namespace
+
+// Ids only ever grow, so what is new comes after the last one seen.
+const KeyIndex::Family* KeyIndex::CatchUp(Sqlite& database, const std::string& name,
+                                          size_t dimensions) {
+  const auto known = families_.find(name);
+  Family* family = known == families_.end() ? nullptr : &known->second;
+  database.Query(
+      "SELECT id, workload, target, threads FROM keys WHERE family = ? AND id > ? ORDER BY id",
+      {name, family != nullptr ? family->ids.back() : 0}, [&](const Sqlite::Row& row) {
+        std::vector<float> point = PointOf(TakeApart(row.Text(1)), row.Integer(3));
+        point.resize(dimensions);  // A "#" in a workload's text passes for a number in its family.
+        if (family == nullptr) family = &families_[name];
+        family->ids.push_back(row.Integer(0));
+        family->targets.push_back(
+            target_numbers_.emplace(row.Text(2), target_numbers_.size()).first->second);
+        family->points.insert(family->points.end(), point.begin(), point.end());
+      });
+  return family;
+}
+
+void KeyIndex::VisitNearest(Sqlite& database, const Key& key,
+                            const std::function<bool(const Key&)>& visit) {
+  const WorkloadParts parts = TakeApart(key.workload);
+  std::vector<float> point = PointOf(parts, key.threads);
+  point.resize(1 + std::ranges::count(parts.family, '#'));
+  const Family* family = CatchUp(database, parts.family, point.size());
+  if (family == nullptr) return;
+  const auto numbered = target_numbers_.find(key.target);
+  const int target = numbered == target_numbers_.end() ? -1 : numbered->second;
+
+  using Near = std::pair<float, int64_t>;
+  std::vector<Near> within_reach;
+  for (size_t member = 0; member < family->ids.size(); ++member) {
+    const float* other = &family->points[member * point.size()];
+    float distance = family->targets[member] == target ? 0 : kOtherTarget;
+    for (size_t axis = 0; axis < point.size() && distance <= kFarthest; ++axis)
+      distance += std::abs(point[axis] - other[axis]);
+    if (distance <= kFarthest) within_reach.emplace_back(distance, family->ids[member]);
+  }
+
+  std::priority_queue nearest(std::greater<Near>(), std::move(within_reach));
+  while (!nearest.empty()) {
+    // Ties go by the keys and not by their ids, which depend on the order of insertion.
+    std::set<Key> tied;
+    for (const float distance = nearest.top().first;
+         !nearest.empty() && nearest.top().first == distance; nearest.pop()) {
+      database.Query("SELECT workload, target, threads FROM keys WHERE id = ?",
+                     {nearest.top().second}, [&](const Sqlite::Row& row) {
+                       tied.insert({row.Text(0), row.Text(1), static_cast<int>(row.Integer(2))});
+                     });
+    }
+    for (const Key& other : tied) {
+      if (other != key && !visit(other)) return;
+    }
+  }
+}
+
+}  // namespace tunesmith
