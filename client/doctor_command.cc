@@ -54,14 +54,14 @@ Report DoctorCommand(const Options& options) {
 
   return {
       {{"version", TUNESMITH_VERSION},
-       {"device", measurer.Device()},
+       {"device", measurer.device()},
        {"target", target.name},
        {"threads", target.threads},
        {"gflops", FlopsOf(workload) / result.seconds * 1e-9}},
       FormatTable({
           {"tunesmith", fmt::format("{}, with LLVM and LLD {} and SQLite {}", TUNESMITH_VERSION,
                                     LlvmVersion(), Sqlite::Version())},
-          {"device", fmt::format("{}, {} usable", Printable(measurer.Device()),
+          {"device", fmt::format("{}, {} usable", Printable(measurer.device()),
                                  Count(runtime::UsableCores(), "core"))},
           {"target", fmt::format("{}; {}, {} registers of {} floats", Describe(target),
                                  Name(target.isa), target.registers, target.lanes)},

@@ -22,6 +22,10 @@ std::string Clock(double seconds) {
 
 }  // namespace
 
+void Note(const std::string& line) {
+  fmt::print(stderr, "{}{}\n", isatty(STDERR_FILENO) != 0 ? kClearLine : "", line);
+}
+
 Progress::Progress(int64_t trials, std::optional<double> seconds)
     : goal_(trials), limit_(seconds), on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
@@ -46,10 +50,6 @@ void Progress::Update(int64_t trials, bool confirming) {
   if (!on_terminal_) return Note(status);
   const std::string done(static_cast<size_t>(kBarWidth * now / (now + left)), '#');
   fmt::print(stderr, "{}[{:-<{}}] {}", kClearLine, done, kBarWidth, status);
-}
-
-void Progress::Note(const std::string& line) const {
-  fmt::print(stderr, "{}{}\n", on_terminal_ ? kClearLine : "", line);
 }
 
 }  // namespace tunesmith

@@ -8,6 +8,9 @@
 
 namespace tunesmith {
 
+// Prints a line on standard error, above the bar if there is one.
+void Note(const std::string& line);
+
 // Shows on standard error how far tuning has come: a bar on a terminal, and otherwise a plain line
 // now and then.
 class Progress {
@@ -19,9 +22,6 @@ class Progress {
 
   // The first call gives the trials that were already stored.
   void Update(int64_t trials, bool confirming);
-
-  // Prints a line above the bar.
-  void Note(const std::string& line) const;
 
  private:
   int64_t goal_;

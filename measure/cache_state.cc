@@ -43,11 +43,13 @@ void FlushToMemory(std::string_view bytes) {
 
 }  // namespace
 
-CacheState::CacheState(runtime::Pool& pool, int threads)
+CacheSizes ReadCacheSizes() { return {CacheBytes(2, 1 << 20), CacheBytes(3, 16 << 20)}; }
+
+CacheState::CacheState(runtime::Pool& pool, int threads, const CacheSizes& sizes)
     : pool_(pool),
       threads_(threads),
-      last_level_bytes_(CacheBytes(3, 16 << 20)),
-      filler_(2 * CacheBytes(2, 1 << 20) * threads, 1) {}
+      last_level_bytes_(sizes.last_level_bytes),
+      filler_(2 * sizes.private_bytes * threads, 1) {}
 
 void CacheState::Establish(const std::vector<std::string_view>& weights,
                            const std::vector<std::string_view>& inputs, int64_t model_bytes) {

@@ -1,75 +1,121 @@
 #include "measure/local_measurer.h"
 
 #include <csignal>
-#include <fstream>
-#include <map>
 
 #include "measure/child.h"
 #include "measure/wire.h"
 #include "runtime/hardware.h"
-#include "support/interrupt.h"
+#include "support/text.h"
 
 namespace tunesmith {
 namespace {
 
-// Generous: the time for one run by scalar code that misses the cache all the time.
-double SlowestRunSeconds(const Problem& problem) {
-  double operations = problem.flops;
-  for (const BufferDescription& buffer : problem.buffers)
-    operations += 4 * static_cast<double>(buffer.elements);
-  return operations / 2e8;
+constexpr double kStartSeconds = 60;
+
+[[noreturn]] void KeepsBeingKilled() {
+  Fail(Status::kUnavailable,
+       "the measuring process keeps being killed\n  the machine may be out of memory");
 }
 
 }  // namespace
 
 Path LocalMeasurer::WorkerPath() { return ProgramFolder() / "tune-worker"; }
 
-std::string LocalMeasurer::Device() {
-  std::map<std::string, std::string> fields;
-  std::ifstream info("/proc/cpuinfo");
-  for (std::string line; std::getline(info, line) && !line.empty();) {
-    const size_t colon = line.find(": ");
-    if (colon != std::string::npos)
-      fields[line.substr(0, line.find('\t'))] = line.substr(colon + 2);
-  }
-  if (fields.contains("model name")) return fields["model name"];
-  return fmt::format("Arm implementer {} part {}", fields["CPU implementer"], fields["CPU part"]);
+void LocalMeasurer::Start() {
+  if (child_ || Spawn({})) return;
+  Autopsy(nullptr);
+  KeepsBeingKilled();
+}
+
+std::vector<Measurer::Result> LocalMeasurer::Collect() {
+  Check(!queue_.empty(), "there is no job to collect");
+  const auto [id, job] = std::move(queue_.front());
+  queue_.pop_front();
+  return {{id, device_, Measure(job)}};
 }
 
 Measurement LocalMeasurer::Measure(const Job& job) {
-  for (int attempt = 0; attempt < 2; ++attempt) {
-    if (std::optional<Measurement> measurement = Attempt(job)) return *measurement;
-    ThrowIfInterrupted();
-  }
-  Fail(Status::kUnavailable,
-       "the measuring process keeps being killed\n  the machine may be out of memory");
+  return Ask<Measurement>(Encode(job), {},
+                          {{"the reference", ReferenceTimeLimit(job)},
+                           {"it", options_.patience + CandidateTimeLimit(job)}});
 }
 
-std::optional<Measurement> LocalMeasurer::Attempt(const Job& job) {
-  if (!child_) child_.emplace(std::vector<std::string>{WorkerPath(), kChildFlag});
-  Channel& channel = child_->channel();
-  const double run_seconds = SlowestRunSeconds(job.problem);
-  const double limit = patience_ + job.min_seconds + run_seconds * (job.min_runs + 1);
+// A child reads only the files that it was started with, so each model has one of its own.
+ModelMeasurement LocalMeasurer::MeasureModel(const ModelJob& job) {
+  child_.reset();
+  auto answer = Ask<ModelMeasurement>(Encode(job), FilesOf(job), {{"the model", TimeLimit(job)}});
+  child_.reset();
+  return answer;
+}
 
-  // The child answers twice: when the reference has run, and when the candidate has.
-  const bool prepared = channel.Send(Encode(job)) && channel.Receive(60 + 10 * run_seconds);
-  if (const std::optional<std::string> reply = prepared ? channel.Receive(limit) : std::nullopt) {
-    return DecodeMeasurement(*reply);
+template <typename Answer>
+Answer LocalMeasurer::Ask(const std::string& request, const std::vector<Path>& files,
+                          const std::vector<Phase>& phases) try {
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    const char* culprit = nullptr;
+    std::optional<std::string> reply;
+    if ((child_ || Spawn(files)) && child_->channel().Send(request, kStartSeconds)) {
+      for (const Phase& phase : phases) {
+        culprit = phase.culprit;
+        if (!(reply = child_->channel().Receive(phase.seconds, kMaxAnswerBytes))) break;
+      }
+    }
+    if (reply) {
+      if (Answer answer; Decode(*reply, answer)) return answer;
+      child_.reset();
+      return {Outcome::kCrashed, "it garbled the measuring process's answer"};
+    }
+    if (const std::optional<Measurement> failure = Autopsy(culprit))
+      return {failure->outcome, failure->cause};
+    options_.pulse();
   }
+  KeepsBeingKilled();
+} catch (...) {
+  child_.reset();  // It may be in the middle of the job.
+  throw;
+}
 
-  const bool hung = channel.failure() == Channel::Failure::kTimedOut;
+// False if the child did not get as far as its greeting.
+bool LocalMeasurer::Spawn(const std::vector<Path>& files) {
+  std::vector<std::string> command = {WorkerPath(), kChildFlag};
+  command.insert(command.end(), files.begin(), files.end());
+  child_.emplace(command, options_.pulse);
+  const std::optional<std::string> unconfined =
+      child_->channel().Receive(kStartSeconds, kMaxAnswerBytes);
+  if (unconfined && !unconfined->empty() && options_.require_sandbox) {
+    child_.reset();
+    Fail(Status::kUnavailable,
+         "cannot confine the measuring process: {}\n  a worker runs other people's code, and needs "
+         "a kernel with seccomp filters",
+         Printable(*unconfined));
+  }
+  return unconfined.has_value();
+}
+
+// Ends a child that has stopped answering. `culprit` is the code that it was running, if any.
+// Nothing if the cause lay outside, which is no fault of the job's.
+std::optional<Measurement> LocalMeasurer::Autopsy(const char* culprit) {
+  const bool hung = child_->channel().failure() == Channel::Failure::kTimedOut;
   const Subprocess::Ending ending = child_->Stop();
   child_.reset();
-  const char* culprit = prepared ? "it" : "the reference";
-  if (hung)
+  if (ending.signal == SIGSTOP) return std::nullopt;
+  if (hung && culprit != nullptr)
     return Measurement{Outcome::kTimedOut, fmt::format("{} did not finish in time", culprit)};
-  if (ending.signal == 0) {
+  if (ending.signal == SIGKILL || ending.signal == SIGTERM || ending.signal == SIGINT)
+    return std::nullopt;
+  if (ending.signal == 0 || culprit == nullptr) {
     Fail(Status::kUnavailable, "the measuring process {} ended with {}", WorkerPath().string(),
          ending.description);
   }
-  if (ending.signal == SIGKILL || ending.signal == SIGTERM || ending.signal == SIGINT)
-    return std::nullopt;
   return Measurement{Outcome::kCrashed, fmt::format("{} crashed: {}", culprit, ending.description)};
+}
+
+Isa BestHostIsa() {
+  for (const Isa isa : {Isa::kNeon, Isa::kAvx512, Isa::kAvx2}) {
+    if (runtime::MissingFeature(isa) == nullptr) return isa;
+  }
+  ExpectRunnable({.name = "any target", .isa = Isa::kSse4});
+  return Isa::kSse4;
 }
 
 void ExpectRunnable(const Target& target) {

@@ -1,32 +1,64 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 
 #include "measure/measurer.h"
+#include "support/processor.h"
 #include "support/subprocess.h"
 #include "support/target.h"
 
 namespace tunesmith {
 
-// Measures on this machine, in a child process that is replaced when a candidate takes it down.
+// Measures on this machine, in a confined child process that is replaced when a candidate takes it
+// down. Jobs run only within Collect, so the caller never compiles on the cores being timed.
 class LocalMeasurer final : public Measurer {
  public:
-  // A candidate counts as hung after `patience` seconds, plus time for its arithmetic.
-  explicit LocalMeasurer(double patience = 10) : patience_(patience) {}
+  struct Options {
+    double patience = 10;  // A candidate counts as hung this long after its time limit.
+    bool require_sandbox = false;
+    Pulse pulse = ThrowIfInterrupted;  // If it throws, the job that is running is dropped.
+  };
 
-  std::string Device() override;
-  Measurement Measure(const Job& job) override;
+  LocalMeasurer() = default;
+  explicit LocalMeasurer(Options options) : options_(std::move(options)) {}
+
+  size_t Capacity() const override { return 1; }
+  void Submit(uint64_t id, Job job) override { queue_.emplace_back(id, std::move(job)); }
+  std::vector<Result> Collect() override;
+  ModelMeasurement MeasureModel(const ModelJob& job) override;
+
+  Measurement Measure(const Job& job);
+
+  // Starts the child ahead of the first job, and fails as that job would if it cannot.
+  void Start();
+
+  const std::string& device() const { return device_; }
 
   // The program that the child runs.
   static Path WorkerPath();
 
  private:
-  // Nothing if something outside ended the child, which is no fault of the candidate's.
-  std::optional<Measurement> Attempt(const Job& job);
+  // A stretch of a job, at the end of which the child answers.
+  struct Phase {
+    const char* culprit;
+    double seconds;
+  };
 
-  double patience_;
+  template <typename Answer>
+  Answer Ask(const std::string& request, const std::vector<Path>& files,
+             const std::vector<Phase>& phases);
+  bool Spawn(const std::vector<Path>& files);
+  std::optional<Measurement> Autopsy(const char* culprit);
+
+  Options options_;
+  std::string device_ = HostDeviceModel();
+  std::deque<std::pair<uint64_t, Job>> queue_;
   std::optional<Subprocess> child_;
 };
+
+// The widest instruction set that this machine runs.
+Isa BestHostIsa();
 
 // Fails with Status::kUnavailable unless this machine can run code for `target`.
 void ExpectRunnable(const Target& target);

@@ -65,7 +65,8 @@ struct TestBench::Fixture {
   std::optional<Loaded> anchor;
 };
 
-TestBench::TestBench(int threads) : threads_(threads), caches_(pool_, threads) {
+TestBench::TestBench(int threads, const CacheSizes& caches)
+    : threads_(threads), caches_(pool_, threads, caches) {
   if (!pool_.Start(threads)) Fail(Status::kUnavailable, "cannot start {} threads", threads);
 }
 

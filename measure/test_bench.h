@@ -15,7 +15,7 @@ namespace tunesmith {
 // reference result of recent problems.
 class TestBench {
  public:
-  explicit TestBench(int threads);
+  TestBench(int threads, const CacheSizes& caches);
   ~TestBench();
 
   int threads() const { return threads_; }

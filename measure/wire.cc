@@ -12,7 +12,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BufferDescription, dtype, elements, constant,
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, buffers, reference, seed, flops)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, threads, problem, candidate, model_bytes, min_runs,
                                    min_seconds, give_up_ratio)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelJob, threads, libraries, inputs, flops, seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, outcome, cause, seconds, ratio)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelMeasurement, outcome, cause, seconds)
 
 namespace {
 
@@ -24,6 +26,14 @@ std::string Pack(const Json& json) {
   return message;
 }
 
+template <typename Answer>
+bool Unpack(std::string_view message, Answer& answer) try {
+  Json::from_msgpack(message).get_to(answer);
+  return answer.outcome <= Outcome::kTimedOut;
+} catch (const Json::exception&) {
+  return false;
+}
+
 }  // namespace
 
 std::string Encode(const Job& job) {
@@ -32,17 +42,30 @@ std::string Encode(const Job& job) {
   return Pack(json);
 }
 
-std::string Encode(const Measurement& measurement) { return Pack(measurement); }
+std::string Encode(const ModelJob& job) { return Pack(job); }
 
-Job DecodeJob(std::string_view message) {
+std::variant<Job, ModelJob> DecodeJob(std::string_view message) {
   const Json json = Json::from_msgpack(message);
+  if (json.contains("libraries")) return json.get<ModelJob>();
   auto job = json.get<Job>();
   if (json.contains("anchor")) job.anchor = json["anchor"].get<Candidate>();
   return job;
 }
 
-Measurement DecodeMeasurement(std::string_view message) {
-  return Json::from_msgpack(message).get<Measurement>();
+std::string Encode(const Measurement& measurement) { return Pack(measurement); }
+
+std::string Encode(ModelMeasurement measurement) {
+  // It may quote a name from the model, of any length.
+  measurement.cause = measurement.cause.substr(0, kMaxAnswerBytes / 2);
+  return Pack(measurement);
+}
+
+bool Decode(std::string_view message, Measurement& measurement) {
+  return Unpack(message, measurement);
+}
+
+bool Decode(std::string_view message, ModelMeasurement& measurement) {
+  return Unpack(message, measurement);
 }
 
 }  // namespace tunesmith

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <variant>
 
 #include "support/job.h"
 #include "support/trial.h"
@@ -11,8 +12,17 @@
 namespace tunesmith {
 
 std::string Encode(const Job& job);
+std::string Encode(const ModelJob& job);
+std::variant<Job, ModelJob> DecodeJob(std::string_view message);
+
+// The child runs other people's code, so its answers are held to what an honest one could be.
+constexpr size_t kMaxAnswerBytes = 4 << 10;
+
 std::string Encode(const Measurement& measurement);
-Job DecodeJob(std::string_view message);
-Measurement DecodeMeasurement(std::string_view message);
+std::string Encode(ModelMeasurement measurement);
+
+// False unless the message is such an answer.
+bool Decode(std::string_view message, Measurement& measurement);
+bool Decode(std::string_view message, ModelMeasurement& measurement);
 
 }  // namespace tunesmith

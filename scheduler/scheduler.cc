@@ -4,6 +4,7 @@
 #include <cmath>
 #include <deque>
 
+#include "scheduler/conveyor.h"
 #include "support/stopwatch.h"
 
 namespace tunesmith {
@@ -26,7 +27,7 @@ class Scheduler {
  public:
   Scheduler(const Model& model, const TuningContext& context, const Budget& budget,
             const OnProgress& on_progress)
-      : budget_(budget), on_progress_(on_progress) {
+      : budget_(budget), on_progress_(on_progress), conveyor_(context) {
     for (const Task& task : model.tasks) {
       if (task.tunable()) entries_.emplace_back(task, context);
     }
@@ -34,29 +35,98 @@ class Scheduler {
 
   TuningResult Run() {
     const int64_t stored_trials = Report();
-    for (Entry& entry : entries_) {
-      entry.tuner.EnsureRecord();
-      Report();
+    Drive(kSearchShareOfTime, [&] { return NextToSearch(); });
+    TuningResult result{.ending = WhyTheSearchEnded()};
+    confirming_ = true;
+    Report();
+    Drive(1, [&] { return AskEach(&WorkloadTuner::NextFinalist); });
+
+    for (const auto& [task, tuner] : entries_) {
+      result.tasks.push_back({&task, tuner.trials(), tuner.anchor_seconds() * tuner.FallbackRatio(),
+                              tuner.anchor_seconds() * tuner.winner().ratio,
+                              tuner.winner().schedule});
     }
-    TuningResult result{.ending = Search()};
-    for (Entry& entry : entries_) {
-      WorkloadTuner& tuner = entry.tuner;
-      Report(true);
-      tuner.ConfirmFinalists([&] { return HasTime(1); });
-      result.tasks.push_back(
-          {&entry.task, tuner.trials(), tuner.anchor_seconds() * tuner.FallbackRatio(),
-           tuner.anchor_seconds() * tuner.winner().ratio, tuner.winner().schedule});
-    }
-    result.total_trials = Report(true);
+    result.total_trials = Report();
     result.new_trials = result.total_trials - stored_trials;
     return result;
   }
 
  private:
-  int64_t Report(bool confirming = false) const {
+  using Orders = std::vector<Conveyor::Order>;
+
+  // Keeps the conveyor full of what `next` wants measured, until that is nothing or this share of
+  // the time is gone. A workload without a record comes before all else, whatever the time.
+  void Drive(double share_of_time, const std::function<Orders()>& next) {
+    for (;;) {
+      const bool has_time = HasTime(share_of_time);
+      if (!has_time) conveyor_.AbandonOptional();
+      Orders orders = AskEach(&WorkloadTuner::NextAnchor);
+      const bool all_have_records = std::ranges::all_of(
+          entries_, [](const Entry& entry) { return entry.tuner.has_record(); });
+      if (all_have_records && has_time && conveyor_.has_room()) orders = next();
+      if (!orders.empty()) {
+        conveyor_.Start(std::move(orders));
+      } else if (!conveyor_.empty()) {
+        conveyor_.Advance();
+        Report();
+      } else {
+        return;
+      }
+    }
+  }
+
+  Orders AskEach(std::optional<Experiment> (WorkloadTuner::*question)()) {
+    Orders orders;
+    for (Entry& entry : entries_) {
+      if (std::optional<Experiment> experiment = (entry.tuner.*question)())
+        orders.push_back({&entry.tuner, std::move(*experiment)});
+    }
+    return orders;
+  }
+
+  Orders NextToSearch() {
+    Orders orders = AskEach(&WorkloadTuner::NextPromising);
+    int64_t unspent = budget_.trials;
+    model_seconds_ = 0;
+    for (const Entry& entry : entries_) {
+      unspent -= entry.tuner.trials() + entry.tuner.pending_trials();
+      model_seconds_ += entry.ModelSeconds();
+    }
+    // A round comes out empty when it finds its workload exhausted.
+    while (orders.empty() && unspent > 0) {
+      const auto next = std::ranges::max_element(
+          entries_, {}, [&](const Entry& entry) { return Priority(entry); });
+      if (next == entries_.end() || Priority(*next) == 0) break;
+      for (Experiment& experiment : next->tuner.NextTrials(std::min(kRoundSize, unspent)))
+        orders.push_back({&next->tuner, std::move(experiment)});
+    }
+    return orders;
+  }
+
+  // A workload's share of the trials follows its share of the model's time, and shrinks while it
+  // makes no progress, which is assumed of the trials under way. Zero for one that is finished.
+  double Priority(const Entry& entry) const {
+    const WorkloadTuner& tuner = entry.tuner;
+    const double share = entry.ModelSeconds() / model_seconds_;
+    const auto spent = static_cast<double>(tuner.trials() + tuner.pending_trials());
+    const auto stale = static_cast<double>(tuner.trials_since_progress() + tuner.pending_trials());
+    const double patience = std::clamp(share * 2000, 8.0, 64.0);
+    if (tuner.exhausted() || (budget_.early_stop && stale >= patience)) return 0;
+    return share * tuner.winner().ratio / (spent + stale);
+  }
+
+  Ending WhyTheSearchEnded() const {
+    if (Report() >= budget_.trials) return Ending::kTrials;
+    if (!HasTime(kSearchShareOfTime)) return Ending::kTime;
+    const bool exhausted =
+        std::ranges::all_of(entries_, [](const Entry& entry) { return entry.tuner.exhausted(); });
+    return exhausted ? Ending::kExhausted : Ending::kPlateau;
+  }
+
+  int64_t Report() const {
     int64_t total = 0;
     for (const Entry& entry : entries_) total += entry.tuner.trials();
-    if (on_progress_) on_progress_({total, confirming});
+    if (on_progress_) on_progress_({total, confirming_});
     return total;
   }
 
@@ -64,38 +134,11 @@ class Scheduler {
     return !budget_.seconds || watch_.Seconds() < share * *budget_.seconds;
   }
 
-  Ending Search() {
-    for (int64_t total = 0; (total = Report()) < budget_.trials;) {
-      if (!HasTime(kSearchShareOfTime)) return Ending::kTime;
-      model_seconds_ = 0;
-      for (const Entry& entry : entries_) model_seconds_ += entry.ModelSeconds();
-      const auto next = std::ranges::max_element(
-          entries_, {}, [&](const Entry& entry) { return Priority(entry); });
-      if (next == entries_.end() || Priority(*next) == 0) {
-        const bool exhausted = std::ranges::all_of(
-            entries_, [](const Entry& entry) { return entry.tuner.exhausted(); });
-        return exhausted ? Ending::kExhausted : Ending::kPlateau;
-      }
-      next->tuner.RunTrials(std::min(kRoundSize, budget_.trials - total),
-                            [&] { return HasTime(kSearchShareOfTime); });
-    }
-    return Ending::kTrials;
-  }
-
-  // A workload's share of the trials follows its share of the model's time, and shrinks while it
-  // makes no progress. Zero for one that is finished.
-  double Priority(const Entry& entry) const {
-    const WorkloadTuner& tuner = entry.tuner;
-    const double share = entry.ModelSeconds() / model_seconds_;
-    const auto stale = static_cast<double>(tuner.trials_since_progress());
-    const double patience = std::clamp(share * 2000, 8.0, 64.0);
-    if (tuner.exhausted() || (budget_.early_stop && stale >= patience)) return 0;
-    return share * tuner.winner().ratio / (static_cast<double>(tuner.trials()) + stale);
-  }
-
   const Budget& budget_;
   const OnProgress& on_progress_;
   Stopwatch watch_;
+  Conveyor conveyor_;
+  bool confirming_ = false;
   std::deque<Entry> entries_;
   double model_seconds_ = 0;
 };

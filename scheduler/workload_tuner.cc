@@ -4,13 +4,14 @@
 
 #include "compiler/jobs.h"
 #include "support/arithmetic.h"
-#include "support/parallel.h"
+#include "support/text.h"
 #include "tunedb/ranking.h"
 
 namespace tunesmith {
 namespace {
 
-constexpr int kAttemptsAtFirstRecord = 8;
+constexpr size_t kAttemptsAtFirstRecord = 8;
+constexpr int64_t kTrialsBetweenReviews = 8;
 constexpr size_t kFinalists = 3;
 constexpr int kConfirmationsOfWinner = 3;
 constexpr double kProgress = 0.98;  // A ratio this far below the best counts as progress,
@@ -53,59 +54,70 @@ WorkloadTuner::WorkloadTuner(const Workload& workload, const TuningContext& cont
   if (anchor_seconds_ == 0 && !records_.empty()) anchor_seconds_ = winner().seconds;
 }
 
-void WorkloadTuner::EnsureRecord() {
-  if (!records_.empty()) return;
-  std::optional<Measurement> first_failure;
-  std::vector<Schedule> next = {space_.fallback()};
-  int attempts = 0;
-  for (; attempts < kAttemptsAtFirstRecord && !next.empty();
-       ++attempts, next = search_.Propose(1)) {
-    anchor_ = next[0];
-    const Measurement result = Measure(Build(anchor_), Purpose::kAnchor);
-    if (!records_.empty()) return;
-    if (!first_failure && result.outcome != Outcome::kOk) first_failure = result;
+std::optional<Experiment> WorkloadTuner::NextAnchor() {
+  if (has_record() || pending_others_ > 0) return std::nullopt;
+  const bool first = anchor_attempts_.empty();
+  // Another schedule would not mend a job that costs workers, and would cost more of them.
+  if (anchor_attempts_.size() == kAttemptsAtFirstRecord ||
+      (!first && anchor_attempts_.back().outcome == Outcome::kGivenUp)) {
+    FailForWantOfARecord();
   }
-  const Measurement failure =
-      first_failure.value_or(Measurement{Outcome::kWrong, "it has failed before"});
+  const std::vector<Schedule> next = first ? std::vector{space_.fallback()} : search_.Propose(1);
+  if (next.empty()) FailForWantOfARecord();
+  anchor_ = next[0];
+  anchor_code_.reset();
+  return Ask(Purpose::kAnchor, anchor_);
+}
+
+void WorkloadTuner::FailForWantOfARecord() const {
+  if (const Measurement& last = anchor_attempts_.back(); last.outcome == Outcome::kGivenUp) {
+    Fail(Status::kUnavailable, "no worker could measure workload\n  {}\n  {}", key_.workload,
+         Printable(last.cause));
+  }
+  const auto first = std::ranges::find_if(
+      anchor_attempts_, [](const Measurement& result) { return result.outcome != Outcome::kOk; });
+  const Measurement failure = first != anchor_attempts_.end()
+                                  ? *first
+                                  : Measurement{Outcome::kWrong, "it has failed before"};
   Fail(failure.outcome == Outcome::kWrong ? Status::kWrongResult : Status::kInternal,
-       "every trial failed ({} tried) for workload\n  {}\n  the first: {}: {}", attempts,
-       key_.workload, Name(failure.outcome), failure.cause);
+       "every trial failed ({} tried) for workload\n  {}\n  the first: {}: {}",
+       anchor_attempts_.size(), key_.workload, Name(failure.outcome), Printable(failure.cause));
 }
 
-void WorkloadTuner::RunTrials(int64_t count, const std::function<bool()>& go_on) {
-  const std::vector<Schedule> proposals = search_.Propose(count);
-  exhausted_ = proposals.size() < count;
-  // All are built first, since nothing may compile on the cores that are being timed.
-  std::vector<Built> batch(proposals.size());
-  ForEachInParallel(batch.size(), context_.build_threads,
-                    [&](size_t i) { batch[i] = Build(proposals[i]); });
-
-  const Built* best = nullptr;
-  double best_ratio = winner().ratio * kProgress;
-  for (const Built& built : batch) {
-    if (!go_on()) return;
-    const Measurement result = Measure(built, Purpose::kTrial);
-    if (result.outcome == Outcome::kOk && result.ratio < best_ratio) {
-      best = &built;
-      best_ratio = result.ratio;
-    }
-  }
-  // Confirming as it goes keeps luck out of the search, and leaves a stopped run with its gains.
-  if (best != nullptr && go_on()) Measure(*best, Purpose::kConfirmation);
+std::vector<Experiment> WorkloadTuner::NextTrials(int64_t count) {
+  std::vector<Experiment> experiments;
+  for (const Schedule& schedule : search_.Propose(count))
+    experiments.push_back(Ask(Purpose::kTrial, schedule));
+  exhausted_ = experiments.size() < count;
+  return experiments;
 }
 
-void WorkloadTuner::ConfirmFinalists(const std::function<bool()>& go_on) {
-  const auto next_finalist = [&]() -> std::optional<Schedule> {
-    for (const auto& [ratio, schedule] : search_.Best(kFinalists)) {
-      if (ratio < winner().ratio && ConfirmationsOf(schedule) == 0) return schedule;
-    }
-    const Schedule& leader = winner().schedule;
-    if (leader != anchor_ && ConfirmationsOf(leader) < kConfirmationsOfWinner) return leader;
-    return std::nullopt;
-  };
-  for (std::optional<Schedule> finalist; go_on() && (finalist = next_finalist());) {
-    Measure(Build(*finalist), Purpose::kConfirmation);
+std::optional<Experiment> WorkloadTuner::NextPromising() {
+  if (pending_trials_ > 0 && trials_unreviewed_ < kTrialsBetweenReviews) return std::nullopt;
+  trials_unreviewed_ = 0;
+  const auto best = std::exchange(best_unreviewed_, std::nullopt);
+  if (!best || best->first >= winner().ratio * kProgress) return std::nullopt;
+  return Ask(Purpose::kConfirmation, best->second);
+}
+
+std::optional<Experiment> WorkloadTuner::NextFinalist() {
+  if (pending_others_ > 0) return std::nullopt;
+  for (const auto& [ratio, schedule] : search_.Best(kFinalists)) {
+    if (ratio < winner().ratio && ConfirmationsOf(schedule) == 0)
+      return Ask(Purpose::kConfirmation, schedule);
   }
+  const Schedule& leader = winner().schedule;
+  if (leader == anchor_ || ConfirmationsOf(leader) >= kConfirmationsOfWinner) return std::nullopt;
+  return Ask(Purpose::kConfirmation, leader);
+}
+
+Experiment WorkloadTuner::Ask(Purpose purpose, const Schedule& schedule) {
+  ++Pending(purpose);
+  return {purpose, schedule, anchor_};
+}
+
+int64_t& WorkloadTuner::Pending(Purpose purpose) {
+  return purpose == Purpose::kTrial ? pending_trials_ : pending_others_;
 }
 
 double WorkloadTuner::FallbackRatio() const {
@@ -115,31 +127,28 @@ double WorkloadTuner::FallbackRatio() const {
   return 1;
 }
 
-WorkloadTuner::Built WorkloadTuner::Build(const Schedule& schedule) const {
-  try {
-    return {schedule, BuildCandidate(space_.Lower(schedule), context_.target)};
-  } catch (const std::logic_error& error) {
-    return {schedule, std::nullopt, error.what()};
-  }
+Candidate WorkloadTuner::Build(const Schedule& schedule) const {
+  return BuildCandidate(space_.Lower(schedule), context_.target);
 }
 
-Job WorkloadTuner::MakeJob(const Candidate& candidate, Purpose purpose) {
+std::optional<Job> WorkloadTuner::MakeJob(const Experiment& experiment, Candidate candidate) {
   if (!problem_) problem_ = BuildProblem(workload_, context_.target, context_.seed);
   Job job{.threads = context_.target.threads,
           .problem = *problem_,
-          .candidate = candidate,
+          .candidate = std::move(candidate),
           .model_bytes = context_.model_bytes,
           .min_runs = 3,
           .min_seconds = 0.005};
-  if (purpose == Purpose::kAnchor) return job;
+  if (experiment.purpose == Purpose::kAnchor) return job;
+  if (!has_record() || experiment.anchor != anchor_) return std::nullopt;
 
-  if (!anchor_code_) anchor_code_ = BuildCandidate(space_.Lower(anchor_), context_.target);
+  if (!anchor_code_) anchor_code_ = Build(anchor_);
   job.anchor = anchor_code_;
   // Long kernels average out noise within one run, and so get fewer.
   const auto runs = [&](double seconds, double least, double most) {
     return static_cast<int>(std::clamp(seconds / anchor_seconds_, least, most));
   };
-  if (purpose == Purpose::kTrial) {
+  if (experiment.purpose == Purpose::kTrial) {
     job.min_runs = runs(0.04, 1, 5);
     job.give_up_ratio = winner().ratio * kClearLoss;
   } else {
@@ -149,27 +158,21 @@ Job WorkloadTuner::MakeJob(const Candidate& candidate, Purpose purpose) {
   return job;
 }
 
-// The anchor's own ratio is one by definition, so its first measurement is a confirmation already.
-Measurement WorkloadTuner::Measure(const Built& built, Purpose purpose) {
-  const Trial trial{.id = NewId(),
-                    .key = key_,
-                    .device = context_.measurer.Device(),
-                    .schedule = built.schedule,
-                    .anchor = anchor_,
-                    .confirmation = purpose != Purpose::kTrial,
-                    .measurement = built.code
-                                       ? context_.measurer.Measure(MakeJob(*built.code, purpose))
-                                       : Measurement{Outcome::kNotBuilt, built.error}};
-  context_.store.Add({trial});
+void WorkloadTuner::Conclude(const Experiment& experiment, const Trial& trial) {
+  --Pending(experiment.purpose);
   Learn(trial);
-  if (context_.on_stored) context_.on_stored(trial);
-  // If the one schedule with a record has just failed, another has to take its place.
-  if (purpose != Purpose::kAnchor && records_.empty()) {
-    anchor_code_.reset();
-    EnsureRecord();
+  const Measurement& result = trial.measurement;
+  if (experiment.purpose == Purpose::kAnchor) anchor_attempts_.push_back(result);
+  if (has_record()) anchor_attempts_.clear();
+  if (experiment.purpose != Purpose::kTrial) return;
+  ++trials_unreviewed_;
+  if (result.outcome == Outcome::kOk &&
+      (!best_unreviewed_ || result.ratio < best_unreviewed_->first)) {
+    best_unreviewed_.emplace(result.ratio, trial.schedule);
   }
-  return trial.measurement;
 }
+
+void WorkloadTuner::Abandon(const Experiment& experiment) { --Pending(experiment.purpose); }
 
 void WorkloadTuner::Learn(const Trial& trial) {
   const Measurement& result = trial.measurement;

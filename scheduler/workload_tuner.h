@@ -24,24 +24,50 @@ struct TuningContext {
 // The distinct schedules among `trials` that this version can still build.
 int64_t CountUsableTrials(const ScheduleSpace& space, const std::vector<Trial>& trials);
 
-// Tunes one workload, starting from whatever the database holds for it. Every measurement is stored
-// as soon as it is made.
+// A measurement that a tuner wants made.
+struct Experiment {
+  enum class Purpose : uint8_t { kAnchor, kTrial, kConfirmation };
+
+  Purpose purpose;
+  Schedule schedule;
+  Schedule anchor;
+};
+
+// Tunes one workload, starting from whatever the database holds for it. It only asks for
+// experiments and learns from them, so any number may be under way, and end in any order. Each one
+// that it hands out has to come back, through Conclude or Abandon.
 class WorkloadTuner {
  public:
   WorkloadTuner(const Workload& workload, const TuningContext& context);
 
-  // Makes sure that there is a record. Throws the real error if no schedule works.
-  void EnsureRecord();
+  // An attempt at a first record, if one is needed now. Throws the real error once too many failed.
+  std::optional<Experiment> NextAnchor();
 
-  // Measures up to `count` new candidates, for as long as `go_on` holds.
-  void RunTrials(int64_t count, const std::function<bool()>& go_on);
+  // Up to `count` new candidates. This and the next two need a record.
+  std::vector<Experiment> NextTrials(int64_t count);
 
-  // Times the best candidates again, until the winner's lead has been seen more than once.
-  void ConfirmFinalists(const std::function<bool()>& go_on);
+  // The best of the latest trials, if it promised progress. Confirming as it goes keeps luck out of
+  // the search, and leaves a stopped run with its gains.
+  std::optional<Experiment> NextPromising();
 
+  // The best candidates again, one at a time, until the winner's lead has been seen more than once.
+  std::optional<Experiment> NextFinalist();
+
+  // May be called on several threads at once.
+  Candidate Build(const Schedule& schedule) const;
+
+  // Nothing if the experiment has lost its point, because its anchor has failed since.
+  std::optional<Job> MakeJob(const Experiment& experiment, Candidate candidate);
+
+  void Conclude(const Experiment& experiment, const Trial& trial);
+  void Abandon(const Experiment& experiment);
+
+  const Key& key() const { return key_; }
   int64_t trials() const { return std::ssize(tried_); }
+  int64_t pending_trials() const { return pending_trials_; }
   int64_t trials_since_progress() const { return trials() - trials_at_progress_; }
   bool exhausted() const { return exhausted_; }
+  bool has_record() const { return !records_.empty(); }
 
   // These need a record.
   const Record& winner() const { return records_.front(); }
@@ -49,16 +75,11 @@ class WorkloadTuner {
   double FallbackRatio() const;
 
  private:
-  enum class Purpose : uint8_t { kAnchor, kTrial, kConfirmation };
-  struct Built {
-    Schedule schedule;
-    std::optional<Candidate> code;
-    std::string error;
-  };
+  using Purpose = Experiment::Purpose;
 
-  Built Build(const Schedule& schedule) const;
-  Measurement Measure(const Built& built, Purpose purpose);
-  Job MakeJob(const Candidate& candidate, Purpose purpose);
+  Experiment Ask(Purpose purpose, const Schedule& schedule);
+  int64_t& Pending(Purpose purpose);
+  [[noreturn]] void FailForWantOfARecord() const;
   void Learn(const Trial& trial);
   int ConfirmationsOf(const Schedule& schedule) const;
 
@@ -73,10 +94,16 @@ class WorkloadTuner {
   std::optional<Candidate> anchor_code_;
   std::vector<double> anchor_times_;  // One from each trial, since any one may be disturbed.
   double anchor_seconds_ = 0;
+  std::vector<Measurement> anchor_attempts_;  // Since it last had a record.
+
+  int64_t pending_trials_ = 0;
+  int64_t pending_others_ = 0;
+  int64_t trials_unreviewed_ = 0;
+  std::optional<std::pair<double, Schedule>> best_unreviewed_;
 
   std::set<Schedule> tried_;
-  std::vector<Trial>
-      decisive_;  // The confirmations and failures, which are all that ranking needs.
+  // The confirmations and failures, which are all that ranking needs.
+  std::vector<Trial> decisive_;
   std::vector<Record> records_;
   double ratio_at_progress_ = 1;
   int64_t trials_at_progress_ = 0;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "support/dtype.h"
+#include "support/files.h"
 
 namespace tunesmith {
 
@@ -58,6 +59,8 @@ struct Problem {
   bool operator==(const Problem&) const = default;
 };
 
+constexpr int kMaxJobThreads = 1024;
+
 // Everything needed to check and time a candidate, on a machine that knows no operator.
 struct Job {
   int threads = 1;
@@ -71,5 +74,23 @@ struct Job {
   double min_seconds = 0;
   double give_up_ratio = 1e9;  // A candidate that is this much slower than the anchor runs once.
 };
+
+// Times builds of one model in turns, and compares the outputs of the others with the first's.
+struct ModelJob {
+  int threads = 1;
+  std::vector<Path> libraries;  // Compiled with the default prefix.
+  Path inputs;                  // The elements of each input, one after another.
+  double flops = 0;             // Sets the time limit.
+  double seconds = 0;           // To spend on timing.
+};
+
+// The libraries, then the inputs.
+std::vector<Path> FilesOf(const ModelJob& job);
+
+// After so many seconds, the parts of a job count as hung. They are generous: what scalar code
+// would take if it missed the cache all the time.
+double ReferenceTimeLimit(const Job& job);
+double CandidateTimeLimit(const Job& job);
+double TimeLimit(const ModelJob& job);
 
 }  // namespace tunesmith

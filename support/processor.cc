@@ -1,6 +1,5 @@
 #include "support/processor.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <fstream>
 #include <map>
@@ -124,10 +123,18 @@ std::vector<Processor> KnownProcessors() {
 
 std::string_view LevelName(Isa isa) { return kLevels[static_cast<int>(isa)]; }
 
-std::optional<Isa> LevelNamed(std::string_view name) {
-  const auto* level = std::ranges::find(kLevels, name);
-  if (level == std::end(kLevels)) return std::nullopt;
-  return static_cast<Isa>(level - kLevels);
+std::optional<Isa> LevelOf(std::string_view target) {
+  for (const Isa isa : {kSse4, kAvx2, kAvx512, kNeon}) {
+    if (target == fmt::format("cpu:{}", LevelName(isa))) return isa;
+  }
+  return std::nullopt;
+}
+
+std::optional<Isa> IsaOfProcessor(std::string_view target) {
+  for (const auto& [name, isa] : KnownProcessors()) {
+    if (target == fmt::format("cpu:{}", name)) return isa;
+  }
+  return LevelOf(target);
 }
 
 bool Covers(Isa isa, Isa wanted) { return isa == kNeon ? wanted == kNeon : wanted <= isa; }

@@ -22,7 +22,12 @@ std::vector<Processor> KnownProcessors();
 
 // "x86-64-v3": any processor with the instruction set.
 std::string_view LevelName(Isa isa);
-std::optional<Isa> LevelNamed(std::string_view name);
+
+// Of a target that is a level, such as "cpu:x86-64-v3".
+std::optional<Isa> LevelOf(std::string_view target);
+
+// Of a target that is a level or a known processor.
+std::optional<Isa> IsaOfProcessor(std::string_view target);
 
 // Whether a processor with `isa` runs code for `wanted`.
 bool Covers(Isa isa, Isa wanted);

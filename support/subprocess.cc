@@ -6,21 +6,32 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
 
 #include "support/error.h"
-#include "support/interrupt.h"
+#include "support/stopwatch.h"
 #include "support/text.h"
 
 namespace tunesmith {
 
 namespace {
 
+std::vector<char*> HarmlessEnvironment() {
+  std::vector<char*> kept;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view name(*entry, std::strcspn(*entry, "="));
+    if (name.starts_with("LD_") || name.ends_with("SAN_OPTIONS")) kept.push_back(*entry);
+  }
+  kept.push_back(nullptr);
+  return kept;
+}
+
 // Returns one end of a socket whose other end the child has as each of `streams`.
 Descriptor Spawn(const std::vector<std::string>& command, std::initializer_list<int> streams,
-                 pid_t& pid) {
+                 char* const* environment, pid_t& pid) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
     Fail(Status::kUnavailable, "cannot make a socket pair: {}", SystemError());
@@ -37,7 +48,7 @@ Descriptor Spawn(const std::vector<std::string>& command, std::initializer_list<
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
   const int error =
-      posix_spawn(&pid, arguments[0], &actions, &attributes, arguments.data(), environ);
+      posix_spawn(&pid, arguments[0], &actions, &attributes, arguments.data(), environment);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
@@ -48,52 +59,57 @@ Descriptor Spawn(const std::vector<std::string>& command, std::initializer_list<
 
 }  // namespace
 
-bool Channel::Send(std::string_view message) {
+bool Channel::Send(std::string_view message, double seconds) {
   const uint64_t size = message.size();
   std::string framed(reinterpret_cast<const char*>(&size), sizeof(size));
   framed += message;
   for (std::string_view rest = framed; !rest.empty();) {
-    const ssize_t sent = send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
-    if (sent < 0) return false;
-    rest.remove_prefix(sent);
+    if (!Await(POLLOUT, seconds)) return false;
+    const ssize_t sent = send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent < 0 && errno != EAGAIN) return false;
+    rest.remove_prefix(std::max<ssize_t>(sent, 0));
   }
   return true;
 }
 
-std::optional<std::string> Channel::Receive(double seconds) {
+std::optional<std::string> Channel::Receive(double seconds, size_t max_bytes) {
   uint64_t size = 0;
-  if (!Read(reinterpret_cast<char*>(&size), sizeof(size), seconds)) return std::nullopt;
+  if (!Read(reinterpret_cast<char*>(&size), sizeof(size), seconds) || size > max_bytes)
+    return std::nullopt;
   std::string message(size, '\0');
   if (!Read(message.data(), size, seconds)) return std::nullopt;
   return message;
 }
 
 bool Channel::Read(char* data, size_t size, double& seconds_left) {
-  constexpr int kSliceMs = 100;
   while (size > 0) {
-    ThrowIfInterrupted();
-    pollfd readable{.fd = socket_.get(), .events = POLLIN};
-    const int ready = poll(&readable, 1, kSliceMs);
-    if (ready < 0) continue;
-    if (ready == 0) {
-      seconds_left -= kSliceMs * 1e-3;
-      if (seconds_left > 0) continue;
-      failure_ = Failure::kTimedOut;
-      return false;
-    }
+    if (!Await(POLLIN, seconds_left)) return false;
     const ssize_t received = read(socket_.get(), data, size);
-    if (received <= 0) {
-      failure_ = Failure::kClosed;
-      return false;
-    }
+    if (received <= 0) return false;
     data += received;
     size -= received;
   }
   return true;
 }
 
-Subprocess::Subprocess(const std::vector<std::string>& command) {
-  channel_ = Channel(Spawn(command, {STDIN_FILENO}, pid_));
+bool Channel::Await(short event, double& seconds_left) {
+  constexpr int kSliceMs = 100;
+  failure_ = Failure::kClosed;
+  while (seconds_left > 0) {
+    pulse_();
+    const Stopwatch slice;
+    pollfd wanted{.fd = socket_.get(), .events = event};
+    const int ready = poll(&wanted, 1, kSliceMs);
+    seconds_left -= std::min(slice.Seconds(), kSliceMs * 1e-3);
+    if (ready > 0) return true;
+  }
+  failure_ = Failure::kTimedOut;
+  return false;
+}
+
+Subprocess::Subprocess(const std::vector<std::string>& command, Pulse pulse) {
+  channel_ =
+      Channel(Spawn(command, {STDIN_FILENO}, HarmlessEnvironment().data(), pid_), std::move(pulse));
 }
 
 Subprocess::~Subprocess() {
@@ -101,16 +117,19 @@ Subprocess::~Subprocess() {
 }
 
 Subprocess::Ending Subprocess::Stop() {
+  siginfo_t suspension{};
+  waitid(P_PID, pid_, &suspension, WSTOPPED | WNOHANG);
   kill(pid_, SIGKILL);
   int status = 0;
   waitpid(std::exchange(pid_, -1), &status, 0);
+  if (suspension.si_pid != 0) return {SIGSTOP, strsignal(SIGSTOP)};
   if (WIFSIGNALED(status)) return {WTERMSIG(status), strsignal(WTERMSIG(status))};
   return {0, fmt::format("exit status {}", WEXITSTATUS(status))};
 }
 
 std::optional<std::string> FailureOf(const std::vector<std::string>& command) {
   pid_t pid = -1;
-  const Descriptor socket = Spawn(command, {STDOUT_FILENO, STDERR_FILENO}, pid);
+  const Descriptor socket = Spawn(command, {STDOUT_FILENO, STDERR_FILENO}, environ, pid);
   std::string output;
   char chunk[4096];
   for (ssize_t size = 1; size > 0 && InterruptSignal() == 0;) {
@@ -125,6 +144,11 @@ std::optional<std::string> FailureOf(const std::vector<std::string>& command) {
   ThrowIfInterrupted();
   if (status == 0) return std::nullopt;
   return WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : output;
+}
+
+std::optional<std::string> Environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
 }
 
 Path ProgramFolder() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }

@@ -2,51 +2,59 @@
 
 #include <sys/types.h>
 
+#include <cmath>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "support/files.h"
+#include "support/interrupt.h"
 
 namespace tunesmith {
 
-// Whole messages over a stream socket.
+// Whole messages over a stream socket, to a peer that need not keep to the rules. Time for which
+// this process is suspended does not count towards `seconds`.
 class Channel {
  public:
   enum class Failure { kClosed, kTimedOut };
 
-  explicit Channel(Descriptor socket) : socket_(std::move(socket)) {}
+  explicit Channel(Descriptor socket, Pulse pulse = ThrowIfInterrupted)
+      : socket_(std::move(socket)), pulse_(std::move(pulse)) {}
 
-  // False if the other end is gone.
-  bool Send(std::string_view message);
+  // False, with `failure()` set, if the message could not be sent.
+  bool Send(std::string_view message, double seconds = HUGE_VAL);
 
-  // The next message, or nothing with `failure()` set. Time for which this process is suspended
-  // does not count towards `seconds`.
-  std::optional<std::string> Receive(double seconds);
+  // The next message, or nothing with `failure()` set. One over `max_bytes` ends the channel.
+  std::optional<std::string> Receive(double seconds, size_t max_bytes = SIZE_MAX);
 
   Failure failure() const { return failure_; }
 
  private:
   bool Read(char* data, size_t size, double& seconds_left);
+  bool Await(short event, double& seconds_left);
 
   Descriptor socket_;
+  Pulse pulse_;
   Failure failure_ = Failure::kClosed;
 };
 
 // A child process whose standard input is a channel to its parent. It has a process group of its
-// own, so Ctrl-C reaches the parent alone. The destructor kills it.
+// own, so Ctrl-C reaches the parent alone. Of the environment, which may hold secrets, it gets only
+// what loads and debugs programs. The destructor kills it.
 class Subprocess {
  public:
-  explicit Subprocess(const std::vector<std::string>& command);
+  Subprocess(const std::vector<std::string>& command, Pulse pulse);
   Subprocess(const Subprocess&) = delete;
   Subprocess& operator=(const Subprocess&) = delete;
   ~Subprocess();
 
   Channel& channel() { return channel_; }
+  pid_t pid() const { return pid_; }
 
   struct Ending {
-    int signal = 0;  // Zero if it exited.
+    int signal = 0;  // Zero if it exited, and SIGSTOP if it was found suspended.
     std::string description;
   };
   // Kills the child unless it has ended, and says how it ended.
@@ -59,6 +67,9 @@ class Subprocess {
 
 // Runs a program to its end. If it fails, returns what it printed.
 std::optional<std::string> FailureOf(const std::vector<std::string>& command);
+
+// The value of an environment variable that is set and not empty.
+std::optional<std::string> Environment(const char* name);
 
 // The folder that holds the running program.
 Path ProgramFolder();

@@ -99,7 +99,7 @@ TEST_F(MeasurerTest, AHangIsEndedAndTheNextCandidateRuns) {
   LoopBuilder loops({}, {});
   loops.For("ever", INT64_MAX, [&](const Expr& i) { loops.Store(0, i % 2, Output(i % 3) + 1); });
   program.kernel.body = std::move(loops).Finish().body;
-  LocalMeasurer impatient(2);
+  LocalMeasurer impatient({.patience = 2});
   EXPECT_EQ(impatient.Measure(JobFor(program)).outcome, Outcome::kTimedOut);
   EXPECT_EQ(impatient.Measure(JobFor(space.Lower(space.fallback()))).outcome, Outcome::kOk);
 }

@@ -3,25 +3,45 @@
 #include <gmock/gmock.h>
 
 #include "compiler/cpu/targets.h"
+#include "support/arithmetic.h"
 #include "tests/harness/test_graph.h"
 #include "tunedb/sqlite_store.h"
 
 namespace tunesmith {
 namespace {
 
-// Runs nothing, and reports what a test tells it to.
+// Runs nothing, and reports what a test tells it to. Results come back in a random order.
 class SimulatedMeasurer final : public Measurer {
  public:
-  std::string Device() override { return "simulated"; }
-  Measurement Measure(const Job& job) override {
+  size_t Capacity() const override { return capacity; }
+
+  void Submit(uint64_t id, Job job) override {
     ++jobs;
     Measurement result{.seconds = job.problem.flops * 1e-10};
     if (script) script(job, result);
-    return result;
+    outstanding_.push_back({id, "simulated", result});
   }
 
+  std::vector<Result> Collect() override {
+    depths.push_back(static_cast<double>(outstanding_.size()));
+    std::ranges::shuffle(outstanding_, random_);
+    const Result result = outstanding_.back();
+    outstanding_.pop_back();
+    return {result};
+  }
+
+  ModelMeasurement MeasureModel(const ModelJob&) override { Bug("the scheduler times no model"); }
+
+  void DropOutstanding() { outstanding_.clear(); }
+
+  size_t capacity = 1;
   int jobs = 0;
+  std::vector<double> depths;  // How many jobs were outstanding at each wait.
   std::function<void(const Job&, Measurement&)> script;
+
+ private:
+  std::vector<Result> outstanding_;
+  Random random_;
 };
 
 // One large layer and one tiny one.
@@ -35,14 +55,21 @@ bool IsConfirmation(const Job& job) {
   return job.anchor && job.give_up_ratio == Job().give_up_ratio;
 }
 
-class SchedulerTest : public testing::Test {
+// The parameter is the measurer's capacity.
+class SchedulerTest : public testing::TestWithParam<size_t> {
  protected:
+  SchedulerTest() { measurer.capacity = GetParam(); }
+
   TuningResult Tune(int64_t trials, bool early_stop = false) {
+    measurer.DropOutstanding();  // A run that fails leaves jobs behind, as its process ends.
     return TuneModel(model,
                      {.target = target, .store = store, .measurer = measurer, .build_threads = 2},
                      {.trials = trials, .early_stop = early_stop});
   }
   Key KeyOfTask(int task) const { return KeyFor(model.tasks[task].workload, target); }
+  std::vector<Record> RecordsOfTask(int task) {
+    return store.Lookup({KeyOfTask(task)}, Neighbours::kOnMiss)[0];
+  }
   Schedule Fallback(int task) const {
     return ScheduleSpace(model.tasks[task].workload, target).fallback();
   }
@@ -54,13 +81,32 @@ class SchedulerTest : public testing::Test {
   Model model = TwoLayers();
 };
 
-TEST_F(SchedulerTest, EveryWorkloadGetsARecordWhateverTheBudget) {
-  EXPECT_EQ(Tune(0).total_trials, 2);
-  for (const int task : {0, 1})
-    EXPECT_EQ(store.Lookup({KeyOfTask(task)}, Neighbours::kOnMiss)[0].at(0).key, KeyOfTask(task));
+INSTANTIATE_TEST_SUITE_P(AloneAndInAFleet, SchedulerTest, testing::Values(1, 12));
+
+TEST_P(SchedulerTest, TheMeasurerIsKeptFullAndNeverOverfilled) {
+  EXPECT_EQ(Tune(60).total_trials, 60);
+  EXPECT_EQ(std::ranges::max(measurer.depths), GetParam());
+  EXPECT_EQ(Median(measurer.depths), GetParam());
+  EXPECT_EQ(store.Trials(KeyOfTask(0)).size() + store.Trials(KeyOfTask(1)).size(), measurer.jobs);
 }
 
-TEST_F(SchedulerTest, TheBudgetIsATotalAndGoesWhereTheTimeIs) {
+TEST_P(SchedulerTest, AFirstJobThatCostsWorkersEndsTheRunAtOnce) {
+  measurer.script = [](const Job&, Measurement& result) {
+    result = {Outcome::kGivenUp, "lost three"};
+  };
+  EXPECT_THAT([&] { Tune(2000); },
+              testing::ThrowsMessage<UserError>(testing::HasSubstr("lost three")));
+  EXPECT_LE(measurer.jobs, 2);
+  measurer.script = nullptr;
+  EXPECT_EQ(Tune(0).tasks[0].schedule, Fallback(0));
+}
+
+TEST_P(SchedulerTest, EveryWorkloadGetsARecordWhateverTheBudget) {
+  EXPECT_EQ(Tune(0).total_trials, 2);
+  for (const int task : {0, 1}) EXPECT_EQ(RecordsOfTask(task).at(0).key, KeyOfTask(task));
+}
+
+TEST_P(SchedulerTest, TheBudgetIsATotalAndGoesWhereTheTimeIs) {
   EXPECT_EQ(Tune(21).new_trials, 21);
   const int jobs = measurer.jobs;
   EXPECT_EQ(Tune(21).new_trials, 0);
@@ -71,31 +117,31 @@ TEST_F(SchedulerTest, TheBudgetIsATotalAndGoesWhereTheTimeIs) {
   EXPECT_GT(result.tasks[0].trials, 3 * result.tasks[1].trials);
 }
 
-TEST_F(SchedulerTest, APlateauEndsTheRunAndAlsoItsRepeat) {
+TEST_P(SchedulerTest, APlateauEndsTheRunAndAlsoItsRepeat) {
   const TuningResult result = Tune(2000, true);
   EXPECT_EQ(result.ending, Ending::kPlateau);
   EXPECT_LT(result.total_trials, 200);
   EXPECT_EQ(Tune(2000, true).new_trials, 0);
 }
 
-TEST_F(SchedulerTest, ALuckyTrialIsNotPromoted) {
+TEST_P(SchedulerTest, ALuckyTrialIsNotPromoted) {
   measurer.script = [](const Job& job, Measurement& result) {
     if (job.anchor) result.ratio = IsConfirmation(job) ? 1.05 : 0.5;
   };
   EXPECT_EQ(Tune(20).tasks[0].schedule, Fallback(0));
 }
 
-TEST_F(SchedulerTest, AConfirmedGainIsPromotedAndSeenRepeatedly) {
+TEST_P(SchedulerTest, AConfirmedGainIsPromotedAndSeenRepeatedly) {
   measurer.script = [](const Job& job, Measurement& result) {
     if (job.anchor) result.ratio = 0.8;
   };
   const TunedTask tuned = Tune(20).tasks[0];
   EXPECT_NE(tuned.schedule, Fallback(0));
   EXPECT_DOUBLE_EQ(tuned.tuned_seconds / tuned.untuned_seconds, 0.8);
-  EXPECT_GE(store.Lookup({KeyOfTask(0)}, Neighbours::kOnMiss)[0][0].confirmations, 3);
+  EXPECT_GE(RecordsOfTask(0)[0].confirmations, 3);
 }
 
-TEST_F(SchedulerTest, FailuresAreStoredWithTheirCauseAndTheRunGoesOn) {
+TEST_P(SchedulerTest, FailuresAreStoredWithTheirCauseAndTheRunGoesOn) {
   measurer.script = [&](const Job&, Measurement& result) {
     if (measurer.jobs % 2 == 1) result = {Outcome::kCrashed, "planted"};
   };
@@ -103,16 +149,16 @@ TEST_F(SchedulerTest, FailuresAreStoredWithTheirCauseAndTheRunGoesOn) {
   const std::vector<Trial> trials = store.Trials(KeyOfTask(0));
   EXPECT_EQ(trials[0].schedule, Fallback(0));
   EXPECT_EQ(trials[0].measurement.cause, "planted");
-  EXPECT_NE(store.Lookup({KeyOfTask(0)}, Neighbours::kOnMiss)[0].at(0).schedule, Fallback(0));
+  EXPECT_NE(RecordsOfTask(0).at(0).schedule, Fallback(0));
 }
 
-TEST_F(SchedulerTest, IfEveryTrialFailsItStopsEarlyWithTheRealError) {
+TEST_P(SchedulerTest, IfEveryTrialFailsItStopsEarlyWithTheRealError) {
   measurer.script = [](const Job&, Measurement& result) {
     result = {Outcome::kWrong, "the real error"};
   };
   EXPECT_THAT([&] { Tune(2000); },
               testing::ThrowsMessage<UserError>(testing::HasSubstr("the real error")));
-  EXPECT_LE(measurer.jobs, 8);
+  EXPECT_LE(measurer.jobs, 8 * std::min(measurer.capacity, model.tasks.size()));
 
   // The fault was the machine's, and is mended.
   measurer.script = nullptr;

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "client/workspace.h"
+#include "measure/measurer.h"
+
+namespace tunesmith {
+
+// Times a whole model, untuned and tuned, wherever a measurer measures.
+class ModelTimer {
+ public:
+  struct Times {
+    double untuned_seconds = 0;
+    double tuned_seconds = 0;
+    bool same_outputs = true;
+  };
+
+  // Checks the inputs and builds the untuned model now, so that neither fails after the tuning.
+  ModelTimer(const Workspace& workspace, const std::optional<std::vector<Tensor>>& inputs);
+
+  // Fails if the outputs differ, unless the model is one in which right builds can.
+  Times Compare(const std::vector<ChosenSchedule>& schedules, Measurer& measurer) const;
+
+ private:
+  void Build(const std::vector<ChosenSchedule>& schedules, const Path& library) const;
+
+  const Workspace& workspace_;
+  TemporaryFolder folder_;
+  ModelJob job_;
+};
+
+}  // namespace tunesmith

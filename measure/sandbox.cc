@@ -1,0 +1,150 @@
+#include "measure/sandbox.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <fstream>
+#include <memory>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+// clang-format off
+constexpr int kAllowedCalls[] = {
+    // Descriptors that are open already.
+    SCMP_SYS(read), SCMP_SYS(pread64), SCMP_SYS(lseek), SCMP_SYS(fstat), SCMP_SYS(dup),
+    SCMP_SYS(close), SCMP_SYS(poll), SCMP_SYS(ppoll), SCMP_SYS(sendto),
+    // Memory.
+    SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(mprotect),
+    // Threads.
+    SCMP_SYS(futex), SCMP_SYS(sched_yield), SCMP_SYS(sched_getaffinity), SCMP_SYS(rseq),
+    SCMP_SYS(set_robust_list), SCMP_SYS(gettid), SCMP_SYS(getpid), SCMP_SYS(exit),
+    SCMP_SYS(exit_group),
+    // Its own signals.
+    SCMP_SYS(rt_sigaction), SCMP_SYS(rt_sigprocmask), SCMP_SYS(rt_sigreturn),
+    SCMP_SYS(sigaltstack), SCMP_SYS(restart_syscall),
+    // Time and chance.
+    SCMP_SYS(clock_gettime), SCMP_SYS(clock_nanosleep), SCMP_SYS(nanosleep), SCMP_SYS(getrandom),
+};
+// clang-format on
+
+struct Grant {
+  std::string path;
+  int descriptor;
+};
+
+// A signal handler can reach nothing but a global.
+const std::vector<Grant>* grants = nullptr;
+
+long OpenGranted(const char* path) {
+  for (const Grant& grant : *grants) {
+    if (grant.path != path) continue;
+    lseek(grant.descriptor, 0, SEEK_SET);
+    return dup(grant.descriptor);
+  }
+  return -EPERM;
+}
+
+// dlopen takes only a path, and runs the library's code before it returns. So the filter has to be
+// in force by then, and the two calls that take a path trap to here. This is a convenience and no
+// guard: it does nothing that the filter would not let any code do.
+void AnswerTrappedCall(int, siginfo_t* call, void* context) {
+  mcontext_t& machine = static_cast<ucontext_t*>(context)->uc_mcontext;
+#if defined(__x86_64__)
+  const greg_t arguments[] = {machine.gregs[REG_RDI], machine.gregs[REG_RSI],
+                              machine.gregs[REG_RDX]};
+  auto& result = machine.gregs[REG_RAX];
+#else
+  const auto& arguments = machine.regs;
+  auto& result = machine.regs[0];
+#endif
+  const auto* path = reinterpret_cast<const char*>(arguments[1]);
+  if (call->si_syscall == SYS_openat) {
+    result = OpenGranted(path);
+  } else {
+    result = *path == '\0' && syscall(SYS_fstat, arguments[0], arguments[2]) == 0 ? 0 : -EPERM;
+  }
+}
+
+void Limit(int resource, rlim_t most) {
+  rlimit limit{};
+  getrlimit(resource, &limit);
+  limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_cur, most);
+  setrlimit(resource, &limit);
+}
+
+void LimitResources() {
+  // If memory runs out all the same, this process is the one to go.
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
+  // The limit is on top of what is mapped already, which under a sanitizer is terabytes.
+  rlim_t mapped_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages;
+  Limit(RLIMIT_DATA, (mapped_pages + sysconf(_SC_PHYS_PAGES) * 3 / 4) * sysconf(_SC_PAGESIZE));
+  Limit(RLIMIT_CORE, 0);
+  Limit(RLIMIT_FSIZE, 0);
+  Limit(RLIMIT_NOFILE, 64);
+}
+
+// Zero, or minus the number of the error.
+int LoadFilter() {
+  const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(SCMP_ACT_ERRNO(EPERM)),
+                                                      seccomp_release);
+  if (!filter) return -ENOSYS;
+  int error = 0;
+  const auto rule = [&](uint32_t action, int call, std::vector<scmp_arg_cmp> conditions = {}) {
+    if (error != 0) return;
+    error =
+        seccomp_rule_add_array(filter.get(), action, call, conditions.size(), conditions.data());
+  };
+  for (const int call : kAllowedCalls) rule(SCMP_ACT_ALLOW, call);
+  // Shared memory would escape the limit.
+  rule(SCMP_ACT_ALLOW, SCMP_SYS(mmap), {{3, SCMP_CMP_MASKED_EQ, MAP_SHARED, 0}});
+  for (const unsigned advice : {MADV_DONTNEED, MADV_HUGEPAGE})
+    rule(SCMP_ACT_ALLOW, SCMP_SYS(madvise), {{2, SCMP_CMP_EQ, advice}});
+  // A filter cannot see the flags of clone3. Told that there is no such call, libc uses clone.
+  rule(SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3));
+  rule(SCMP_ACT_ALLOW, SCMP_SYS(clone), {{0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD}});
+  rule(SCMP_ACT_ALLOW, SCMP_SYS(tgkill), {{0, SCMP_CMP_EQ, static_cast<unsigned>(getpid())}});
+  rule(SCMP_ACT_TRAP, SCMP_SYS(openat));
+  rule(SCMP_ACT_TRAP, SCMP_SYS(newfstatat));
+  return error != 0 ? error : seccomp_load(filter.get());
+}
+
+}  // namespace
+
+std::optional<std::string> EnterSandbox(const std::vector<Path>& files) {
+  closefrom(STDERR_FILENO + 1);
+  static std::vector<Grant> opened;
+  for (const Path& file : files) {
+    const int descriptor = open(file.c_str(), O_RDONLY);
+    if (descriptor < 0) Refuse("cannot read {}: {}", Quoted(file.string()), SystemError());
+    opened.push_back({file, descriptor});
+  }
+  grants = &opened;
+  // The parent's terminal or log could be read through these.
+  const Descriptor nothing(open("/dev/null", O_WRONLY));
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nothing.get(), stream);
+  LimitResources();
+
+  struct sigaction action{};
+  action.sa_sigaction = AnswerTrappedCall;
+  action.sa_flags = SA_SIGINFO;
+  sigaction(SIGSYS, &action, nullptr);
+  const int error = LoadFilter();
+  if (error != 0) return fmt::format("seccomp: {}", std::strerror(-error));
+  return std::nullopt;
+}
+
+}  // namespace tunesmith
