@@ -35,7 +35,7 @@ if(TUNESMITH_FUZZ)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
-foreach(folder support runtime compiler search measure tunedb scheduler server client)
+foreach(folder support runtime compiler search measure tunedb scheduler proto server client)
   add_subdirectory(${folder})
 endforeach()
 

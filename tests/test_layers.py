@@ -12,9 +12,10 @@ MAY_USE = {
     "measure": ["support", "runtime"],
     "tunedb": ["support"],
     "scheduler": ["support", "compiler", "search", "measure", "tunedb"],
-    "server": ["support", "measure", "tunedb"],
-    "client": ["support", "runtime", "compiler", "measure", "tunedb", "scheduler"],
+    "proto": ["support"],
+    "server": ["support", "runtime/hardware.h", "proto", "measure", "tunedb"],
 }
+MAY_USE["client"] = list(MAY_USE)
 
 
 def test_each_folder_includes_only_what_it_may_use():
