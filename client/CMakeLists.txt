@@ -2,10 +2,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(tunesmith_client ${sources})
 target_link_libraries(tunesmith_client
-  PUBLIC tunesmith_scheduler nlohmann_json::nlohmann_json
+  PUBLIC tunesmith_scheduler tunesmith_server nlohmann_json::nlohmann_json
   PRIVATE CLI11::CLI11 llvm)
-set_source_files_properties(arguments.cc doctor_command.cc
-  PROPERTIES COMPILE_DEFINITIONS TUNESMITH_VERSION="${PROJECT_VERSION}")
 
 add_executable(tune main.cc)
 target_link_libraries(tune PRIVATE tunesmith_client)

@@ -3,7 +3,9 @@
 #include "client/flag_values.h"
 #include "client/options.h"
 #include "compiler/library/interface.h"
+#include "proto/protocol.h"
 #include "runtime/pool.h"
+#include "support/subprocess.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -13,7 +15,7 @@ namespace {
 struct Texts {
   std::vector<std::string> shapes;
   std::vector<std::string> dims;
-  std::optional<std::string> server;
+  AccessFlags access;
 };
 
 template <typename Set>
@@ -34,7 +36,7 @@ CLI::Option* AddPath(CLI::App& app, const std::string& name, const std::string& 
   return AddText(app, name, kind, help, [&path](const std::string& text) { path = text; });
 }
 
-void AddSharedFlags(CLI::App& app, Options& options, Texts& texts) {
+void AddCompilerFlags(CLI::App& app, Options& options, Texts& texts) {
   app.add_option("--shape", texts.shapes, "The shape of an input (repeatable)")
       ->type_name("NAME=1x3x224x224")
       ->allow_extra_args(false);
@@ -48,12 +50,34 @@ void AddSharedFlags(CLI::App& app, Options& options, Texts& texts) {
             options.threads =
                 static_cast<int>(ParseCount("--threads", text, 1, runtime::kMaxThreads));
           });
-  AddPath(app, "--db", "FILE", "The tuning database (default: $TUNE_DB, else ./tune.db)",
-          options.database);
-  AddPath(app, "--server", "HOST:PORT", "", texts.server)->group("");
   AddPath(app, "--dump-ir", "DIR", "Write every stage of the compilation there",
           options.dump_folder);
-  app.add_flag("--json", options.json, "Print the result as one JSON object");
+}
+
+void AddAccessFlags(CLI::App& app, AccessFlags& access) {
+  AddPath(app, "--server", "HOST:PORT",
+          "Use a server's database and workers (default: $TUNE_SERVER)", access.server);
+  AddPath(app, "--tls-ca", "FILE",
+          "The server's certificate, or its issuer's (default: $TUNE_TLS_CA)", access.tls_ca);
+  AddPath(app, "--token-file", "FILE", "Holds the token (default: the token in $TUNE_TOKEN)",
+          access.token_file);
+  AddPath(app, "--wait", "60s", "How long to wait for the server, or for a worker", access.wait);
+}
+
+void AddServeFlags(CLI::App& app, ServeOptions& serve) {
+  AddText(app, "--listen", "HOST:PORT", "Where to listen (default: 127.0.0.1:7070)",
+          [&](const std::string& text) { serve.listen = ParseAddress("--listen", text); });
+  AddPath(app, "--tls-cert", "FILE", "The server's certificate chain", serve.tls_certificate);
+  AddPath(app, "--tls-key", "FILE", "Its private key", serve.tls_key);
+  AddPath(app, "--tokens", "FILE", "Lines of ROLE TOKEN (default: the text of $TUNE_TOKENS)",
+          serve.tokens);
+  AddText(app, "--metrics", "HOST:PORT", "Serve Prometheus metrics there, over HTTP",
+          [&](const std::string& text) { serve.metrics = ParseAddress("--metrics", text); });
+  AddText(app, "--lease", "15s", "A worker that is silent for so long loses its job",
+          [&](const std::string& text) {
+            serve.lease_seconds = ParseDuration(text, "--lease");
+            if (serve.lease_seconds < 1) Fail(Status::kUsage, "--lease needs at least 1s");
+          });
 }
 
 void AddCommandFlags(CLI::App& app, Options& options) {
@@ -91,6 +115,20 @@ void AddCommandFlags(CLI::App& app, Options& options) {
     case Command::kBench:
       app.add_flag("--profile", options.profile, "Show the time of each kernel");
       break;
+    case Command::kDbList:
+      app.add_flag("--missing", options.missing,
+                   "List what builds on a server lacked, the most wanted first");
+      break;
+    case Command::kServe: AddServeFlags(app, options.serve); break;
+    case Command::kCredentials:
+      AddPath(app, "DIR", "DIR", "Where to write them", options.output)
+          ->required()
+          ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+      app.add_option("--host", options.hosts, "A name or address of the server (repeatable)")
+          ->type_name("NAME")
+          ->required()
+          ->allow_extra_args(false);
+      break;
     default: break;
   }
   if (options.command == Command::kTune || options.command == Command::kBench) {
@@ -102,29 +140,53 @@ void AddCommandFlags(CLI::App& app, Options& options) {
   }
 }
 
+// The groups of flags that commands share.
+enum Takes : uint8_t { kModel = 1, kCompiler = 2, kDatabase = 4, kServer = 8, kAll = 15 };
+
 struct Subcommand {
   std::string_view name;
   Command command;
+  int takes;
   std::string_view summary;
 };
-constexpr Subcommand kTune = {"", Command::kTune,
+constexpr Subcommand kTune = {"", Command::kTune, kAll,
                               "Search, measure and store the schedules of a model's workloads"};
 constexpr Subcommand kSubcommands[] = {
-    {"tasks", Command::kTasks, "List a model's inputs and workloads, and what the database holds"},
-    {"compile", Command::kCompile, "Write a model's native library and header"},
-    {"run", Command::kRun, "Run a model or a compiled library on tensor files"},
-    {"bench", Command::kBench, "Measure the latency of a model or a compiled library"},
-    {"doctor", Command::kDoctor, "Show the hardware and tools found, and try one kernel"},
+    {"tasks", Command::kTasks, kAll,
+     "List a model's inputs and workloads, and what the database holds"},
+    {"compile", Command::kCompile, kAll, "Write a model's native library and header"},
+    {"run", Command::kRun, kAll, "Run a model or a compiled library on tensor files"},
+    {"bench", Command::kBench, kAll, "Measure the latency of a model or a compiled library"},
+    {"db list", Command::kDbList, kDatabase | kServer, "List what the database holds, or lacks"},
+    {"serve", Command::kServe, kDatabase, "Share a database, and pass clients' jobs to workers"},
+    {"credentials", Command::kCredentials, 0, "Make a server's TLS certificate and tokens"},
+    {"workers", Command::kWorkers, kServer, "List a server's workers, and what they are doing"},
+    {"doctor", Command::kDoctor, kAll & ~kModel,
+     "Show the hardware and tools found, and try one kernel"},
 };
+
+void AddSharedFlags(CLI::App& app, int takes, Options& options, Texts& texts) {
+  if (takes & kCompiler) AddCompilerFlags(app, options, texts);
+  if (takes & kDatabase) {
+    AddPath(app, "--db", "FILE", "The tuning database (default: $TUNE_DB, else ./tune.db)",
+            options.database);
+  }
+  if (takes & kServer) AddAccessFlags(app, texts.access);
+  app.add_flag("--json", options.json, "Print the result as one JSON object");
+}
 
 // Takes the command's name out of the arguments. Without one, the command is `tune MODEL`.
 const Subcommand& TakeSubcommand(std::vector<std::string>& arguments) {
   for (auto word = arguments.begin(); word != arguments.end(); ++word) {
-    const auto* found = std::ranges::find(kSubcommands, *word, &Subcommand::name);
+    const bool in_group = *word == "db";
+    const auto end = word + (in_group && word + 1 != arguments.end() ? 2 : 1);
+    const auto* found =
+        std::ranges::find(kSubcommands, Join(std::vector(word, end), " "), &Subcommand::name);
     if (found != std::end(kSubcommands)) {
-      arguments.erase(word);
+      arguments.erase(word, end);
       return *found;
     }
+    if (in_group) Fail(Status::kUsage, "`tune db` needs a command\n  see `tune db list --help`");
     // Shared flags may come first, and all but one of them take a value.
     if (!word->starts_with("--")) break;
     if (*word != "--json" && word->find('=') == std::string::npos && word + 1 != arguments.end())
@@ -136,24 +198,18 @@ const Subcommand& TakeSubcommand(std::vector<std::string>& arguments) {
 std::string CommandList() {
   std::string list = "Other commands (see `tune COMMAND --help`):";
   for (const Subcommand& command : kSubcommands)
-    list += fmt::format("\n  {:<9}{}", command.name, command.summary);
+    list += fmt::format("\n  {:<13}{}", command.name, command.summary);
   return list;
 }
 
-std::optional<std::string> Environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
-}
-
-void ChooseDatabase(Options& options, std::optional<std::string> server) {
-  if (options.database && server) Fail(Status::kUsage, "--db and --server cannot be used together");
+void ChooseDatabase(Options& options, const AccessFlags& access, bool takes_server) {
+  if (options.database && access.server)
+    Fail(Status::kUsage, "--db and --server cannot be used together");
+  if (takes_server && !options.database) options.server = ResolveAccess(access);
+  if (options.server) return;
+  if (access.tls_ca || access.token_file || access.wait)
+    Fail(Status::kUsage, "--tls-ca, --token-file and --wait need --server or $TUNE_SERVER");
   if (options.database) return;
-  if (!server) server = Environment("TUNE_SERVER");
-  if (server) {
-    Fail(Status::kUnavailable,
-         "cannot use server {}: this version works only locally\n  name a database with --db",
-         Quoted(*server));
-  }
   if (const std::optional<std::string> path = Environment("TUNE_DB")) options.database = *path;
 }
 
@@ -168,8 +224,8 @@ std::optional<Options> ParseArguments(int argc, const char* const* argv) {
 
   CLI::App app(std::string(subcommand.summary),
                tunes ? "tune" : fmt::format("tune {}", subcommand.name));
-  if (tunes) app.footer(CommandList())->set_version_flag("--version", "tune " TUNESMITH_VERSION);
-  if (options.command != Command::kDoctor) {
+  if (tunes) app.footer(CommandList())->set_version_flag("--version", "tune " + Release());
+  if (subcommand.takes & kModel) {
     const bool runs = options.command == Command::kRun || options.command == Command::kBench;
     AddPath(app, "MODEL", "FILE", runs ? "An ONNX model or a compiled library" : "An ONNX model",
             options.model)
@@ -177,7 +233,7 @@ std::optional<Options> ParseArguments(int argc, const char* const* argv) {
         ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
   }
   AddCommandFlags(app, options);
-  AddSharedFlags(app, options, texts);
+  AddSharedFlags(app, subcommand.takes, options, texts);
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::ParseError& error) {
@@ -189,7 +245,7 @@ std::optional<Options> ParseArguments(int argc, const char* const* argv) {
 
   options.shapes = ParseShapeFlags(texts.shapes, texts.dims);
   CheckPrefix(options.name);
-  ChooseDatabase(options, texts.server);
+  ChooseDatabase(options, texts.access, subcommand.takes & kServer);
   return options;
 }
 

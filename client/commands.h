@@ -21,5 +21,9 @@ Report CompileCommand(const Options& options);
 Report RunCommand(const Options& options);
 Report BenchCommand(const Options& options);
 Report DoctorCommand(const Options& options);
+Report DbListCommand(const Options& options);
+Report ServeCommand(const Options& options);
+Report CredentialsCommand(const Options& options);
+Report WorkersCommand(const Options& options);
 
 }  // namespace tunesmith

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "client/commands.h"
+#include "client/progress.h"
 #include "client/tensor_files.h"
 #include "client/workspace.h"
 #include "compiler/cpu/targets.h"
@@ -39,9 +40,10 @@ std::string TuningCommand(const Options& options, const Target& target) {
   for (const auto& [name, size] : options.shapes.by_dimension)
     add("--dim", fmt::format("{}={}", name, size));
   if (options.inputs) add("--inputs", *options.inputs);
-  if (!MeansHost(options.target)) add("--target", target.name);
-  if (options.threads || !MeansHost(options.target))
-    add("--threads", std::to_string(target.threads));
+  const bool elsewhere = options.server || !MeansHost(options.target);
+  if (elsewhere) add("--target", target.name);
+  if (elsewhere || options.threads) add("--threads", std::to_string(target.threads));
+  if (options.server) add("--server", ToString(options.server->address));
   if (options.database) add("--db", *options.database);
   std::ranges::transform(words, words.begin(), ShellWord);
   return Join(words, " ");
@@ -62,6 +64,22 @@ std::string DescribeMisses(const Options& options, const Workspace& workspace,
   return fmt::format("{}\n  to tune them, run: {}", text, TuningCommand(options, workspace.target));
 }
 
+// Has the server remember the misses. A build does not fail because its disk is full.
+void ReportMisses(const Options& options, const Workspace& workspace,
+                  const std::vector<ChosenSchedule>& schedules) try {
+  std::vector<Miss> misses;
+  for (size_t index = 0; index < schedules.size(); ++index) {
+    const Task& task = workspace.model.tasks[index];
+    if (!task.tunable() || schedules[index].source == Source::kTuned) continue;
+    misses.push_back({KeyFor(task.workload, workspace.target), options.model,
+                      task.uses * FlopsOf(task.workload)});
+  }
+  workspace.store->AddMisses(NewId(), misses);
+} catch (const UserError& error) {
+  if (error.status() != Status::kRefused) throw;
+  Note(fmt::format("note: the misses were not remembered: {}", error.what()));
+}
+
 }  // namespace
 
 Report CompileCommand(const Options& options) {
@@ -71,6 +89,7 @@ Report CompileCommand(const Options& options) {
   const std::string summary = fmt::format("{} for {}: {}", Count(std::ssize(schedules), "workload"),
                                           Describe(workspace.target), CountSources(schedules));
   const std::string misses = DescribeMisses(options, workspace, schedules);
+  if (options.server && !misses.empty()) ReportMisses(options, workspace, schedules);
   if (options.require_tuned && !misses.empty())
     Fail(Status::kUntuned, "--require-tuned: {}{}", summary, misses);
   WriteLibrary(workspace.model, workspace.target, schedules,

@@ -1,6 +1,7 @@
 // tune doctor
 
 #include "client/commands.h"
+#include "client/remote_measurer.h"
 #include "client/table.h"
 #include "client/workspace.h"
 #include "compiler/cpu/codegen.h"
@@ -27,13 +28,23 @@ Model MatrixProduct() {
   return Prepare(std::move(imported));
 }
 
+std::string CheckDatabase(const Options& options) {
+  if (const std::unique_ptr<Connection> server = Connect(options)) {
+    return fmt::format("on server {}, with {}", ToString(server->access().address),
+                       Count(std::ssize(ListWorkers(*server)), "worker"));
+  }
+  const Path path = DatabasePath(options);
+  if (!Exists(path)) return Printable(path.string()) + " (not made yet)";
+  const SqliteStore readable(path, SqliteStore::Mode::kRead);
+  return Printable(path.string());
+}
+
 }  // namespace
 
 Report DoctorCommand(const Options& options) {
-  const Target target = TargetFor(options);
+  const Target target = LocalTarget(options);
   ExpectRunnable(target);
-  const Path database = DatabasePath(options);
-  if (Exists(database)) const SqliteStore readable(database, SqliteStore::Mode::kRead);
+  const std::string database = CheckDatabase(options);
 
   const Model model = MatrixProduct();
   const Workload& workload = model.tasks[0].workload;
@@ -52,25 +63,24 @@ Report DoctorCommand(const Options& options) {
   WriteLibrary(model, target, ChooseSchedules(model, target, {}), {folder.path() / "model.so"});
   const LoadedLibrary loadable(folder.path() / "model.so", target.threads);
 
-  return {
-      {{"version", TUNESMITH_VERSION},
-       {"device", measurer.device()},
-       {"target", target.name},
-       {"threads", target.threads},
-       {"gflops", FlopsOf(workload) / result.seconds * 1e-9}},
-      FormatTable({
-          {"tunesmith", fmt::format("{}, with LLVM and LLD {} and SQLite {}", TUNESMITH_VERSION,
-                                    LlvmVersion(), Sqlite::Version())},
-          {"device", fmt::format("{}, {} usable", Printable(measurer.device()),
-                                 Count(runtime::UsableCores(), "core"))},
-          {"target", fmt::format("{}; {}, {} registers of {} floats", Describe(target),
-                                 Name(target.isa), target.registers, target.lanes)},
-          {"worker", Printable(LocalMeasurer::WorkerPath().string())},
-          {"database", Printable(database.string()) + (Exists(database) ? "" : " (not made yet)")},
-          {"kernel", fmt::format("{0}x{0}x{0} matrix product: right, {1} GFLOP/s", kSize,
-                                 Gflops(FlopsOf(workload), result.seconds))},
-          {"library", "links and loads"},
-      })};
+  return {{{"version", Release()},
+           {"device", measurer.device()},
+           {"target", target.name},
+           {"threads", target.threads},
+           {"gflops", FlopsOf(workload) / result.seconds * 1e-9}},
+          FormatTable({
+              {"tunesmith", fmt::format("{}, with LLVM and LLD {} and SQLite {}", Release(),
+                                        LlvmVersion(), Sqlite::Version())},
+              {"device", fmt::format("{}, {} usable", Printable(measurer.device()),
+                                     Count(runtime::UsableCores(), "core"))},
+              {"target", fmt::format("{}; {}, {} registers of {} floats", Describe(target),
+                                     Name(target.isa), target.registers, target.lanes)},
+              {"worker", Printable(LocalMeasurer::WorkerPath().string())},
+              {"database", database},
+              {"kernel", fmt::format("{0}x{0}x{0} matrix product: right, {1} GFLOP/s", kSize,
+                                     Gflops(FlopsOf(workload), result.seconds))},
+              {"library", "links and loads"},
+          })};
 }
 
 }  // namespace tunesmith

@@ -4,6 +4,7 @@
 #include <new>
 
 #include "client/commands.h"
+#include "proto/protocol.h"
 #include "support/interrupt.h"
 
 namespace tunesmith {
@@ -17,6 +18,10 @@ Report Dispatch(const Options& options) {
     case Command::kRun: return RunCommand(options);
     case Command::kBench: return BenchCommand(options);
     case Command::kDoctor: return DoctorCommand(options);
+    case Command::kDbList: return DbListCommand(options);
+    case Command::kServe: return ServeCommand(options);
+    case Command::kCredentials: return CredentialsCommand(options);
+    case Command::kWorkers: return WorkersCommand(options);
   }
   Bug("unknown command");
 }
@@ -52,6 +57,9 @@ int Main(int argc, const char* const* argv) {
     return 0;
   } catch (const UserError& error) {
     return Failed(error.status(), error.what(), json);
+  } catch (const RpcError& error) {
+    return Failed(Status::kUnavailable,
+                  fmt::format("cannot use the server's answer: {}", error.what()), json);
   } catch (const std::filesystem::filesystem_error& error) {
     return Failed(Status::kRefused, error.what(), json);
   } catch (const std::bad_alloc&) {

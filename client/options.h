@@ -2,13 +2,27 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "compiler/onnx/input_shapes.h"
+#include "proto/access.h"
+#include "server/serve.h"
 #include "support/files.h"
 
 namespace tunesmith {
 
-enum class Command : uint8_t { kTune, kTasks, kCompile, kRun, kBench, kDoctor };
+enum class Command : uint8_t {
+  kTune,
+  kTasks,
+  kCompile,
+  kRun,
+  kBench,
+  kDoctor,
+  kDbList,
+  kServe,
+  kCredentials,
+  kWorkers
+};
 
 // A command line and the environment, checked and typed.
 struct Options {
@@ -18,6 +32,7 @@ struct Options {
   std::string target = "cpu";
   std::optional<int> threads;
   std::optional<Path> database;  // As named by the user.
+  std::optional<ServerAccess> server;
   std::optional<Path> dump_folder;
   bool json = false;
 
@@ -28,7 +43,7 @@ struct Options {
   bool early_stop = true;
 
   // compile
-  Path output;
+  Path output;  // Or the folder of `credentials`.
   std::string name = "model";
   bool require_tuned = false;
 
@@ -37,6 +52,11 @@ struct Options {
   std::optional<Path> outputs;
   bool check = false;
   bool profile = false;
+
+  // db list, serve and credentials
+  bool missing = false;
+  ServeOptions serve;
+  std::vector<std::string> hosts;
 };
 
 // Nothing if the command line asked only for help or the version, which has then been printed.

@@ -3,6 +3,7 @@
 #include "client/commands.h"
 #include "client/model_timer.h"
 #include "client/progress.h"
+#include "client/remote_measurer.h"
 #include "client/table.h"
 #include "client/tensor_files.h"
 #include "client/workspace.h"
@@ -20,6 +21,11 @@ std::unique_ptr<Measurer> MakeMeasurer(const Workspace& workspace) {
   const Target& target = workspace.target;
   const std::string what = fmt::format(
       "tuning {} for {}", Count(std::ssize(workspace.model.tasks), "workload"), Describe(target));
+  if (workspace.server) {
+    std::unique_ptr<Measurer> measurer = MakeRemoteMeasurer(*workspace.server, *workspace.workers);
+    Note(fmt::format("{}, on workers with {}", what, Describe(*workspace.workers)));
+    return measurer;
+  }
   Note(what);
   if (target.threads > runtime::UsableCores()) {
     Note(fmt::format(
@@ -72,7 +78,7 @@ Report DescribeTasks(const TuningResult& result) {
 }  // namespace
 
 Report TuneCommand(const Options& options) {
-  ExpectRunnable(TargetFor(options));
+  if (!options.server) ExpectRunnable(LocalTarget(options));
   const std::optional<std::vector<Tensor>> given = ReadInputs(options);
   const Workspace workspace(options, SqliteStore::Mode::kWrite, given);
   const std::unique_ptr<Measurer> measurer = MakeMeasurer(workspace);
@@ -92,7 +98,9 @@ Report TuneCommand(const Options& options) {
   }
 
   const auto [before, after, same_outputs] = times;
-  const std::string database = Printable(DatabasePath(options).string());
+  const std::string database = options.server
+                                   ? "the database of " + ToString(options.server->address)
+                                   : Printable(DatabasePath(options).string());
   constexpr const char* kEndings[] = {"", "; stopped at the time limit",
                                       "; stopped early, as no workload was still improving",
                                       "; every schedule has been tried"};

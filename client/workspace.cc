@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
+#include "client/choose_platform.h"
 #include "client/convert.h"
 #include "client/library_prefix.h"
+#include "client/progress.h"
+#include "client/remote_measurer.h"
+#include "client/remote_store.h"
 #include "compiler/cpu/targets.h"
 #include "compiler/library/library.h"
 #include "measure/local_measurer.h"
@@ -21,25 +25,38 @@ Model ReadModel(const Options& options, const std::optional<std::vector<Tensor>>
   return Prepare(ConvertAndImport(options.model, request), dump);
 }
 
-std::unique_ptr<Store> OpenStore(const Options& options, SqliteStore::Mode mode) {
-  if (mode == SqliteStore::Mode::kRead && !options.database && !Exists(DatabasePath(options)))
-    return nullptr;
-  return std::make_unique<SqliteStore>(DatabasePath(options), mode);
+Target TargetOn(const Platform& platform) {
+  Target target = ResolveTarget(platform.target);
+  target.threads = platform.threads;
+  return target;
 }
 
-int ThreadsFromRecords(const Target& target, Store& store, const Model& model) {
-  std::vector<std::string> workloads;
-  workloads.reserve(model.tasks.size());
-  for (const Task& task : model.tasks) workloads.push_back(task.workload.key);
-  std::vector<int> counts;
-  for (const Platform& platform : store.Platforms(target.name, workloads))
-    counts.push_back(platform.threads);
-  if (counts.size() > 1) {
-    Fail(Status::kUsage,
-         "the database has records for {} at several thread counts\n  choose one: --threads {}",
-         target.name, Join(Dims(counts.begin(), counts.end()), " or --threads "));
+// With a server or a named target, nothing comes from this machine.
+Target ChooseTarget(const Options& options, bool tunes, Workspace& workspace) {
+  Connection* server = workspace.server.get();
+  const bool named = !MeansHost(options.target);
+  if (server == nullptr && (!named || !workspace.store)) return LocalTarget(options);
+  const PlatformWish wish{named ? ResolveTarget(options.target).name : "cpu", options.threads};
+  const bool complete = named && options.threads;
+
+  if (server != nullptr && (tunes || !complete)) {
+    if (const std::optional<Placement> placement =
+            tunes ? AwaitWorkers(wish, *server) : ChooseWorkers(wish, ListWorkers(*server))) {
+      workspace.workers = placement->hardware;
+      return TargetOn(placement->platform);
+    }
   }
-  return counts.empty() ? 1 : counts[0];
+  if (complete) return LocalTarget(options);
+
+  std::vector<std::string> workloads;
+  for (const Task& task : workspace.model.tasks) workloads.push_back(task.workload.key);
+  if (const auto platform =
+          ChooseFromRecords(wish, workspace.store->Platforms(wish.target, workloads)))
+    return TargetOn(*platform);
+  Fail(Status::kUnavailable,
+       "server {} has neither a worker nor a record to take the target from\n  name one, such as "
+       "--target cpu:x86-64-v3",
+       ToString(server->access().address));
 }
 
 // A library's shapes and target are fixed, so flags can only agree with them.
@@ -63,26 +80,34 @@ void ExpectFlagsMatch(const Options& options, const LoadedLibrary& library) {
 
 }  // namespace
 
-Target TargetFor(const Options& options, Store* store, const Model* model) {
+Target LocalTarget(const Options& options) {
   Target target = ResolveTarget(options.target);
-  if (options.threads) {
-    target.threads = *options.threads;
-  } else if (MeansHost(options.target)) {
-    target.threads = runtime::UsableCores();
-  } else if (store != nullptr) {
-    target.threads = ThreadsFromRecords(target, *store, *model);
-  }
+  target.threads = options.threads.value_or(MeansHost(options.target) ? runtime::UsableCores() : 1);
   return target;
 }
 
 Path DatabasePath(const Options& options) { return options.database.value_or("tune.db"); }
 
+std::unique_ptr<Connection> Connect(const Options& options) {
+  return options.server ? std::make_unique<Connection>(*options.server, Note) : nullptr;
+}
+
+std::unique_ptr<Store> OpenStore(const Options& options, Connection* server,
+                                 SqliteStore::Mode mode) {
+  if (server != nullptr) return MakeRemoteStore(*server);
+  if (mode == SqliteStore::Mode::kRead && !options.database && !Exists(DatabasePath(options)))
+    return nullptr;
+  return std::make_unique<SqliteStore>(DatabasePath(options), mode);
+}
+
 Workspace::Workspace(const Options& options, SqliteStore::Mode mode,
                      const std::optional<std::vector<Tensor>>& inputs)
     : dump{options.dump_folder},
       model(ReadModel(options, inputs, dump)),
-      store(OpenStore(options, mode)),
-      target(TargetFor(options, store.get(), &model)) {}
+      server(Connect(options)),
+      store(OpenStore(options, server.get(), mode)) {
+  target = ChooseTarget(options, mode == SqliteStore::Mode::kWrite, *this);
+}
 
 std::vector<ChosenSchedule> Workspace::Schedules() const {
   if (!store) return ChooseSchedules(model, target, {});
@@ -96,14 +121,6 @@ std::vector<ChosenSchedule> Workspace::Schedules() const {
   });
 }
 
-std::unique_ptr<LoadedLibrary> Workspace::Load(const std::vector<ChosenSchedule>& schedules) const {
-  ExpectRunnable(target);
-  const TemporaryFolder folder;
-  const Path path = folder.path() / "model.so";
-  WriteLibrary(model, target, schedules, {.path = path, .dump = dump});
-  return std::make_unique<LoadedLibrary>(path, target.threads);
-}
-
 std::unique_ptr<LoadedLibrary> LoadForRunning(const Options& options,
                                               const std::optional<std::vector<Tensor>>& inputs) {
   if (!NeedsConverting(options.model) && IsElfFile(options.model)) {
@@ -115,7 +132,12 @@ std::unique_ptr<LoadedLibrary> LoadForRunning(const Options& options,
   const Workspace workspace(options, SqliteStore::Mode::kRead, inputs);
   const std::vector<ChosenSchedule> schedules = workspace.Schedules();
   fmt::print(stderr, "compiling for {}: {}\n", Describe(workspace.target), CountSources(schedules));
-  return workspace.Load(schedules);
+  ExpectRunnable(workspace.target);
+  const TemporaryFolder folder;
+  const Path path = folder.path() / "model.so";
+  WriteLibrary(workspace.model, workspace.target, schedules,
+               {.path = path, .dump = workspace.dump});
+  return std::make_unique<LoadedLibrary>(path, workspace.target.threads);
 }
 
 std::string CountSources(const std::vector<ChosenSchedule>& schedules) {

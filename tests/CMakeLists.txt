@@ -16,7 +16,7 @@ add_executable(unit-tests ${sources})
 set_source_files_properties(compiler/manual_test.cc PROPERTIES COMPILE_DEFINITIONS
   "TUNESMITH_SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";TUNESMITH_BUILD_FOLDER=\"${PROJECT_BINARY_DIR}\"")
 target_compile_options(unit-tests PRIVATE -O0)
-target_link_libraries(unit-tests PRIVATE tunesmith_client tunesmith_proto GTest::gmock_main rapidcheck)
+target_link_libraries(unit-tests PRIVATE tunesmith_client GTest::gmock_main rapidcheck)
 add_dependencies(unit-tests tune-worker)
 gtest_discover_tests(unit-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
 

@@ -213,9 +213,6 @@ def test_usage_errors(arguments):
 
 def test_what_this_version_lacks_is_never_quietly_replaced():
     assert "CUDA" in error_of("compile", EXAMPLE, "-o", "m.so", "--target", "cuda", status=6)
-    assert "server" in error_of(
-        "tasks", EXAMPLE, status=6, env=os.environ | {"TUNE_SERVER": "127.0.0.1:7070"}
-    )
 
 
 def test_compile_never_overwrites_its_model():

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "proto/address.h"
+#include "server/hub.h"
+
+namespace prometheus {
+class Exposer;
+}
+
+namespace tunesmith {
+
+// The server's figures for Prometheus. They are counts, and name no workload, model or token.
+class Metrics {
+ public:
+  explicit Metrics(const Hub& hub);
+  ~Metrics();
+
+  // Serves them over HTTP at /metrics, and returns the port.
+  int Expose(const Address& address);
+
+  void CountCall(const std::string& method, const std::string& code, double seconds);
+
+ private:
+  class Figures;
+
+  std::shared_ptr<Figures> figures_;
+  std::unique_ptr<prometheus::Exposer> exposer_;
+};
+
+}  // namespace tunesmith
