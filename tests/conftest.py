@@ -1,8 +1,17 @@
+from contextlib import closing
+
 import pytest
+from service import Service
 
 
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("TUNE_DB", raising=False)
-    monkeypatch.delenv("TUNE_SERVER", raising=False)
+    for name in ("TUNE_DB", "TUNE_SERVER", "TUNE_TLS_CA", "TUNE_TOKEN", "TUNE_TOKENS"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def service(in_empty_folder):
+    with closing(Service()) as started:
+        yield started

@@ -3,7 +3,10 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +34,33 @@ def error_of(*arguments, status=3, **options):
     error = tune_json(*arguments, status=status, **options)["error"]
     assert error["status"] == status
     return error["message"]
+
+
+def sources(model, *flags):
+    return {
+        item["source"] for item in tune_json("compile", model, "-o", "m.so", *flags)["workloads"]
+    }
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while True:
+        with suppress(sqlite3.OperationalError):
+            if result := condition():
+                return result
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def children_of(pid):
+    listing = subprocess.run(["ps", "-o", "pid=", "--ppid", str(pid)], capture_output=True)
+    return list(map(int, listing.stdout.split()))
+
+
+def is_running(pid):
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return "State:\tZ" not in Path(f"/proc/{pid}/status").read_text()
+    return False
 
 
 def random(*shape, seed=0):
@@ -66,6 +96,11 @@ def make_model(nodes, inputs, weights=None, outputs="y", opset=13):
 def save_model(*arguments, path="model.onnx", **options):
     onnx.save(make_model(*arguments, **options), path)
     return path
+
+
+def dense_model(rows=16, **options):
+    nodes = [node("Gemm", "x w", "t"), node("Tanh", "t")]
+    return save_model(nodes, {"x": [rows, 64]}, {"w": random(64, 48)}, **options)
 
 
 def save_data(inputs, outputs=(), folder="data"):

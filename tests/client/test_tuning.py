@@ -3,7 +3,6 @@ import pty
 import signal
 import sqlite3
 import subprocess
-import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -14,31 +13,24 @@ from driver import (
     EXAMPLE_DATA,
     TUNE,
     assert_right,
+    children_of,
+    dense_model,
     error_of,
+    is_running,
     make_model,
     node,
     random,
     run,
-    save_model,
+    sources,
     tune,
     tune_json,
+    wait_until,
 )
 
 
 def stored_ids():
     with closing(sqlite3.connect("file:tune.db?mode=rw", uri=True, timeout=60)) as database:
         return {row[0] for row in database.execute("SELECT id FROM trials")}
-
-
-def sources(model, *flags):
-    return {
-        item["source"] for item in tune_json("compile", model, "-o", "m.so", *flags)["workloads"]
-    }
-
-
-def dense_model(rows=16, **options):
-    nodes = [node("Gemm", "x w", "t"), node("Tanh", "t")]
-    return save_model(nodes, {"x": [rows, 64]}, {"w": random(64, 48)}, **options)
 
 
 def test_the_main_job():
@@ -118,28 +110,12 @@ def test_a_time_limit_ends_the_search_with_every_workload_tuned():
     assert sources(EXAMPLE, "--require-tuned") == {"tuned"}
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while True:
-        with suppress(sqlite3.OperationalError):
-            if result := condition():
-                return result
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def start_tuning(trials):
     command = [TUNE, EXAMPLE, "--trials", str(trials), "--no-early-stop"]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     wait_until(lambda: len(stored_ids()) >= 15)
-    (child,) = subprocess.check_output(["ps", "-o", "pid=", "--ppid", str(process.pid)]).split()
-    return process, int(child)
-
-
-def is_running(pid):
-    with suppress(FileNotFoundError, ProcessLookupError):
-        return "State:\tZ" not in Path(f"/proc/{pid}/status").read_text()
-    return False
+    (child,) = children_of(process.pid)
+    return process, child
 
 
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
