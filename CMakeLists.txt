@@ -41,5 +41,6 @@ endforeach()
 
 if(TUNESMITH_TESTS)
   enable_testing()
+  add_subdirectory(benchmarks)
   add_subdirectory(tests)
 endif()

@@ -27,3 +27,8 @@ foreach(script ${scripts})
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${script} PROPERTIES ENVIRONMENT TUNE=$<TARGET_FILE:tune> TIMEOUT 1200)
 endforeach()
+
+# Far too small to time anything. It fails if a trial is lost or stored twice.
+add_test(NAME service-load COMMAND service-load ${PROJECT_SOURCE_DIR}/examples/small_cnn/model.onnx
+                                   --records 1000 --workers 20 --seconds 1)
+set_tests_properties(service-load PROPERTIES TIMEOUT 900)

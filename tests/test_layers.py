@@ -19,7 +19,7 @@ MAY_USE["client"] = list(MAY_USE)
 
 
 def test_each_folder_includes_only_what_it_may_use():
-    folders = {path.parent.name for path in ROOT.glob("*/CMakeLists.txt")} - {"tests"}
+    folders = {path.parent.name for path in ROOT.glob("*/CMakeLists.txt")} - {"benchmarks", "tests"}
     assert folders == set(MAY_USE)
     for folder, allowed in MAY_USE.items():
         for source in [*(ROOT / folder).rglob("*.h"), *(ROOT / folder).rglob("*.cc")]:
