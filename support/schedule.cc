@@ -1,6 +1,8 @@
 #include "support/schedule.h"
 
+#include <algorithm>
 #include <climits>
+#include <iterator>
 
 #include "support/error.h"
 #include "support/text.h"
@@ -9,21 +11,27 @@ namespace tunesmith {
 
 std::string ToString(const Schedule& schedule) {
   std::string text = fmt::format("{}/{}", schedule.sketch, schedule.version);
-  for (const auto& [name, value] : schedule.decisions) text += fmt::format(" {}={}", name, value);
+  for (const auto& [name, value] : schedule.decisions)
+    fmt::format_to(std::back_inserter(text), " {}={}", name, value);
   return text;
 }
 
+// A lookup parses thousands, so this copies no word.
 std::optional<Schedule> ParseSchedule(std::string_view text) {
   Schedule schedule;
-  for (const std::string& word : Split(text, " ")) {
+  while (!text.empty()) {
+    const std::string_view word = text.substr(0, text.find(' '));
+    text.remove_prefix(std::min(word.size() + 1, text.size()));
+    if (word.empty()) continue;
     const bool first = schedule.sketch.empty();
-    const std::vector<std::string> sides = Split(word, first ? "/" : "=");
-    const std::optional<int64_t> value = sides.size() == 2 ? ParseInteger(sides[1]) : std::nullopt;
+    const std::string_view name = word.substr(0, word.find(first ? '/' : '='));
+    if (name.empty() || name.size() == word.size()) return std::nullopt;
+    const std::optional<int64_t> value = ParseInteger(word.substr(name.size() + 1));
     if (!value) return std::nullopt;
     if (first) {
       if (*value < 0 || *value > INT_MAX) return std::nullopt;
-      schedule = {.sketch = sides[0], .version = static_cast<int>(*value)};
-    } else if (!schedule.decisions.emplace(sides[0], *value).second) {
+      schedule = {.sketch = std::string(name), .version = static_cast<int>(*value)};
+    } else if (!schedule.decisions.emplace(name, *value).second) {
       return std::nullopt;
     }
   }

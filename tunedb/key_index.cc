@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <queue>
 #include <set>
 
@@ -10,11 +11,17 @@ namespace {
 
 constexpr float kOtherTarget = 2;
 constexpr float kFarthest = 10;
+constexpr float kRounding = 1e-2;  // More than a sum of a row can have.
 
 std::vector<float> PointOf(const WorkloadParts& parts, int64_t threads) {
   std::vector<float> point = {std::log2(static_cast<float>(threads))};
-  for (const double number : parts.numbers) point.push_back(static_cast<float>(log2(number + 0.5)));
+  for (const double number : parts.numbers)
+    point.push_back(static_cast<float>(std::min(log2(number + 0.5), 64.0)));
   return point;
+}
+
+float SumOf(const std::vector<float>& point) {
+  return static_cast<float>(std::accumulate(point.begin(), point.end(), 0.0));
 }
 
 }  // namespace
@@ -30,11 +37,18 @@ const KeyIndex::Family* KeyIndex::CatchUp(Sqlite& database, const std::string& n
         std::vector<float> point = PointOf(TakeApart(row.Text(1)), row.Integer(3));
         point.resize(dimensions);  // A "#" in a workload's text passes for a number in its family.
         if (family == nullptr) family = &families_[name];
+        family->by_sum.emplace_back(SumOf(point), family->ids.size());
         family->ids.push_back(row.Integer(0));
         family->targets.push_back(
             target_numbers_.emplace(row.Text(2), target_numbers_.size()).first->second);
         family->points.insert(family->points.end(), point.begin(), point.end());
       });
+  if (family != nullptr && family->sorted < family->by_sum.size()) {
+    const auto added = family->by_sum.begin() + family->sorted;
+    std::sort(added, family->by_sum.end());
+    std::ranges::inplace_merge(family->by_sum, added);
+    family->sorted = std::ssize(family->by_sum);
+  }
   return family;
 }
 
@@ -48,18 +62,31 @@ void KeyIndex::VisitNearest(Sqlite& database, const Key& key,
   const auto numbered = target_numbers_.find(key.target);
   const int target = numbered == target_numbers_.end() ? -1 : numbered->second;
 
+  // Two points are at least as far apart as their sums. So the search spreads out from the key's
+  // sum, and stops when what is left must be farther than the nearest member in hand.
   using Near = std::pair<float, int64_t>;
-  std::vector<Near> within_reach;
-  for (size_t member = 0; member < family->ids.size(); ++member) {
+  std::priority_queue<Near, std::vector<Near>, std::greater<>> nearest;
+  const auto consider = [&](size_t member) {
     const float* other = &family->points[member * point.size()];
     float distance = family->targets[member] == target ? 0 : kOtherTarget;
-    for (size_t axis = 0; axis < point.size() && distance <= kFarthest; ++axis)
+    for (size_t axis = 0; axis < point.size(); ++axis)
       distance += std::abs(point[axis] - other[axis]);
-    if (distance <= kFarthest) within_reach.emplace_back(distance, family->ids[member]);
-  }
+    if (distance <= kFarthest) nearest.emplace(distance, family->ids[member]);
+  };
+  const float sum = SumOf(point);
+  const auto& members = family->by_sum;
+  auto above = std::ranges::lower_bound(members, std::pair(sum, 0));
+  auto below = std::make_reverse_iterator(above);
+  for (;;) {
+    for (;;) {
+      const float down = below != members.rend() ? sum - below->first : HUGE_VALF;
+      const float up = above != members.end() ? above->first - sum : HUGE_VALF;
+      const float reach = nearest.empty() ? kFarthest : nearest.top().first;
+      if (!(std::min(down, up) <= reach + kRounding)) break;
+      consider(down < up ? (below++)->second : (above++)->second);
+    }
+    if (nearest.empty()) return;
 
-  std::priority_queue nearest(std::greater<Near>(), std::move(within_reach));
-  while (!nearest.empty()) {
     // Ties go by the keys and not by their ids, which depend on the order of insertion.
     std::set<Key> tied;
     for (const float distance = nearest.top().first;

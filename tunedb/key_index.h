@@ -25,6 +25,8 @@ class KeyIndex {
     std::vector<int64_t> ids;
     std::vector<int> targets;
     std::vector<float> points;
+    std::vector<std::pair<float, int>> by_sum;  // The sum of each row and its number,
+    ptrdiff_t sorted = 0;                       // ascending up to here.
   };
 
   const Family* CatchUp(Sqlite& database, const std::string& name, size_t dimensions);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <tuple>
 
 #include "support/arithmetic.h"
 
@@ -31,8 +30,8 @@ std::vector<Record> RankRecords(const std::vector<Trial>& trials) {
     records.push_back({trials[0].key, pair.first, pair.second, Median(samples.ratios),
                        Median(samples.seconds), static_cast<int>(samples.ratios.size())});
   }
-  std::ranges::stable_sort(records, {}, [](const Record& record) {
-    return std::tuple(record.ratio, ToString(record.schedule));
+  std::ranges::stable_sort(records, [](const Record& a, const Record& b) {
+    return a.ratio != b.ratio ? a.ratio < b.ratio : ToString(a.schedule) < ToString(b.schedule);
   });
   return records;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <random>
 #include <thread>
 
 #include "support/error.h"
@@ -92,6 +93,38 @@ TEST_F(StoreTest, NearKeysFollowTheExactOneNearestFirst) {
   EXPECT_THAT(Choices(store, MatMulKey(8)), ElementsAre(3, 4, 2, 1));
   EXPECT_THAT(Choices(store, MatMulKey(8), Neighbours::kOnMiss), ElementsAre(3));
   EXPECT_THAT(Choices(store, MatMulKey(10), Neighbours::kOnMiss), ElementsAre(4, 3, 2, 1));
+}
+
+TEST_F(StoreTest, TheNearestOfManyKeysAreThoseThatComparingWithEachFinds) {
+  std::mt19937 random(1);
+  using Sizes = std::array<unsigned, 3>;
+  const auto draw = [&] {
+    Sizes sizes{};
+    for (unsigned& size : sizes) size = 1 + random() % 5000;
+    return sizes;
+  };
+  const auto key_of = [](const Sizes& sizes) {
+    return Key{fmt::format("f({},{},{})", sizes[0], sizes[1], sizes[2]), "cpu:znver3", 2};
+  };
+  std::vector<Sizes> stored;
+  for (int round = 0; round < 20; ++round) {
+    std::vector<Trial> trials;
+    while (trials.size() < 50)
+      trials.push_back(MakeTrial(1, 1, true, key_of(stored.emplace_back(draw()))));
+    store.Add(trials);
+
+    const Sizes wanted = draw();
+    std::ranges::sort(stored, {}, [&](const Sizes& sizes) {
+      double distance = 0;
+      for (size_t axis = 0; axis < sizes.size(); ++axis)
+        distance += std::abs(std::log2((sizes[axis] + 0.5) / (wanted[axis] + 0.5)));
+      return distance;
+    });
+    const std::vector<Record> found = store.Lookup({key_of(wanted)}, Neighbours::kOnMiss)[0];
+    ASSERT_EQ(found.size(), 4);
+    for (size_t rank = 0; rank < found.size(); ++rank)
+      EXPECT_EQ(found[rank].key.workload, key_of(stored[rank]).workload);
+  }
 }
 
 TEST_F(StoreTest, ALookupSeesKeysThatAnotherWriterAddedSinceTheLast) {
