@@ -1,5 +1,6 @@
 #include "proto/grpc_setup.h"
 
+#include <absl/synchronization/mutex.h>
 #include <google/protobuf/stubs/logging.h>
 #include <grpc/grpc.h>
 #include <grpc/support/log.h>
@@ -18,6 +19,8 @@ void SetUpGrpc() {
       gpr_set_log_function([](gpr_log_func_args*) {});
       google::protobuf::SetLogHandler(nullptr);
     }
+    // Debian's Abseil otherwise tracks the order of gRPC's locks, under one lock of its own.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     // Never shut down: that would happen on a thread of gRPC's, in a race with the process's exit.
     grpc_init();
   });
