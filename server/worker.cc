@@ -26,7 +26,7 @@ class Worker {
          const Connection::Notify& log)
       : identity_(identity),
         should_stop_(should_stop),
-        server_(access, log, [this] { StopIfIdle(); }),
+        server_(access, log, [this] { StopUnlessJoined(); }),
         measurer_(make_measurer([this] { Heartbeat(); })) {}
 
   void Run() try {
@@ -46,6 +46,7 @@ class Worker {
     server_.Note(fmt::format("working for {} as {}: {}", ToString(server_.access().address),
                              identity_.name, Describe(identity_.hardware)));
 
+    const Joined joined(*this, *session);
     request.mutable_ready();
     while (!should_stop_()) {
       session->Write(request);
@@ -53,22 +54,19 @@ class Worker {
       if (response.has_job()) Attend(*session, response.job());
     }
     // A result is only known to have arrived once the server has seen the end that follows it.
-    const Busy closing(*this, *session);
     session->Close();
   }
 
-  // While one exists, the session is kept alive, and a request to stop has to wait.
-  struct Busy {
-    Busy(Worker& of, Rpc& session) : worker(of) {
-      worker.busy_on_ = &session;
-      worker.silence_ = {};
-    }
-    ~Busy() { worker.busy_on_ = nullptr; }
+  // While one exists, a request to stop waits for the session to end in good order. So a worker
+  // that has exited is no longer listed.
+  struct Joined {
+    Joined(Worker& of, Rpc& session) : worker(of) { worker.session_ = &session; }
+    ~Joined() { worker.session_ = nullptr; }
     Worker& worker;
   };
 
   void Attend(Rpc& session, const v1::Job& job) {
-    const Busy busy(*this, session);
+    silence_ = {};
     v1::WorkRequest message;
     message.mutable_started();
     session.Write(message);
@@ -120,25 +118,25 @@ class Worker {
   }
 
   void Heartbeat() try {
-    if (busy_on_ == nullptr || silence_.Seconds() < heartbeat_seconds_) return;
+    if (session_ == nullptr || silence_.Seconds() < heartbeat_seconds_) return;
     silence_ = {};
     v1::WorkRequest request;
     request.mutable_heartbeat();
-    busy_on_->Write(request);
+    session_->Write(request);
     v1::WorkResponse response;
-    busy_on_->Expect(response);
+    session_->Expect(response);
     if (response.has_cancel()) throw JobCancelled();
   } catch (const RpcError& error) {
     throw SessionBroken{error};
   }
 
-  void StopIfIdle() const {
-    if (busy_on_ == nullptr && should_stop_()) throw Stopped();
+  void StopUnlessJoined() const {
+    if (session_ == nullptr && should_stop_()) throw Stopped();
   }
 
   const WorkerIdentity& identity_;
   const std::function<bool()>& should_stop_;
-  Rpc* busy_on_ = nullptr;
+  Rpc* session_ = nullptr;
   Stopwatch silence_;
   double heartbeat_seconds_ = 0;
   uint64_t jobs_ = 0;

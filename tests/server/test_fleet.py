@@ -13,7 +13,6 @@ from driver import (
     sources,
     tune,
     tune_json,
-    wait_until,
 )
 from raw_api import HARDWARE, Api
 from service import ENDLESS, WORKER
@@ -36,7 +35,7 @@ def test_the_main_job(service):
     for worker in workers:
         worker.send(signal.SIGTERM)
         worker.ends()
-    wait_until(lambda: not service.workers())
+    assert not service.workers()
     lookups = 'calls_total{code="OK",method="Lookup"}'
     before = service.metrics()[lookups]
     environment = os.environ | {"TUNE_SERVER": service.address}
