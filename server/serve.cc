@@ -1,5 +1,6 @@
 #include "server/serve.h"
 
+#include <malloc.h>
 #include <netdb.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -92,6 +93,9 @@ int64_t Serve(const Path& database, const ServeOptions& options) {
   if (options.metrics) ExpectFree(*options.metrics);
   AllowAllDescriptors();
   std::signal(SIGPIPE, SIG_IGN);
+  // Jobs pass between hundreds of threads. Each of malloc's arenas, eight to a core, would grow to
+  // hold them.
+  mallopt(M_ARENA_MAX, 2);
 
   Fleet::Limits limits;
   limits.lease_seconds = options.lease_seconds.value_or(limits.lease_seconds);
