@@ -27,7 +27,9 @@ struct Value {
   // What else is known while a model is imported.
   Exprs elements;  // Of a small tensor, in terms of sizes. Undefined where unknown, or else empty.
   std::optional<Tensor> example;  // What the user's file gives for a small input.
-  ValueRef narrow;  // The 16-bit floats that this holds as float32. Stages read those.
+  ValueRef narrow;    // The 16-bit floats that this holds as float32. Stages read those.
+  ValueRef unpadded;  // If this is that tensor with zeros around it, starting at `padding`.
+  Dims padding;
   std::shared_ptr<const Sequence> sequence;  // If this is no tensor. It never reaches a node.
 
   // Where its elements are: row-major in memory of its own, until a pass says otherwise.

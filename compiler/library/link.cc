@@ -58,11 +58,13 @@ void LinkLibrary(const Path& model_object, const Target& target, const std::stri
     script += fmt::format("{}_{} = tunesmith_runtime_{};\n", prefix, name, name);
     exports += fmt::format("{}_{}; ", prefix, name);
   }
-  RunLinker(target, {input("runtime.o", RuntimeObject(target)), model_object, libc, "-T",
-                     input("layout.ld", script), "--version-script",
-                     input("exports.map", "{ global: " + exports + "local: *; };"),
-                     "--eh-frame-hdr", "-z", "now", "-z", "noexecstack", "--no-mmap-output-file",
-                     "-o", std::filesystem::absolute(output)});
+  // Addresses agree with file offsets up to huge pages, so that the system can map weights as such.
+  RunLinker(target,
+            {input("runtime.o", RuntimeObject(target)), model_object, libc, "-T",
+             input("layout.ld", script), "--version-script",
+             input("exports.map", "{ global: " + exports + "local: *; };"), "--eh-frame-hdr", "-z",
+             "max-page-size=2097152", "-z", "now", "-z", "noexecstack", "--no-mmap-output-file",
+             "-o", std::filesystem::absolute(output)});
 }
 
 }  // namespace tunesmith

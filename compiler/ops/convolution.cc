@@ -2,6 +2,7 @@
 
 #include "compiler/ops/convolution.h"
 
+#include "compiler/expr/size.h"
 #include "compiler/ops/basic.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shape_rules.h"
@@ -47,6 +48,19 @@ void ExpectChannels(GraphBuilder& graph, Convolution& conv, int64_t channels) {
                     Count(conv.groups, "group") + " take {}",
                 {conv.x->shape, conv.x->shape[1], conv.weights->shape, channels});
   conv.x = ops::Conform(graph, conv.x, With(conv.x->shape, 1, channels), "the input");
+}
+
+// Exporters write uneven padding as a node of its own. Reading past its input spares that copy.
+void AbsorbPadding(Convolution& conv) {
+  const ValueRef inner = conv.x->unpadded;
+  if (!inner || !Same(Sublist(inner->shape, 0, 2), Sublist(conv.x->shape, 0, 2))) return;
+  for (size_t axis = 0; axis < conv.window.rank(); ++axis) {
+    const int64_t before = conv.x->padding[2 + axis];
+    conv.window.pads_before[axis] = conv.window.pads_before[axis] + before;
+    conv.window.pads_after[axis] = Canonical(
+        conv.window.pads_after[axis] + conv.x->shape[2 + axis] - inner->shape[2 + axis] - before);
+  }
+  conv.x = inner;
 }
 
 Values AddBias(Call& call, const ValueRef& y) {
@@ -159,6 +173,7 @@ ValueRef Convolve(Call& call, const ValueRef& x, const ValueRef& weights) {
   const int64_t channels = Fixed(conv.weights->shape[1]);
   ExpectChannels(call.graph, conv, channels * conv.groups);
   const Shape positions = SlideOver(call.graph, conv.window, Sublist(conv.x->shape, 2), false);
+  AbsorbPadding(conv);
   const Expr items = conv.x->shape[0];
 
   Definition op(call.graph, "conv", conv.Attributes(), {conv.x, conv.weights});

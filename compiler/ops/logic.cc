@@ -68,7 +68,7 @@ constexpr Operator kOperators[] = {
     {"LessOrEqual", [](Call& c) { return Binary(c, "less_equal", LessEqual); }},
     {"Greater", [](Call& c) { return Binary(c, "less", Less, true); }},
     {"GreaterOrEqual", [](Call& c) { return Binary(c, "less_equal", LessEqual, true); }},
-    {"IsNaN", [](Call& c) { return Abrupt(c, "is_nan", IsNan); }},
+    {"IsNaN", [](Call& c) { return Unary(c, c.FloatInput(0), "is_nan", true, IsNan); }},
     {"IsInf", IsInf},
     {"Where", Where},
     {"And", [](Call& c) { return Binary(OnBools(c), "and", And); }},

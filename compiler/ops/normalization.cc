@@ -216,11 +216,13 @@ ValueRef ops::Softmax(GraphBuilder& graph, const ValueRef& input, const AxisSet&
   const Access x = op.input(0);
   const Access peak = op.Temporary(ReduceAlong(x.shape, axes, Reducer::kMax, x));
   const auto shifted = [&](const Exprs& at) { return x(at) - peak.Broadcast(at); };
-  const Access norm = op.Temporary(ReduceAlong(
-      x.shape, axes, Reducer::kSum, [&](const Exprs& at) { return Exp(shifted(at)); },
-      [&](const Exprs&, const Expr& sum) { return logarithm ? Log(sum) : 1 / sum; }));
+  const Access power =
+      op.Temporary(Map(x.shape, [&](const Exprs& at) { return Exp(shifted(at)); }));
+  const Access norm = op.Temporary(
+      ReduceAlong(x.shape, axes, Reducer::kSum, power,
+                  [&](const Exprs&, const Expr& sum) { return logarithm ? Log(sum) : 1 / sum; }));
   return op.Finish(Map(x.shape, [&](const Exprs& at) {
-    return logarithm ? shifted(at) - norm.Broadcast(at) : Exp(shifted(at)) * norm.Broadcast(at);
+    return logarithm ? shifted(at) - norm.Broadcast(at) : power(at) * norm.Broadcast(at);
   }));
 }
 

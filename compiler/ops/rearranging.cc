@@ -151,7 +151,7 @@ ValueRef ops::Pad(GraphBuilder& graph, const ValueRef& x, const Exprs& pads, con
   const bool constant = mode == "constant";
   Definition op(graph, "pad", fmt::format("mode={} pads={}", mode, ListText(pads)),
                 constant ? Values{x, fill} : Values{x});
-  return op.Finish(Map(shape, [&](Exprs at) {
+  ValueRef y = op.Finish(Map(shape, [&](Exprs at) {
     for (int axis = 0; axis < rank; ++axis) {
       at[axis] = at[axis] - pads[axis];
       if (constant || RangeOf(Max(pads[axis], pads[rank + axis])).max <= 0) continue;
@@ -164,6 +164,14 @@ ValueRef ops::Pad(GraphBuilder& graph, const ValueRef& x, const Exprs& pads, con
     }
     return constant ? op.input(0).Padded(at, op.input(1)({})) : op.input(0)(at);
   }));
+  const Expr value = KnownElement(*fill, 0);
+  const std::optional<Dims> amounts = AsDims(pads);
+  if (constant && value.defined() && Same(value, Cast(x->dtype, 0)) && amounts &&
+      std::ranges::min(*amounts) >= 0) {
+    y->unpadded = x;
+    y->padding.assign(amounts->begin(), amounts->begin() + rank);
+  }
+  return y;
 }
 
 std::span<const Operator> RearrangingOperators() { return kOperators; }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "compiler/schedules/contraction_tiling.h"
@@ -24,11 +25,14 @@ enum : uint8_t {
   kColumnsOuter,
   kTilesInner,
   kUnroll,
-  kPrefetch
+  kPrefetch,
+  kStreams
 };
 
 constexpr int64_t kMaxVectors = 8;
 constexpr int64_t kShortestSlice = 64;
+constexpr int64_t kCacheWayBytes = 4096;
+constexpr double kCacheWays = 8;
 constexpr int64_t kBlockSizes[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024};
 
 // The least block size that cuts `count` into as many blocks as `size` does.
@@ -67,6 +71,11 @@ class ContractionSketch final : public Sketch {
         epilogue_cycles_(
             VectorCycles(form_.nest.value, form_.column, lanes_) +
             (FixedStrideOf(form_.nest.at[0], form_.column.variable) == 1 ? 1 : lanes_)) {
+    if (!form_.rows.empty()) {
+      const int64_t stride = FixedStrideOf(form_.a.arg(0), form_.rows.back().variable).value_or(1) *
+                             SizeOf(form_.a.dtype());
+      rows_per_set_ = static_cast<double>(std::gcd(stride, kCacheWayBytes)) / kCacheWayBytes;
+    }
     for (size_t index = 0; index < form_.workload.stages.size(); ++index) {
       const VectorNest& nest =
           nests_.emplace_back(CanonicalNest(form_.workload, form_.workload.stages[index]), target);
@@ -91,7 +100,8 @@ class ContractionSketch final : public Sketch {
             {"columns_outer", {0, 1}},
             {"tiles_inner", {0, 1}},
             {"unroll", {1, 2, 4, 8}},
-            {"prefetch", {0, 1}}};
+            {"prefetch", {0, 1}},
+            {"streams", {0, 1}}};
   }
 
   void Legalize(Choices& c) const override {
@@ -104,6 +114,7 @@ class ContractionSketch final : public Sketch {
     if (tiling.row_blocks == 1 || tiling.column_blocks == 1) c[kColumnsOuter] = 0;
     if (c[kRowBlock] == 1 || c[kColumnBlock] == 1) c[kTilesInner] = 1;
     if (c[kTilesInner] == 0 || !constant_) c[kPrefetch] = 0;
+    if (c[kPrefetch] != 0 || c[kVectors] == 1 || !constant_) c[kStreams] = 0;
     while (c[kUnroll] > std::min(run_, c[kSlice])) c[kUnroll] /= 2;
   }
 
@@ -141,7 +152,11 @@ class ContractionSketch final : public Sketch {
             .columns_outer = c[kColumnsOuter] != 0,
             .tiles_inner = c[kTilesInner] != 0,
             .unroll = c[kUnroll],
-            .prefetch_panel = c[kPrefetch] != 0};
+            .prefetch_panel = c[kPrefetch] != 0,
+            .streams = c[kStreams] != 0,
+            .prefetch_results =
+                panels > 1 && batch_ * rows_ * vectors_ * lanes_ * SizeOf(form_.a.dtype()) >
+                                  target_.l2_bytes / 8};
   }
 
   // Of one register tile over the whole depth, with its operands in the nearest cache.
@@ -153,7 +168,8 @@ class ContractionSketch final : public Sketch {
     const bool scattered = form_.rows.size() > 1;
     const double overhead =
         (tiling.prefetch_panel ? 4 : 3) / unroll + (scattered ? std::max(0.0, rows - 9) : 0);
-    const double step = RegisterTile::StepCycles(rows, vectors) + 0.1 * overhead + 0.004 * unroll;
+    const double step = RegisterTile::StepCycles(rows, vectors) + 0.1 * overhead + 0.004 * unroll +
+                        0.3 * std::max(0.0, rows * rows_per_set_ - kCacheWays);
     const auto depth = static_cast<double>(depth_);
     const double runs = depth / static_cast<double>(std::min(run_, tiling.slice));
     const double slices = depth / static_cast<double>(tiling.slice);
@@ -220,7 +236,9 @@ class ContractionSketch final : public Sketch {
     const double readers =
         columns_outer ? 1 : real(std::min<int64_t>(target_.threads, tiling.row_blocks));
     const double tiles_in_block = real(tiling.tiles) / real(tiling.row_blocks);
-    const double hidden = tiling.prefetch_panel && tiles_in_block >= 3 ? 0.8 : 0;
+    const double hidden = tiling.prefetch_panel && tiles_in_block >= 3
+                              ? 0.8
+                              : (tiling.streams ? 0.025 * real(tiling.panel_width / lanes_) : 0);
     return kExposed * cached + scattered + b * kMemoryCyclesPerByte * readers * (1 - hidden);
   }
 
@@ -237,6 +255,8 @@ class ContractionSketch final : public Sketch {
   double epilogue_cycles_;
   std::vector<VectorNest> nests_;  // For each stage.
   double other_cycles_ = 0;
+  double rows_per_set_ =
+      0;  // The share of a tile's rows that compete for one set of the nearest cache.
 };
 
 }  // namespace

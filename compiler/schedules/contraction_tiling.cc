@@ -84,7 +84,13 @@ class Lowering {
   }
 
   Expr PackedOffset(const Expr& item, const Expr& panel, const Expr& step) const {
-    return ((item * tiling_.panels + panel) * depth_ + step) * tiling_.panel_width;
+    return (item * tiling_.panels + panel) * depth_ * tiling_.panel_width + VectorAt(step, 0);
+  }
+
+  // Within a panel.
+  Expr VectorAt(const Expr& step, const Expr& vector) const {
+    return tiling_.streams ? (vector * depth_ + step) * tiling_.lanes
+                           : step * tiling_.panel_width + vector * tiling_.lanes;
   }
 
   // The last panel is filled up with zeros.
@@ -103,10 +109,9 @@ class Lowering {
         const Expr step = Substitute(Ravel(VariablesOf(depth), ExtentsOf(depth)), point);
         loops.For("vector", tiling_.panel_width / tiling_.lanes, [&](const Expr& vector) {
           const Piece piece{panel * tiling_.panel_width + vector * tiling_.lanes, tiling_.lanes};
-          loops.Store(
-              packed,
-              Ramp(PackedOffset(item, panel, step) + vector * tiling_.lanes, 1, tiling_.lanes),
-              Vectorize(element, column, piece, point + PointAt(form_.batch, item)));
+          loops.Store(packed,
+                      Ramp(PackedOffset(item, panel, 0) + VectorAt(step, vector), 1, tiling_.lanes),
+                      Vectorize(element, column, piece, point + PointAt(form_.batch, item)));
         });
       });
     });
@@ -191,6 +196,10 @@ class Lowering {
       rows[row] = PointAt(form_.batch, site.item) + PointAt(form_.rows, index);
     }
 
+    if (tiling_.prefetch_results) {
+      for (const Bindings& row : rows)
+        PrefetchResults(loops_, nest, column, site.panel * tiling_.panel_width, width, row);
+    }
     RegisterTile tile(loops_, height, static_cast<int>(pieces.size()), {dtype_, tiling_.lanes});
     Multiply(tile, site, rows);
 
@@ -244,10 +253,8 @@ class Lowering {
                 return Load(SourceOf(form_.a), dtype_, starts[row] + OffsetOf(at, strides));
               },
               [&](int vector) {
-                return Widened(
-                    Load(packed_, form_.b.dtype(),
-                         Ramp(panel + step * tiling_.panel_width + vector * tiling_.lanes, 1,
-                              tiling_.lanes)));
+                return Widened(Load(packed_, form_.b.dtype(),
+                                    Ramp(panel + VectorAt(step, vector), 1, tiling_.lanes)));
               });
         }
       };

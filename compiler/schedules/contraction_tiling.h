@@ -26,6 +26,9 @@ struct ContractionTiling {
   bool tiles_inner;     // A task holds one panel while it runs over the tiles, or the reverse.
   int64_t unroll;       // Of the depth.
   bool prefetch_panel;  // Fetches the next panel from memory while this one is in use.
+  // Packs each vector of a panel on its own. Memory serves several streams faster than one.
+  bool streams;
+  bool prefetch_results;  // Fetches what a tile's epilogue touches while its sums are taken.
 };
 
 void LowerContraction(ProgramBuilder& program, const Contraction& contraction,

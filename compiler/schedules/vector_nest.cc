@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compiler/schedules/costs.h"
+#include "runtime/kernel.h"
 #include "support/arithmetic.h"
 
 namespace tunesmith {
@@ -64,6 +65,22 @@ void StoreResults(LoopBuilder& loops, const Nest& nest, const Expr& axis, const 
   if (total.defined()) point.emplace_back(nest.total, total);
   loops.Store(nest.operand, Vectorize(nest.at[0], axis, piece, point),
               Vectorize(nest.value, axis, piece, point));
+}
+
+void PrefetchResults(LoopBuilder& loops, const Nest& nest, const Expr& axis, const Expr& start,
+                     int64_t count, const Bindings& point) {
+  Exprs accesses = FindAll(nest.value, Op::kLoad);
+  accesses.push_back(Load(nest.operand, nest.value.dtype(), nest.at[0]));
+  for (const Expr& access : accesses) {
+    const Expr& index = access.arg(0);
+    // A bias is in the cache already.
+    const bool streams = std::ranges::any_of(
+        point, [&](const auto& bound) { return DependsOn(index, bound.first); });
+    if (!streams || FixedStrideOf(index, axis) != 1 || !FindAll(index, Op::kLoad).empty()) continue;
+    for (int64_t done = 0; done < count; done += runtime::kAlignment / SizeOf(access.dtype())) {
+      loops.Prefetch(SourceOf(access), Substitute(index, point + Bindings{{axis, start + done}}));
+    }
+  }
 }
 
 VectorNest::VectorNest(Nest nest, const Target& target)

@@ -42,4 +42,8 @@ class VectorNest {
 void StoreResults(LoopBuilder& loops, const Nest& nest, const Expr& axis, const Piece& piece,
                   Bindings point, const Expr& total);
 
+// Prefetches what StoreResults would write, and read beside it, for `count` points along `axis`.
+void PrefetchResults(LoopBuilder& loops, const Nest& nest, const Expr& axis, const Expr& start,
+                     int64_t count, const Bindings& point);
+
 }  // namespace tunesmith
