@@ -50,6 +50,9 @@ void AddCompilerFlags(CLI::App& app, Options& options, Texts& texts) {
             options.threads =
                 static_cast<int>(ParseCount("--threads", text, 1, runtime::kMaxThreads));
           });
+  app.add_flag_callback(
+      "--no-winograd", [&] { options.winograd = false; },
+      "Convolve only directly, which is slower and rounds less");
   AddPath(app, "--dump-ir", "DIR", "Write every stage of the compilation there",
           options.dump_folder);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/commands.h"
+#include "client/roofline.h"
 #include "client/table.h"
 #include "client/tensor_files.h"
 #include "client/workspace.h"
@@ -50,15 +51,26 @@ std::vector<KernelTime> TimeKernels(LoadedLibrary& library) {
 void AddProfile(LoadedLibrary& library, Report& report) {
   const std::vector<KernelTime> kernels = TimeKernels(library);
   double total = 0;
-  for (const KernelTime& kernel : kernels) total += kernel.seconds;
-  Table table = {{"ms", "share", "calls", "GFLOP/s", "kernel"}};
+  double footprint = 0;
+  for (const KernelTime& kernel : kernels) {
+    total += kernel.seconds;
+    footprint += kernel.step.bytes * kernel.calls;
+  }
+  const Roofline roofline =
+      MeasureRoofline(library.threads(), static_cast<int64_t>(std::min(footprint, 1e12)));
+  Table table = {{"ms", "share", "calls", "GFLOP/s", "of bound", "kernel"}};
   report.json["kernels"] = Json::array();
   for (const auto& [step, calls, seconds] : kernels) {
+    const double bound = roofline.LeastSeconds(step.flops, step.bytes) * calls;
     table.push_back({Milliseconds(seconds), Percent(seconds, total), std::to_string(calls),
-                     Gflops(step.flops * calls, seconds), BriefKey(step.name)});
-    report.json["kernels"].push_back({{"key", step.name}, {"calls", calls}, {"ms", seconds * 1e3}});
+                     Gflops(step.flops * calls, seconds), bound > 0 ? Percent(bound, seconds) : "-",
+                     BriefKey(step.name)});
+    report.json["kernels"].push_back(
+        {{"key", step.name}, {"calls", calls}, {"ms", seconds * 1e3}, {"bound_ms", bound * 1e3}});
   }
-  report.text = FormatTable(table) + "\n" + report.text;
+  report.text =
+      fmt::format("{}\nbounds: {:.0f} GFLOP/s, {:.1f} GB/s\n{}", FormatTable(table),
+                  roofline.flops_per_second / 1e9, roofline.bytes_per_second / 1e9, report.text);
 }
 
 }  // namespace
@@ -67,6 +79,12 @@ Report BenchCommand(const Options& options) {
   const std::optional<std::vector<Tensor>> inputs = ReadInputs(options);
   const std::unique_ptr<LoadedLibrary> library = LoadForRunning(options, inputs);
   library->SetInputs(InputsFor(library->inputs(), inputs));
+  try {
+    library->Run();
+  } catch (const UserError& error) {
+    Fail(error.status(), "{}{}", error.what(),
+         inputs || error.status() != Status::kRefused ? "" : kMadeUpInputsAdvice);
+  }
   const std::vector<double> times = TimeInTurns({[&] { return library->Run(); }}, kBenchSeconds)[0];
   const double median = Median(times);
   const double p99 = Quantile(times, 0.99);

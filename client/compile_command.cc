@@ -39,6 +39,7 @@ std::string TuningCommand(const Options& options, const Target& target) {
   }
   for (const auto& [name, size] : options.shapes.by_dimension)
     add("--dim", fmt::format("{}={}", name, size));
+  if (!options.winograd) words.emplace_back("--no-winograd");
   if (options.inputs) add("--inputs", *options.inputs);
   const bool elsewhere = options.server || !MeansHost(options.target);
   if (elsewhere) add("--target", target.name);

@@ -1,14 +1,18 @@
 #include "client/model_timer.h"
 
+#include <algorithm>
+
 #include "client/progress.h"
 #include "client/tensor_files.h"
 #include "compiler/library/library.h"
+#include "compiler/without_winograd.h"
 #include "support/text.h"
 
 namespace tunesmith {
 namespace {
 
 constexpr double kTimingSeconds = 3;
+constexpr double kCheckingSeconds = 0.01;
 
 void WriteInputs(const Graph& graph, const std::optional<std::vector<Tensor>>& given,
                  const Path& path) {
@@ -22,9 +26,10 @@ void WriteInputs(const Graph& graph, const std::optional<std::vector<Tensor>>& g
   file.Commit();
 }
 
-void ExpectTimed(const ModelMeasurement& result) {
+void ExpectTimed(const ModelMeasurement& result, bool made_up_inputs) {
   const std::string cause = Printable(result.cause);
-  if (result.outcome == Outcome::kNotBuilt) Refuse("{}", cause);
+  if (result.outcome == Outcome::kNotBuilt)
+    Refuse("{}{}", cause, made_up_inputs ? kMadeUpInputsAdvice : "");
   if (result.outcome == Outcome::kGivenUp)
     Fail(Status::kUnavailable, "no worker could time the whole model: {}", cause);
   if (result.seconds.size() != 2) Fail(Status::kInternal, "cannot time the whole model: {}", cause);
@@ -34,6 +39,7 @@ void ExpectTimed(const ModelMeasurement& result) {
 
 ModelTimer::ModelTimer(const Workspace& workspace, const std::optional<std::vector<Tensor>>& inputs)
     : workspace_(workspace),
+      made_up_inputs_(!inputs),
       job_{.threads = workspace.target.threads,
            .libraries = {folder_.path() / "untuned.so", folder_.path() / "tuned.so"},
            .inputs = folder_.path() / "inputs",
@@ -46,18 +52,40 @@ ModelTimer::ModelTimer(const Workspace& workspace, const std::optional<std::vect
 ModelTimer::Times ModelTimer::Compare(const std::vector<ChosenSchedule>& schedules,
                                       Measurer& measurer) const {
   Build(schedules, job_.libraries[1]);
+  const auto is_winograd = [](const ChosenSchedule& chosen) {
+    return chosen.schedule.sketch == "winograd";
+  };
+  const bool accurate =
+      std::ranges::none_of(schedules, is_winograd) || MatchesDirectBuild(measurer);
   const ModelMeasurement result = measurer.MeasureModel(job_);
-  ExpectTimed(result);
-  if (result.outcome != Outcome::kOk) {
-    const std::string message =
-        "the tuned model differs from the untuned one in " + Printable(result.cause);
-    if (!workspace_.model.has_steps) Fail(Status::kWrongResult, "{}", message);
-    Note(fmt::format(
-        "note: {}\n  every kernel passed its own check, and this model rounds or compares floats, "
-        "which a last digit can tip\n  check it on real data with `tune run --check`",
-        message));
-  }
-  return {result.seconds[0], result.seconds[1], result.outcome == Outcome::kOk};
+  const bool same = Judge(result, "the untuned one", "");
+  return {result.seconds[0], result.seconds[1], accurate && same};
+}
+
+bool ModelTimer::MatchesDirectBuild(Measurer& measurer) const {
+  ModelJob job = job_;
+  job.libraries[0] = folder_.path() / "direct.so";
+  job.seconds = kCheckingSeconds;
+  const Model direct = WithoutWinograd(workspace_.model);
+  WriteLibrary(direct, workspace_.target, ChooseSchedules(direct, workspace_.target, {}),
+               {job.libraries[0]});
+  return Judge(measurer.MeasureModel(job), "a build without Winograd",
+               "\n  tune and compile it with --no-winograd");
+}
+
+bool ModelTimer::Judge(const ModelMeasurement& result, std::string_view baseline,
+                       std::string_view advice) const {
+  ExpectTimed(result, made_up_inputs_);
+  if (result.outcome == Outcome::kOk) return true;
+  const std::string message =
+      fmt::format("the tuned model differs from {} in {}", baseline, Printable(result.cause));
+  if (!workspace_.model.has_steps) Fail(Status::kWrongResult, "{}{}", message, advice);
+  Note(
+      fmt::format("note: {}\n  every kernel passed its own check, and this model draws random "
+                  "numbers, or rounds or compares floats, which a last digit can tip\n  check it "
+                  "on real data with `tune run --check`",
+                  message));
+  return false;
 }
 
 void ModelTimer::Build(const std::vector<ChosenSchedule>& schedules, const Path& library) const {

@@ -20,13 +20,19 @@ class ModelTimer {
   // Checks the inputs and builds the untuned model now, so that neither fails after the tuning.
   ModelTimer(const Workspace& workspace, const std::optional<std::vector<Tensor>>& inputs);
 
-  // Fails if the outputs differ, unless the model is one in which right builds can.
+  // Fails if the outputs differ, or differ from those without Winograd, unless the model is one in
+  // which right builds can.
   Times Compare(const std::vector<ChosenSchedule>& schedules, Measurer& measurer) const;
 
  private:
   void Build(const std::vector<ChosenSchedule>& schedules, const Path& library) const;
+  // Returns whether the two libraries of a job gave the same outputs.
+  bool Judge(const ModelMeasurement& result, std::string_view baseline,
+             std::string_view advice) const;
+  bool MatchesDirectBuild(Measurer& measurer) const;
 
   const Workspace& workspace_;
+  bool made_up_inputs_;
   TemporaryFolder folder_;
   ModelJob job_;
 };

@@ -35,6 +35,7 @@ struct Options {
   std::optional<ServerAccess> server;
   std::optional<Path> dump_folder;
   bool json = false;
+  bool winograd = true;
 
   // tune MODEL
   int64_t trials = 2000;

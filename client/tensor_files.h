@@ -20,4 +20,8 @@ std::optional<std::vector<Tensor>> ReadInputs(const Options& options);
 std::vector<Tensor> InputsFor(const std::vector<LoadedLibrary::Port>& ports,
                               const std::optional<std::vector<Tensor>>& given);
 
+// Goes after the message of a run that failed on made-up inputs.
+constexpr char kMadeUpInputsAdvice[] =
+    "\n  its inputs were made up: give real ones with --inputs DIR";
+
 }  // namespace tunesmith

@@ -10,6 +10,7 @@
 #include "client/remote_store.h"
 #include "compiler/cpu/targets.h"
 #include "compiler/library/library.h"
+#include "compiler/without_winograd.h"
 #include "measure/local_measurer.h"
 #include "runtime/hardware.h"
 #include "support/text.h"
@@ -22,7 +23,8 @@ Model ReadModel(const Options& options, const std::optional<std::vector<Tensor>>
   ResolveTarget(options.target);  // A mistyped target should not wait for a large model to load.
   ShapeRequest request = options.shapes;
   request.files = inputs;
-  return Prepare(ConvertAndImport(options.model, request), dump);
+  Model model = Prepare(ConvertAndImport(options.model, request), dump);
+  return options.winograd ? std::move(model) : WithoutWinograd(std::move(model));
 }
 
 Target TargetOn(const Platform& platform) {

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "runtime/hardware.h"
 #include "support/interrupt.h"
@@ -60,8 +61,9 @@ std::vector<LoadedLibrary::Step> LoadedLibrary::Steps() const {
   std::vector<Step> steps;
   std::string_view text = Find<const char*()>("internal_steps")();
   for (size_t end = 0; (end = text.find('\n')) != std::string::npos; text.remove_prefix(end + 1)) {
-    const std::string line(text.substr(0, end));
-    steps.push_back(line.empty() ? Step() : Step{line.substr(line.find(' ') + 1), std::stod(line)});
+    std::istringstream line{std::string(text.substr(0, end))};
+    Step& step = steps.emplace_back();
+    std::getline(line >> step.flops >> step.bytes >> std::ws, step.name);
   }
   return steps;
 }

@@ -24,6 +24,7 @@ class LoadedLibrary {
   struct Step {
     std::string name;
     double flops = 0;
+    double bytes = 0;  // Of its arguments.
   };
 
   // `prefix` is what its exports start with.

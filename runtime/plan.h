@@ -89,7 +89,7 @@ struct Plan {
   int64_t arena_bytes;
   int64_t max_arguments;    // The most addresses or registers in one step.
   List<char> signature;     // Terminated JSON.
-  List<char> step_labels;   // For profiles. A line for each step: its FLOPs, a space, its name.
+  List<char> step_labels;   // For profiles. A line for each step: its FLOPs, bytes and name.
   List<int64_t> registers;  // Their first values.
   List<Buffer> buffers;
   List<Step> steps;

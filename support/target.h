@@ -8,7 +8,7 @@
 
 namespace tunesmith {
 
-// What schedules need to know about the hardware. All but the last two follow from the name.
+// What schedules need to know about the hardware. All but `threads` follows from the name.
 struct Target {
   std::string name;  // Canonical: "cpu:znver3".
   Isa isa = Isa::kAvx2;
@@ -17,7 +17,6 @@ struct Target {
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
   int threads = 1;
-  bool winograd = true;  // Whether schedules may trade some accuracy for fewer multiplications.
 };
 
 std::string_view Name(Isa isa);

@@ -54,7 +54,7 @@ class Planner {
       case Node::Kind::kRoutine:
         return writer_.AddStep({Step::Kind::kRoutine, static_cast<int64_t>(node.routine),
                                 Arguments(node), node.sizes, node.found,
-                                "0 " + node.operations[0].name});
+                                "0 0 " + node.operations[0].name});
       case Node::Kind::kSize: return writer_.Assign(Bind(node.found, node.sizes));
       case Node::Kind::kRequire: return Require(node, node.sizes, node.message);
       case Node::Kind::kIf: return AddIf(node);
@@ -98,7 +98,8 @@ class Planner {
                      addresses,
                      workload.sizes,
                      {},
-                     fmt::format("{} {}", FlopsOf(workload) * node.runs, workload.key)});
+                     fmt::format("{} {} {}", FlopsOf(workload) * node.runs,
+                                 BytesOf(workload) * node.runs, workload.key)});
     memory_.Release(scratch);
   }
 

@@ -187,8 +187,7 @@ class WinogradSketch final : public Sketch {
 }  // namespace
 
 std::unique_ptr<Sketch> FitWinograd(const Workload& workload, const Target& target) {
-  std::optional<DenseConvolution> convolution =
-      target.winograd ? MatchDenseConvolution(workload) : std::nullopt;
+  std::optional<DenseConvolution> convolution = MatchDenseConvolution(workload);
   if (!convolution) return nullptr;
   auto sketch = std::make_unique<WinogradSketch>(std::move(*convolution), target);
   return sketch->Fits() ? std::move(sketch) : nullptr;

@@ -26,6 +26,7 @@ struct Workload {
   std::vector<Operand> operands;  // The output, then inputs and constants, then temporaries.
   std::vector<Stage> stages;      // They run in order.
   Exprs sizes;                    // The variables for dimensions that are known only at run time.
+  bool allows_winograd = true;
 };
 
 // How many operands the caller passes: all but the temporaries.

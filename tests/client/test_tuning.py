@@ -6,6 +6,7 @@ import subprocess
 from contextlib import closing, suppress
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from driver import (
@@ -21,6 +22,8 @@ from driver import (
     node,
     random,
     run,
+    save_data,
+    save_model,
     sources,
     tune,
     tune_json,
@@ -162,3 +165,37 @@ def test_dump_ir_writes_every_stage():
     assert "total = sum over" in Path("ir/kernel-000.workload.txt").read_text()
     assert "fma(" in Path("ir/kernel-000.loops.txt").read_text()
     assert "fmuladd" in Path("ir/kernel-000.ll").read_text()
+
+
+def sketches_of(*flags):
+    folder = Path(f"ir{len(flags)}")
+    tune("compile", "model.onnx", "--require-tuned", "-o", "m.so", "--dump-ir", folder, *flags)
+    return {path.read_text().split("/")[0] for path in folder.glob("*.loops.txt")}
+
+
+def test_a_model_that_cannot_bear_winograd_is_told_how_to_do_without():
+    # The filters cancel exactly on a flat image, so any rounding is all that is left.
+    image = np.full((1, 64, 36, 36), 1000, np.float32)
+    w = np.round(random(64, 64, 3, 3) * 4)
+    w[:, :, 1, 1] -= w.sum(axis=(2, 3))
+    save_model([node("Conv", "x w", "t"), node("Tanh", "t")], {"x": image}, {"w": w})
+    flags = ["--inputs", save_data([image]), "--trials", 4]
+    assert "--no-winograd" in error_of("model.onnx", *flags, status=5)
+    assert "winograd" in sketches_of()
+    assert "--no-winograd" in tune("compile", "model.onnx", "-o", "m.so", "--no-winograd").stdout
+
+    tune("model.onnx", *flags, "--no-winograd")
+    assert "winograd" not in sketches_of("--no-winograd")
+    assert not run("m.so", [image])[0].any()
+
+
+def test_a_model_that_fails_on_made_up_inputs_asks_for_real_ones():
+    model = save_model([node("Reshape", "x k", allowzero=1)], {"x": [4], "k": np.int64([4])})
+    for command in (["bench"], ["--trials", 1]):
+        assert "--inputs" in error_of(*command, model)
+
+
+def test_a_profile_gives_each_kernel_its_bound():
+    kernels = tune_json("bench", EXAMPLE, "--profile")["kernels"]
+    assert any(kernel["key"].startswith("conv(") for kernel in kernels)
+    assert all(kernel["bound_ms"] > 0 for kernel in kernels)

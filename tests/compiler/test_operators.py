@@ -72,7 +72,10 @@ def test_depthwise_convolution_with_uneven_padding():
 
 @pytest.mark.parametrize(("fill", "kernels"), [(0, 1), (1, 2)])
 def test_only_a_zero_pad_folds_into_a_convolution(fill, kernels):
-    nodes = [node("Pad", "x pads fill", "t"), node("Conv", "t w", pads=[1, 0, 0, 1], strides=[2, 1])]
+    nodes = [
+        node("Pad", "x pads fill", "t"),
+        node("Conv", "t w", pads=[1, 0, 0, 1], strides=[2, 1]),
+    ]
     weights = {"pads": [0, 0, 0, 2, 0, 0, 1, 1], "fill": F(fill), "w": random(1, 9, 3, 3)}
     check(nodes, {"x": random(1, 9, 6, 7)}, weights)
     assert len(tune_json("tasks", "model.onnx")["workloads"]) == kernels

@@ -1,0 +1,16 @@
+#include "compiler/without_winograd.h"
+
+#include "compiler/schedules/winograd_form.h"
+
+namespace tunesmith {
+
+Model WithoutWinograd(Model model) {
+  for (Task& task : model.tasks) {
+    if (!MatchDenseConvolution(task.workload)) continue;
+    task.workload.allows_winograd = false;
+    task.workload.key += " no_winograd";
+  }
+  return model;
+}
+
+}  // namespace tunesmith
