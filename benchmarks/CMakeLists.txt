@@ -1,3 +1,10 @@
 add_executable(service-load service_load.cc)
 target_link_libraries(service-load PRIVATE tunesmith_client CLI11::CLI11)
 add_dependencies(service-load tune)
+
+find_package(benchmark QUIET)
+find_library(DNNL_LIBRARY dnnl)
+if(benchmark_FOUND AND DNNL_LIBRARY)
+  add_executable(kernels kernels.cc)
+  target_link_libraries(kernels PRIVATE tunesmith_client benchmark::benchmark ${DNNL_LIBRARY})
+endif()

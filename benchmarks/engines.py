@@ -1,4 +1,4 @@
-"""Each engine at its best float32 settings, behind one call. An engine is imported only when used."""
+"""Each engine at its best float32 settings, behind one call. A peer is imported only when used."""
 
 from collections.abc import Callable
 from pathlib import Path
