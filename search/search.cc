@@ -38,6 +38,7 @@ std::optional<Schedule> BestOfDraws(const ScheduleSpace& space, const Seen& seen
 Search::Search(const ScheduleSpace& space, uint64_t seed, std::vector<Schedule> hints)
     : space_(space), random_(seed), hints_(std::move(hints)) {
   hints_.insert(hints_.begin(), space.fallback());
+  hints_.insert(hints_.end(), space.favourites().begin(), space.favourites().end());
 }
 
 std::vector<Schedule> Search::Propose(size_t count) {

@@ -85,19 +85,24 @@ ScheduleSpace::ScheduleSpace(const Workload& workload, const Target& target) {
       sketches_.push_back({std::move(sketch), std::move(decisions)});
     }
   }
-  fallback_ = FindFallback();
+  favourites_ = FindFavourites();
 }
 
-Schedule ScheduleSpace::FindFallback() const {
+std::vector<Schedule> ScheduleSpace::FindFavourites() const {
   constexpr int kStarts = 4;
-  std::vector<Schedule> minima;
+  constexpr double kHopeless = 2;
+  const auto cycles = [&](const Schedule& schedule) { return EstimateCycles(schedule); };
+  std::vector<Schedule> favourites;
   for (const Fitted& fitted : sketches_) {
     Random random;
-    for (int start = 0; start < kStarts; ++start)
-      minima.push_back(fitted.ToSchedule(fitted.Descend(fitted.Sample(random))));
+    std::vector<Schedule> minima(kStarts);
+    for (Schedule& minimum : minima)
+      minimum = fitted.ToSchedule(fitted.Descend(fitted.Sample(random)));
+    favourites.push_back(std::ranges::min(minima, {}, cycles));
   }
-  return std::ranges::min(minima, {},
-                          [&](const Schedule& schedule) { return EstimateCycles(schedule); });
+  std::ranges::stable_sort(favourites, {}, cycles);
+  while (cycles(favourites.back()) > kHopeless * cycles(favourites.front())) favourites.pop_back();
+  return favourites;
 }
 
 const ScheduleSpace::Fitted* ScheduleSpace::Find(const Schedule& schedule) const {

@@ -18,7 +18,9 @@ class ScheduleSpace {
   ScheduleSpace(const Workload& workload, const Target& target);
 
   // The schedule with the best estimate.
-  const Schedule& fallback() const { return fallback_; }
+  const Schedule& fallback() const { return favourites_.front(); }
+  // That one, then the best of each other sketch that the estimate does not rule out.
+  const std::vector<Schedule>& favourites() const { return favourites_; }
 
   bool Contains(const Schedule& schedule) const;
 
@@ -45,10 +47,10 @@ class ScheduleSpace {
 
   const Fitted* Find(const Schedule& schedule) const;
   const Fitted& Get(const Schedule& schedule) const;
-  Schedule FindFallback() const;
+  std::vector<Schedule> FindFavourites() const;
 
   std::vector<Fitted> sketches_;
-  Schedule fallback_;
+  std::vector<Schedule> favourites_;
 };
 
 }  // namespace tunesmith

@@ -19,7 +19,7 @@ enum : uint8_t { kHeight, kWidth, kRows, kVectors, kBlock, kShare, kUnroll, kPre
 // With fewer channels or filters, the transforms cost more than they save.
 constexpr int64_t kLeastChannels = 8;
 // On the product of the two axes' error growth and the root of the channels. At this, the error on
-// random data is a third of what a kernel is allowed.
+// random data is a quarter of what a kernel is allowed.
 constexpr double kMaxErrorGrowth = 640;
 
 double Real(int64_t count) { return static_cast<double>(count); }
