@@ -11,8 +11,8 @@ namespace {
 
 // A longer sum is left to a kernel, which is a thousand times as fast as the interpreter.
 constexpr double kMaxFoldedTerms = 1 << 26;
-// A larger broadcast stays a view of its source.
-constexpr int64_t kMaxFoldedBroadcast = 1 << 22;
+// Nor is a larger tensor made out of much less: a broadcast stays a view, and the rest a kernel.
+constexpr int64_t kMaxFoldedGrowth = 1 << 22;
 // Elements are followed one by one only in a tensor that could be a shape, or a list of pads.
 constexpr int64_t kMaxKnownElements = int64_t{2} * kMaxRank;
 
@@ -74,7 +74,9 @@ bool CanFold(const Node& node) {
   if (elements == 0) return true;
   if (!std::ranges::all_of(node.inputs, [](const ValueRef& v) { return v->constant.has_value(); }))
     return false;
-  if (node.Is("expand") && elements > kMaxFoldedBroadcast) return false;
+  int64_t given = 0;
+  for (const ValueRef& input : node.inputs) given += input->constant->size();
+  if (elements > std::max(kMaxFoldedGrowth, 2 * given)) return false;
   double terms = 0;
   for (const Stage& stage : node.stages) {
     if (stage.reducer != Reducer::kNone) terms += PointsIn(stage.spatial + stage.reduced);

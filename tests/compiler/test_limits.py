@@ -51,9 +51,14 @@ def test_a_tensor_that_is_too_large(shape, words):
 
 
 def test_folding_that_would_fill_the_memory():
-    nodes = [node("Tile", "one k", "t"), node("Add", "x t")]
-    model = save_model(nodes, {"x": [1]}, {"one": random(1), "k": [2**33]})
+    nodes = [node("HannWindow", "k", "t"), node("Add", "x t")]
+    model = save_model(nodes, {"x": [1]}, {"k": 2**33}, opset=17)
     assert "folding constants would allocate" in error_of("tasks", model)
+
+
+def test_a_large_tensor_made_from_a_small_constant_is_left_to_a_kernel():
+    model = save_model([node("Tile", "w k")], {}, {"w": random(2, 2), "k": [2, 2**23 + 2]})
+    assert tune_json("tasks", model)["workloads"][0]["key"].startswith("tile(")
 
 
 def test_a_long_chain_compiles():
