@@ -11,6 +11,9 @@
 namespace tunesmith {
 namespace {
 
+// Steps between streams. Without them, a round depth has all reach the end of a page at once.
+constexpr int64_t kStreamGap = 9;
+
 int64_t SizeOf(const Axes& axes) { return AsInteger(Product(ExtentsOf(axes))).value(); }
 
 Bindings PointAt(const Axes& axes, const Expr& position) {
@@ -39,10 +42,12 @@ class Lowering {
         actual_rows_(Product(ExtentsOf(contraction.rows))),
         columns_(SizeOf({contraction.column})),
         depth_(SizeOf(contraction.nest.reduced)),
+        packed_depth_(tiling.streams ? depth_ + kStreamGap : depth_),
         slices_(depth_ / tiling.slice),
         slice_axes_(InnerAxes(contraction.nest.reduced, tiling.slice)),
         packed_(program.Pack(
-            SourceOf(form_.b), SizeOf(form_.batch) * tiling.panels * depth_ * tiling.panel_width,
+            SourceOf(form_.b),
+            SizeOf(form_.batch) * tiling.panels * packed_depth_ * tiling.panel_width,
             [&](LoopBuilder& loops, int source, int packed) { Pack(loops, source, packed); })) {}
 
   void Run() {
@@ -84,12 +89,13 @@ class Lowering {
   }
 
   Expr PackedOffset(const Expr& item, const Expr& panel, const Expr& step) const {
-    return (item * tiling_.panels + panel) * depth_ * tiling_.panel_width + VectorAt(step, 0);
+    return (item * tiling_.panels + panel) * packed_depth_ * tiling_.panel_width +
+           VectorAt(step, 0);
   }
 
   // Within a panel.
   Expr VectorAt(const Expr& step, const Expr& vector) const {
-    return tiling_.streams ? (vector * depth_ + step) * tiling_.lanes
+    return tiling_.streams ? (vector * packed_depth_ + step) * tiling_.lanes
                            : step * tiling_.panel_width + vector * tiling_.lanes;
   }
 
@@ -281,6 +287,7 @@ class Lowering {
   Expr actual_rows_;
   int64_t columns_;
   int64_t depth_;
+  int64_t packed_depth_;
   int64_t slices_;
   Axes slice_axes_;
   int packed_;

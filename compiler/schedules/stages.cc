@@ -1,5 +1,7 @@
 // The sketch that fits every workload: its stages in turn, each in vectors and in parallel.
 
+#include <algorithm>
+
 #include "compiler/schedules/costs.h"
 #include "compiler/schedules/sketch.h"
 #include "compiler/schedules/vector_nest.h"
@@ -15,6 +17,15 @@ class StagesSketch final : public Sketch {
       : workload_(workload), target_(target) {
     for (const Stage& stage : workload.stages)
       nests_.emplace_back(CanonicalNest(workload, stage), target);
+    // Other sketches count the time to fetch a product's weights, so this one must too.
+    const bool reduces = std::ranges::any_of(workload.stages, [](const Stage& stage) {
+      return stage.reducer == Reducer::kSum && stage.term.op() == Op::kMul;
+    });
+    for (const Operand& operand : workload.operands) {
+      if (!reduces || operand.role != Operand::Role::kConstant) continue;
+      fetch_cycles_ += static_cast<double>(Typical(SpanOf(operand)) * SizeOf(operand.dtype)) *
+                       kMemoryCyclesPerByte;
+    }
   }
 
   std::string_view name() const override { return "stages"; }
@@ -29,7 +40,7 @@ class StagesSketch final : public Sketch {
   }
 
   double EstimateCycles(const Choices& choices) const override {
-    double cycles = 0;
+    double cycles = fetch_cycles_ / static_cast<double>(choices[kTasks] > 0 ? target_.threads : 1);
     for (const VectorNest& nest : nests_) cycles += nest.EstimateCycles(OptionsFor(choices));
     return cycles;
   }
@@ -48,6 +59,7 @@ class StagesSketch final : public Sketch {
   Workload workload_;
   Target target_;
   std::vector<VectorNest> nests_;
+  double fetch_cycles_ = 0;
 };
 
 }  // namespace
