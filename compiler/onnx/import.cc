@@ -63,7 +63,10 @@ class Importer {
   void CheckOutputTypes() {
     for (const auto& info : proto_.graph().output()) {
       if (info.type().value_case() == onnx::TypeProto::VALUE_NOT_SET) continue;
-      Attempt("output " + Quoted(info.name()), [&] { ExpectTensorType(info.type()); });
+      Attempt("output " + Quoted(info.name()), [&] {
+        ExpectTensorType(info.type());
+        if (const int code = info.type().tensor_type().elem_type(); code != 0) OnnxType(code);
+      });
     }
   }
 

@@ -70,15 +70,15 @@ def test_depthwise_convolution_with_uneven_padding():
     check(nodes, {"x": random(1, 128, 16, 16)}, {"w": random(128, 1, 5, 5)}, trials=20)
 
 
-@pytest.mark.parametrize(("fill", "kernels"), [(0, 1), (1, 2)])
-def test_only_a_zero_pad_folds_into_a_convolution(fill, kernels):
+@pytest.mark.parametrize("fill", [0, 1])
+def test_only_a_zero_pad_folds_into_a_convolution(fill):
     nodes = [
         node("Pad", "x pads fill", "t"),
         node("Conv", "t w", pads=[1, 0, 0, 1], strides=[2, 1]),
     ]
     weights = {"pads": [0, 0, 0, 2, 0, 0, 1, 1], "fill": F(fill), "w": random(1, 9, 3, 3)}
     check(nodes, {"x": random(1, 9, 6, 7)}, weights)
-    assert len(tune_json("tasks", "model.onnx")["workloads"]) == kernels
+    assert ("pad [" in tune("tasks", "model.onnx").stdout) == bool(fill)
 
 
 def test_a_zero_pad_does_not_fold_into_max_pool():
