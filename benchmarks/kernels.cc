@@ -9,71 +9,23 @@
 
 #include <dnnl.hpp>
 
+#include "benchmarks/layers.h"
 #include "client/roofline.h"
 #include "compiler/choose_schedules.h"
-#include "compiler/cpu/targets.h"
 #include "compiler/library/library.h"
-#include "compiler/ops/basic.h"
-#include "compiler/ops/operators.h"
+#include "compiler/targets.h"
 #include "measure/loaded_library.h"
 
 namespace tunesmith {
 namespace {
 
-// A matrix product is a convolution of one tap.
-struct Layer {
-  const char* name;
-  int64_t height;
-  int64_t width;
-  int64_t channels;
-  int64_t filters;
-  int64_t taps = 1;
-  int64_t stride = 1;
-  int64_t groups = 1;
-
-  int64_t Output(int64_t size) const { return (size - 1) / stride + 1; }
-  Dims Weights() const { return {filters, channels / groups, taps, taps}; }
-  double Flops() const {
-    return 2 * static_cast<double>(Output(height) * Output(width) * CheckedElementCount(Weights()));
-  }
-};
-
-constexpr Layer kLayers[] = {
-    {"dense_1x2048x1000", 1, 1, 2048, 1000},
-    {"dense_128x768x3072", 128, 1, 768, 3072},
-    {"pointwise_56x56x64x256", 56, 56, 64, 256},
-    {"conv3x3_56x56x64", 56, 56, 64, 64, 3},
-    {"conv3x3_14x14x256", 14, 14, 256, 256, 3},
-    {"conv3x3_stride2_28x28x256", 28, 28, 256, 256, 3, 2},
-    {"conv5x5_35x35x48x64", 35, 35, 48, 64, 5},
-    {"depthwise3x3_28x28x192", 28, 28, 192, 192, 3, 1, 192},
-};
-
-Tensor Noise(const Dims& dims) {
-  Tensor tensor(DType::kF32, dims);
-  FillRandomly(DType::kF32, tensor.data(), tensor.size(), -1, 1, 0);
-  return tensor;
-}
-
 std::function<void()> ByTunesmith(const Layer& layer) {
-  ImportedModel imported;
-  GraphBuilder graph(imported.graph.nodes, layer.name);
-  const Tensor image = Noise({1, layer.height, layer.width, layer.channels});
-  const ValueRef x = NewValue(DType::kF32, ToShape(image.dims()));
-  const Attributes attributes = {{"pads", Dims(4, layer.taps / 2)},
-                                 {"strides", Dims(2, layer.stride)},
-                                 {"group", layer.groups}};
-  const Values inputs = {ops::MoveAxis(graph, x, 3, 1), NewConstant(Noise(layer.Weights()))};
-  const ValueRef y = Call(graph, 21, inputs, {true}, attributes).Apply(*FindOperator("Conv"))[0];
-  imported.graph.inputs = {{"x", x}};
-  imported.graph.outputs = {{"y", ops::MoveAxis(graph, y, 1, 3)}};
-
-  const Model model = Prepare(std::move(imported));
+  const Model model = ModelOf(layer);
   const Target target = ResolveTarget("cpu");
   const TemporaryFolder folder;
   WriteLibrary(model, target, ChooseSchedules(model, target, {}), {folder.path() / "model.so"});
   const auto library = std::make_shared<LoadedLibrary>(folder.path() / "model.so", 1);
-  library->SetInputs({image});
+  library->SetInputs({Noise(layer.Image())});
   return [library] { library->Run(); };
 }
 

@@ -56,21 +56,24 @@ void AddProfile(LoadedLibrary& library, Report& report) {
     total += kernel.seconds;
     footprint += kernel.step.bytes * kernel.calls;
   }
-  const Roofline roofline =
-      MeasureRoofline(library.threads(), static_cast<int64_t>(std::min(footprint, 1e12)));
+  std::optional<Roofline> roofline;
+  if (!library.on_gpu())
+    roofline = MeasureRoofline(library.threads(), static_cast<int64_t>(std::min(footprint, 1e12)));
   Table table = {{"ms", "share", "calls", "GFLOP/s", "of bound", "kernel"}};
   report.json["kernels"] = Json::array();
   for (const auto& [step, calls, seconds] : kernels) {
-    const double bound = roofline.LeastSeconds(step.flops, step.bytes) * calls;
+    const double bound = roofline ? roofline->LeastSeconds(step.flops, step.bytes) * calls : 0;
     table.push_back({Milliseconds(seconds), Percent(seconds, total), std::to_string(calls),
                      Gflops(step.flops * calls, seconds), bound > 0 ? Percent(bound, seconds) : "-",
                      BriefKey(step.name)});
     report.json["kernels"].push_back(
         {{"key", step.name}, {"calls", calls}, {"ms", seconds * 1e3}, {"bound_ms", bound * 1e3}});
   }
-  report.text =
-      fmt::format("{}\nbounds: {:.0f} GFLOP/s, {:.1f} GB/s\n{}", FormatTable(table),
-                  roofline.flops_per_second / 1e9, roofline.bytes_per_second / 1e9, report.text);
+  const std::string bounds =
+      roofline ? fmt::format("bounds: {:.0f} GFLOP/s, {:.1f} GB/s\n",
+                             roofline->flops_per_second / 1e9, roofline->bytes_per_second / 1e9)
+               : "";
+  report.text = fmt::format("{}\n{}{}", FormatTable(table), bounds, report.text);
 }
 
 }  // namespace
@@ -90,14 +93,15 @@ Report BenchCommand(const Options& options) {
   const double p99 = Quantile(times, 0.99);
   const double spread = Quantile(times, 0.75) - Quantile(times, 0.25);
 
-  Report report{{{"median_ms", median * 1e3},
-                 {"p99_ms", p99 * 1e3},
-                 {"spread_ms", spread * 1e3},
-                 {"runs", times.size()},
-                 {"threads", library->threads()}},
-                fmt::format("median {} ms, p99 {} ms, spread {} ms ({} on {})\n",
-                            Milliseconds(median), Milliseconds(p99), Milliseconds(spread),
-                            Count(std::ssize(times), "run"), Count(library->threads(), "thread"))};
+  Report report{
+      {{"median_ms", median * 1e3},
+       {"p99_ms", p99 * 1e3},
+       {"spread_ms", spread * 1e3},
+       {"runs", times.size()},
+       {"threads", library->threads()}},
+      fmt::format("median {} ms, p99 {} ms, spread {} ms ({} on {})\n", Milliseconds(median),
+                  Milliseconds(p99), Milliseconds(spread), Count(std::ssize(times), "run"),
+                  library->on_gpu() ? "the GPU" : Count(library->threads(), "thread"))};
   if (options.profile) AddProfile(*library, report);
   return report;
 }

@@ -6,8 +6,8 @@
 #include "client/progress.h"
 #include "client/tensor_files.h"
 #include "client/workspace.h"
-#include "compiler/cpu/targets.h"
 #include "compiler/library/library.h"
+#include "compiler/targets.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -42,8 +42,9 @@ std::string TuningCommand(const Options& options, const Target& target) {
   if (!options.winograd) words.emplace_back("--no-winograd");
   if (options.inputs) add("--inputs", *options.inputs);
   const bool elsewhere = options.server || !MeansHost(options.target);
-  if (elsewhere) add("--target", target.name);
-  if (elsewhere || options.threads) add("--threads", std::to_string(target.threads));
+  if (elsewhere || target.gpu) add("--target", target.name);
+  if (!target.gpu && (elsewhere || options.threads))
+    add("--threads", std::to_string(target.threads));
   if (options.server) add("--server", ToString(options.server->address));
   if (options.database) add("--db", *options.database);
   std::ranges::transform(words, words.begin(), ShellWord);

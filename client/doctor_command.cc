@@ -5,6 +5,7 @@
 #include "client/table.h"
 #include "client/workspace.h"
 #include "compiler/cpu/codegen.h"
+#include "compiler/cuda/nvrtc.h"
 #include "compiler/jobs.h"
 #include "compiler/library/library.h"
 #include "compiler/ops/operators.h"
@@ -39,6 +40,12 @@ std::string CheckDatabase(const Options& options) {
   return Printable(path.string());
 }
 
+std::string DescribeTarget(const Target& target) {
+  if (target.gpu) return fmt::format("{}, with NVRTC {}", target.name, NvrtcVersion());
+  return fmt::format("{}; {}, {} registers of {} floats", Describe(target), Name(target.isa),
+                     target.registers, target.lanes);
+}
+
 }  // namespace
 
 Report DoctorCommand(const Options& options) {
@@ -49,7 +56,7 @@ Report DoctorCommand(const Options& options) {
   const Model model = MatrixProduct();
   const Workload& workload = model.tasks[0].workload;
   const ScheduleSpace space(workload, target);
-  LocalMeasurer measurer;
+  LocalMeasurer measurer(target);
   const Measurement result =
       measurer.Measure({.threads = target.threads,
                         .problem = BuildProblem(workload, target, 0),
@@ -73,8 +80,7 @@ Report DoctorCommand(const Options& options) {
                                         LlvmVersion(), Sqlite::Version())},
               {"device", fmt::format("{}, {} usable", Printable(measurer.device()),
                                      Count(runtime::UsableCores(), "core"))},
-              {"target", fmt::format("{}; {}, {} registers of {} floats", Describe(target),
-                                     Name(target.isa), target.registers, target.lanes)},
+              {"target", DescribeTarget(target)},
               {"worker", Printable(LocalMeasurer::WorkerPath().string())},
               {"database", database},
               {"kernel", fmt::format("{0}x{0}x{0} matrix product: right, {1} GFLOP/s", kSize,

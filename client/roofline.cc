@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "compiler/cpu/codegen.h"
-#include "compiler/cpu/targets.h"
 #include "compiler/loops/builder.h"
+#include "compiler/targets.h"
 #include "runtime/pool.h"
 #include "support/loaded_code.h"
 #include "support/stopwatch.h"
@@ -21,7 +21,7 @@ constexpr int64_t kMaxFootprint = 512 << 20;
 Kernel Probe(
     const Target& target, int count, int64_t steps,
     const std::function<Expr(const Expr& sum, const Expr& stream, const Expr& step)>& next) {
-  LoopBuilder loops({DType::kF32, DType::kF32}, {});
+  LoopBuilder loops({{DType::kF32}, {DType::kF32}}, {});
   loops.Parallel(target.threads, [&](const Expr& task) {
     Exprs sums;
     for (int index = 0; index < count; ++index)

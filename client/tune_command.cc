@@ -32,7 +32,7 @@ std::unique_ptr<Measurer> MakeMeasurer(const Workspace& workspace) {
         "note: this process may use only {}, so the times will not be those of {} threads",
         Count(runtime::UsableCores(), "core"), target.threads));
   }
-  return std::make_unique<LocalMeasurer>();
+  return std::make_unique<LocalMeasurer>(target);
 }
 
 TuningResult RunSearch(const Options& options, const Workspace& workspace, Measurer& measurer,

@@ -8,8 +8,8 @@
 #include "client/progress.h"
 #include "client/remote_measurer.h"
 #include "client/remote_store.h"
-#include "compiler/cpu/targets.h"
 #include "compiler/library/library.h"
+#include "compiler/targets.h"
 #include "compiler/without_winograd.h"
 #include "measure/local_measurer.h"
 #include "runtime/hardware.h"
@@ -20,7 +20,7 @@ namespace {
 
 Model ReadModel(const Options& options, const std::optional<std::vector<Tensor>>& inputs,
                 const IrDump& dump) {
-  ResolveTarget(options.target);  // A mistyped target should not wait for a large model to load.
+  TargetNameOrKind(options.target);  // A mistyped target should not wait for a large model to load.
   ShapeRequest request = options.shapes;
   request.files = inputs;
   Model model = Prepare(ConvertAndImport(options.model, request), dump);
@@ -38,8 +38,10 @@ Target ChooseTarget(const Options& options, bool tunes, Workspace& workspace) {
   Connection* server = workspace.server.get();
   const bool named = !MeansHost(options.target);
   if (server == nullptr && (!named || !workspace.store)) return LocalTarget(options);
-  const PlatformWish wish{named ? ResolveTarget(options.target).name : "cpu", options.threads};
-  const bool complete = named && options.threads;
+  const std::string name = TargetNameOrKind(options.target);
+  const bool gpu = name.starts_with("cuda");
+  const PlatformWish wish{name, gpu ? 1 : options.threads};
+  const bool complete = named && wish.threads;
 
   if (server != nullptr && (tunes || !complete)) {
     if (const std::optional<Placement> placement =
@@ -57,8 +59,8 @@ Target ChooseTarget(const Options& options, bool tunes, Workspace& workspace) {
     return TargetOn(*platform);
   Fail(Status::kUnavailable,
        "server {} has neither a worker nor a record to take the target from\n  name one, such as "
-       "--target cpu:x86-64-v3",
-       ToString(server->access().address));
+       "--target {}",
+       ToString(server->access().address), gpu ? "cuda:sm_90" : "cpu:x86-64-v3");
 }
 
 // A library's shapes and target are fixed, so flags can only agree with them.
@@ -74,7 +76,9 @@ void ExpectFlagsMatch(const Options& options, const LoadedLibrary& library) {
            Quoted(name), ToString(dims));
     }
   }
-  if (!MeansHost(options.target) && ResolveTarget(options.target).name != library.target()) {
+  const std::string wanted = TargetNameOrKind(options.target);
+  if (wanted != "cpu" && wanted != library.target() &&
+      !library.target().starts_with(wanted + ":")) {
     Fail(Status::kUsage, "the library was compiled for {}, not {}", Printable(library.target()),
          Quoted(options.target));
   }
@@ -84,6 +88,7 @@ void ExpectFlagsMatch(const Options& options, const LoadedLibrary& library) {
 
 Target LocalTarget(const Options& options) {
   Target target = ResolveTarget(options.target);
+  if (target.gpu) return target;
   target.threads = options.threads.value_or(MeansHost(options.target) ? runtime::UsableCores() : 1);
   return target;
 }
@@ -152,6 +157,7 @@ std::string CountSources(const std::vector<ChosenSchedule>& schedules) {
 }
 
 std::string Describe(const Target& target) {
+  if (target.gpu) return target.name;
   return fmt::format("{}, {}", target.name, Count(target.threads, "thread"));
 }
 

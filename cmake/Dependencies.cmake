@@ -16,6 +16,8 @@ find_library(PROMETHEUS_PULL prometheus-cpp-pull REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 find_program(LLD_PROGRAM ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 find_file(DLPACK_HEADER dlpack/dlpack.h REQUIRED)
+# Only for a test and a benchmark. The product loads CUDA at run time.
+find_path(CUDA_HEADERS cuda.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 
 add_library(llvm INTERFACE)
 target_include_directories(llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})

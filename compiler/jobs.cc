@@ -1,19 +1,27 @@
 #include "compiler/jobs.h"
 
 #include "compiler/cpu/codegen.h"
+#include "compiler/cuda/codegen.h"
 #include "compiler/workload/test_data.h"
 
 namespace tunesmith {
 
+MachineCode GenerateKernel(const Kernel& kernel, const Target& target, std::string* listing) {
+  return target.gpu ? GenerateGpuCode(kernel, target, listing)
+                    : GenerateCode(kernel, target, listing);
+}
+
 Problem BuildProblem(const Workload& workload, const Target& target, uint64_t seed) {
+  constexpr int kCoresOfAGpuHost = 32;
+  const int threads = target.gpu ? kCoresOfAGpuHost : target.threads;
   return {.buffers = DescribeTestData(workload),
-          .reference = GenerateCode(LowerReference(workload, target.threads), target),
+          .reference = GenerateCode(LowerReference(workload, threads), target),
           .seed = seed,
           .flops = FlopsOf(workload)};
 }
 
 Candidate BuildCandidate(const Program& program, const Target& target) {
-  Candidate candidate{GenerateCode(program.kernel, target)};
+  Candidate candidate{GenerateKernel(program.kernel, target)};
   for (const Packing& packing : program.packings) {
     candidate.packings.push_back(
         {packing.operand, packing.bytes, GenerateCode(packing.kernel, target)});

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compiler/expr/index_facts.h"
 #include "compiler/graph/extract.h"
 #include "compiler/passes/passes.h"
 
@@ -76,7 +77,11 @@ class TaskExtractor {
   void Visit(Graph& graph, int64_t runs) {
     for (Node& node : graph.nodes) {
       node.runs = static_cast<int>(runs);
-      for (Graph& body : node.bodies) Visit(body, std::min(runs * Repeats(node), kMaxRuns));
+      for (Graph& body : node.bodies) {
+        for (size_t index = 0; index < body.inputs.size(); ++index)
+          borrowed_alignments_[body.inputs[index].value.get()] = AlignmentOf(node.inputs[index]);
+        Visit(body, std::min(runs * Repeats(node), kMaxRuns));
+      }
       if (node.stages.empty()) continue;
       Workload workload = WorkloadOf(node);
       // A key says nothing of how sizes that are found at run time come about.
@@ -84,6 +89,7 @@ class TaskExtractor {
           workload.sizes.empty() ? workload.key : ToString(workload), tasks_.size());
       if (is_new) tasks_.push_back({std::move(workload)});
       node.task = entry->second;
+      LimitAlignments(node, tasks_[node.task].workload.operands);
       int& uses = tasks_[node.task].uses;
       uses = static_cast<int>(std::min<int64_t>(uses + runs, INT_MAX));
     }
@@ -101,6 +107,21 @@ class TaskExtractor {
     return limit >= 1 && limit <= kMaxRuns ? limit : kGuess;
   }
 
+  int64_t AlignmentOf(const ValueRef& value) const {
+    const auto borrowed = borrowed_alignments_.find(OwnerOf(value).get());
+    return std::min(borrowed != borrowed_alignments_.end() ? borrowed->second : kWidestAccess,
+                    IndexAnalysis().Of(value->offset * SizeOf(value->dtype)).divisor);
+  }
+
+  void LimitAlignments(const Node& node, std::vector<Operand>& operands) const {
+    for (size_t index = 0; index <= node.inputs.size(); ++index) {
+      const ValueRef& value = index == 0 ? node.output() : node.inputs[index - 1];
+      operands[index].alignment = std::min(operands[index].alignment, AlignmentOf(value));
+    }
+  }
+
+  // Of the inputs of bodies, which may stand for a part of another value.
+  std::unordered_map<const Value*, int64_t> borrowed_alignments_;
   std::vector<Task> tasks_;
   std::unordered_map<std::string, int> task_of_text_;
 };

@@ -4,52 +4,94 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <memory>
 
+#include "measure/cpu_bench.h"
+#include "measure/gpu_bench.h"
 #include "measure/model_bench.h"
 #include "measure/sandbox.h"
-#include "measure/test_bench.h"
 #include "measure/wire.h"
+#include "runtime/last_error.h"
 #include "support/subprocess.h"
 
 namespace tunesmith {
 namespace {
 
-// Answers twice: when the reference has run, and when the candidate has.
-void ServeJob(const Job& job, const CacheSizes& caches, std::optional<TestBench>& bench,
-              Channel& parent) {
-  std::optional<Measurement> failure;
-  try {
-    if (!bench || bench->threads() != job.threads) bench.emplace(job.threads, caches);
-    bench->Prepare(job);
-  } catch (const std::bad_alloc&) {
-    failure = {Outcome::kNotBuilt, "the workload's buffers do not fit in memory"};
-    bench.reset();
+using MakeBench = std::function<std::unique_ptr<Bench>(int threads)>;
+
+class Server {
+ public:
+  Server(Channel& parent, MakeBench make_bench)
+      : parent_(parent), make_bench_(std::move(make_bench)) {}
+
+  void Run(const std::optional<std::string>& unconfined) {
+    parent_.Send(static_cast<char>(unconfined ? Greeting::kUnconfined : Greeting::kReady) +
+                 unconfined.value_or(""));
+    while (const std::optional<std::string> message = parent_.Receive(HUGE_VAL)) {
+      const std::variant<Job, ModelJob> job = DecodeJob(*message);
+      if (const auto* model = std::get_if<ModelJob>(&job)) {
+        parent_.Send(Encode(TimeModel(*model)));
+        continue;
+      }
+      // It answers twice: when the reference has run, and when the candidate has.
+      const std::optional<Measurement> failure = Prepare(std::get<Job>(job));
+      parent_.Send("");
+      parent_.Send(Encode(failure ? *failure : Measure(std::get<Job>(job))));
+    }
   }
-  parent.Send("");
-  parent.Send(Encode(failure ? *failure : bench->Measure(job)));
+
+ private:
+  std::optional<Measurement> Prepare(const Job& job) try {
+    if (!bench_ || threads_ != job.threads) {
+      bench_.reset();
+      bench_ = make_bench_(threads_ = job.threads);
+    }
+    bench_->Prepare(job);
+    return std::nullopt;
+  } catch (const std::bad_alloc&) {
+    bench_.reset();
+    return Measurement{Outcome::kNotBuilt, "the workload's buffers do not fit in memory"};
+  } catch (const UserError& error) {
+    return Measurement{Outcome::kNotBuilt, error.what()};
+  }
+
+  Measurement Measure(const Job& job) try {
+    return bench_->Measure(job);
+  } catch (const std::bad_alloc&) {
+    return {Outcome::kNotBuilt, "its buffers do not fit in memory"};
+  }
+
+  Channel& parent_;
+  MakeBench make_bench_;
+  std::unique_ptr<Bench> bench_;
+  int threads_ = 0;
+};
+
+// The context stays current, so a model's library takes the same GPU.
+void ServeOnGpu(Channel& parent, int ordinal) {
+  closefrom(STDERR_FILENO + 1);
+  runtime::Gpu gpu;
+  if (!gpu.Open(ordinal) || !gpu.Enter()) {
+    parent.Send(static_cast<char>(Greeting::kNoGpu) + std::string(runtime::LastError()));
+    return;
+  }
+  Server(parent, [&](int) { return std::make_unique<GpuBench>(gpu); }).Run(EnterGpuSandbox());
 }
 
 }  // namespace
 
-void ServeParent(const std::vector<Path>& files) {
+void ServeParent(std::optional<int> gpu, const std::vector<Path>& files) {
   // A hung candidate must not outlive a killed parent.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // A sanitizer's handlers would turn a candidate's crash into an exit.
   for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) std::signal(fault, SIG_DFL);
 
-  const CacheSizes caches = ReadCacheSizes();
   Channel parent((Descriptor(STDIN_FILENO)));
-  parent.Send(EnterSandbox(files).value_or(""));
-
-  std::optional<TestBench> bench;
-  while (const std::optional<std::string> message = parent.Receive(HUGE_VAL)) {
-    const std::variant<Job, ModelJob> job = DecodeJob(*message);
-    if (const auto* model = std::get_if<ModelJob>(&job)) {
-      parent.Send(Encode(TimeModel(*model)));
-    } else {
-      ServeJob(std::get<Job>(job), caches, bench, parent);
-    }
-  }
+  if (gpu) return ServeOnGpu(parent, *gpu);
+  const CacheSizes caches = ReadCacheSizes();
+  Server(parent, [&](int threads) {
+    return std::make_unique<CpuBench>(threads, caches);
+  }).Run(EnterSandbox(files));
 }
 
 }  // namespace tunesmith

@@ -51,8 +51,9 @@ LoadedLibrary::LoadedLibrary(const Path& path, int threads, std::string prefix)
   outputs_ = ReadPorts(signature.at("outputs"));
   output_tensors_.resize(outputs_.size());
   target_ = signature.at("target");
-  threads_ =
-      threads > 0 ? threads : std::min(signature.at("threads").get<int>(), runtime::UsableCores());
+  threads_ = threads > 0 && !on_gpu()
+                 ? threads
+                 : std::min(signature.at("threads").get<int>(), runtime::UsableCores());
   session_ = {Find<void*(int)>("create")(threads_), Find<void(void*)>("destroy")};
   if (!session_) Fail(Status::kUnavailable, "cannot start the model: {}", LastError());
 }

@@ -33,6 +33,7 @@ class LoadedLibrary {
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
   const std::string& target() const { return target_; }
+  bool on_gpu() const { return target_.starts_with("cuda:"); }
   int threads() const { return threads_; }
   std::vector<Step> Steps() const;
 

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "measure/child.h"
+#include "measure/gpu_bench.h"
 #include "measure/wire.h"
 #include "runtime/hardware.h"
 #include "support/text.h"
@@ -18,6 +19,12 @@ constexpr double kStartSeconds = 60;
 }
 
 }  // namespace
+
+LocalMeasurer::LocalMeasurer(Options options)
+    : options_(std::move(options)), device_(DeviceModel(options_.gpu)) {}
+
+LocalMeasurer::LocalMeasurer(const Target& target)
+    : LocalMeasurer(Options{.gpu = target.gpu ? std::optional(0) : std::nullopt}) {}
 
 Path LocalMeasurer::WorkerPath() { return ProgramFolder() / "tune-worker"; }
 
@@ -61,9 +68,13 @@ Answer LocalMeasurer::Ask(const std::string& request, const std::vector<Path>& f
       }
     }
     if (reply) {
-      if (Answer answer; Decode(*reply, answer)) return answer;
-      child_.reset();
-      return {Outcome::kCrashed, "it garbled the measuring process's answer"};
+      Answer answer;
+      if (!Decode(*reply, answer))
+        answer = {Outcome::kCrashed, "it garbled the measuring process's answer"};
+      // A GPU's error sticks to the process, as may whatever a wrong candidate has overwritten.
+      if (answer.outcome == Outcome::kCrashed || (options_.gpu && answer.outcome != Outcome::kOk))
+        child_.reset();
+      return answer;
     }
     if (const std::optional<Measurement> failure = Autopsy(culprit))
       return {failure->outcome, failure->cause};
@@ -77,19 +88,23 @@ Answer LocalMeasurer::Ask(const std::string& request, const std::vector<Path>& f
 
 // False if the child did not get as far as its greeting.
 bool LocalMeasurer::Spawn(const std::vector<Path>& files) {
-  std::vector<std::string> command = {WorkerPath(), kChildFlag};
+  std::vector<std::string> command = {WorkerPath(), kChildFlag,
+                                      std::to_string(options_.gpu.value_or(-1))};
   command.insert(command.end(), files.begin(), files.end());
   child_.emplace(command, options_.pulse);
-  const std::optional<std::string> unconfined =
-      child_->channel().Receive(kStartSeconds, kMaxAnswerBytes);
-  if (unconfined && !unconfined->empty() && options_.require_sandbox) {
-    child_.reset();
-    Fail(Status::kUnavailable,
-         "cannot confine the measuring process: {}\n  a worker runs other people's code, and needs "
-         "a kernel with seccomp filters",
-         Printable(*unconfined));
-  }
-  return unconfined.has_value();
+  const std::string greeting =
+      child_->channel().Receive(kStartSeconds, kMaxAnswerBytes).value_or("");
+  if (greeting.empty()) return false;
+  const auto kind = static_cast<Greeting>(greeting[0]);
+  if (kind == Greeting::kReady || (kind == Greeting::kUnconfined && !options_.require_sandbox))
+    return true;
+  child_.reset();
+  const std::string reason = Printable(greeting.substr(1));
+  if (kind == Greeting::kNoGpu) Fail(Status::kUnavailable, "{}", reason);
+  Fail(Status::kUnavailable,
+       "cannot confine the measuring process: {}\n  a worker runs other people's code, and needs "
+       "a kernel with seccomp filters",
+       reason);
 }
 
 // Ends a child that has stopped answering. `culprit` is the code that it was running, if any.
@@ -110,6 +125,10 @@ std::optional<Measurement> LocalMeasurer::Autopsy(const char* culprit) {
   return Measurement{Outcome::kCrashed, fmt::format("{} crashed: {}", culprit, ending.description)};
 }
 
+std::string DeviceModel(std::optional<int> gpu) {
+  return gpu ? DescribeGpu(*gpu).name : HostDeviceModel();
+}
+
 Isa BestHostIsa() {
   for (const Isa isa : {Isa::kNeon, Isa::kAvx512, Isa::kAvx2}) {
     if (runtime::MissingFeature(isa) == nullptr) return isa;
@@ -119,6 +138,7 @@ Isa BestHostIsa() {
 }
 
 void ExpectRunnable(const Target& target) {
+  if (target.gpu) ExpectOfGpu(runtime::CanRun(DescribeGpu(0), target.gpu->sm));
   if (const char* feature = runtime::MissingFeature(target.isa)) {
     Fail(Status::kUnavailable, "this machine cannot run code for {}: its CPU lacks {}", target.name,
          feature);

@@ -17,11 +17,13 @@ class LocalMeasurer final : public Measurer {
   struct Options {
     double patience = 10;  // A candidate counts as hung this long after its time limit.
     bool require_sandbox = false;
+    std::optional<int> gpu;  // The number of the one to measure on. Otherwise it is the CPU.
     Pulse pulse = ThrowIfInterrupted;  // If it throws, the job that is running is dropped.
   };
 
-  LocalMeasurer() = default;
-  explicit LocalMeasurer(Options options) : options_(std::move(options)) {}
+  LocalMeasurer() : LocalMeasurer(Options()) {}
+  explicit LocalMeasurer(Options options);
+  explicit LocalMeasurer(const Target& target);  // On the first GPU, if the target has one.
 
   size_t Capacity() const override { return 1; }
   void Submit(uint64_t id, Job job) override { queue_.emplace_back(id, std::move(job)); }
@@ -52,10 +54,13 @@ class LocalMeasurer final : public Measurer {
   std::optional<Measurement> Autopsy(const char* culprit);
 
   Options options_;
-  std::string device_ = HostDeviceModel();
+  std::string device_;
   std::deque<std::pair<uint64_t, Job>> queue_;
   std::optional<Subprocess> child_;
 };
+
+// The exact model of a GPU, or else of the CPU.
+std::string DeviceModel(std::optional<int> gpu);
 
 // The widest instruction set that this machine runs.
 Isa BestHostIsa();

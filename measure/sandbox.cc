@@ -5,6 +5,7 @@
 #include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -37,6 +38,14 @@ constexpr int kAllowedCalls[] = {
     SCMP_SYS(sigaltstack), SCMP_SYS(restart_syscall),
     // Time and chance.
     SCMP_SYS(clock_gettime), SCMP_SYS(clock_nanosleep), SCMP_SYS(nanosleep), SCMP_SYS(getrandom),
+};
+
+// Each reaches another process, or gets round the filter.
+constexpr int kCallsDeniedWithAGpu[] = {
+    SCMP_SYS(execve), SCMP_SYS(execveat), SCMP_SYS(fork), SCMP_SYS(vfork), SCMP_SYS(ptrace),
+    SCMP_SYS(process_vm_readv), SCMP_SYS(process_vm_writev), SCMP_SYS(kill), SCMP_SYS(tkill),
+    SCMP_SYS(rt_sigqueueinfo), SCMP_SYS(rt_tgsigqueueinfo), SCMP_SYS(pidfd_open),
+    SCMP_SYS(pidfd_send_signal), SCMP_SYS(io_uring_setup),
 };
 // clang-format on
 
@@ -85,41 +94,66 @@ void Limit(int resource, rlim_t most) {
   setrlimit(resource, &limit);
 }
 
-void LimitResources() {
-  // If memory runs out all the same, this process is the one to go.
+void BecomeExpendable() {
+  // The parent's terminal or log could be read through these.
+  const Descriptor nothing(open("/dev/null", O_WRONLY));
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nothing.get(), stream);
+  // If memory runs out, this process is the one to go.
   std::ofstream("/proc/self/oom_score_adj") << 1000;
+  Limit(RLIMIT_CORE, 0);
+}
+
+void LimitResources() {
   // The limit is on top of what is mapped already, which under a sanitizer is terabytes.
   rlim_t mapped_pages = 0;
   std::ifstream("/proc/self/statm") >> mapped_pages;
   Limit(RLIMIT_DATA, (mapped_pages + sysconf(_SC_PHYS_PAGES) * 3 / 4) * sysconf(_SC_PAGESIZE));
-  Limit(RLIMIT_CORE, 0);
   Limit(RLIMIT_FSIZE, 0);
   Limit(RLIMIT_NOFILE, 64);
 }
 
-// Zero, or minus the number of the error.
-int LoadFilter() {
-  const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(SCMP_ACT_ERRNO(EPERM)),
-                                                      seccomp_release);
-  if (!filter) return -ENOSYS;
-  int error = 0;
-  const auto rule = [&](uint32_t action, int call, std::vector<scmp_arg_cmp> conditions = {}) {
-    if (error != 0) return;
-    error =
-        seccomp_rule_add_array(filter.get(), action, call, conditions.size(), conditions.data());
-  };
+class Filter {
+ public:
+  explicit Filter(uint32_t otherwise)
+      : filter_(seccomp_init(otherwise), seccomp_release), error_(filter_ ? 0 : -ENOSYS) {}
+
+  void operator()(uint32_t action, int call, std::vector<scmp_arg_cmp> conditions = {}) {
+    if (error_ != 0) return;
+    error_ =
+        seccomp_rule_add_array(filter_.get(), action, call, conditions.size(), conditions.data());
+  }
+
+  void CoverAllThreads() {
+    if (error_ == 0) error_ = seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_TSYNC, 1);
+  }
+
+  // Returns why, if that fails.
+  std::optional<std::string> Load() {
+    // A filter cannot see the flags of clone3. Told that there is no such call, libc uses clone.
+    (*this)(SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3));
+    if (error_ == 0) error_ = seccomp_load(filter_.get());
+    if (error_ != 0) return fmt::format("seccomp: {}", std::strerror(-error_));
+    return std::nullopt;
+  }
+
+ private:
+  std::unique_ptr<void, void (*)(void*)> filter_;
+  int error_;
+};
+
+std::optional<std::string> LoadFilter() {
+  Filter rule(SCMP_ACT_ERRNO(EPERM));
   for (const int call : kAllowedCalls) rule(SCMP_ACT_ALLOW, call);
   // Shared memory would escape the limit.
   rule(SCMP_ACT_ALLOW, SCMP_SYS(mmap), {{3, SCMP_CMP_MASKED_EQ, MAP_SHARED, 0}});
   for (const unsigned advice : {MADV_DONTNEED, MADV_HUGEPAGE})
     rule(SCMP_ACT_ALLOW, SCMP_SYS(madvise), {{2, SCMP_CMP_EQ, advice}});
-  // A filter cannot see the flags of clone3. Told that there is no such call, libc uses clone.
-  rule(SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3));
+
   rule(SCMP_ACT_ALLOW, SCMP_SYS(clone), {{0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD}});
   rule(SCMP_ACT_ALLOW, SCMP_SYS(tgkill), {{0, SCMP_CMP_EQ, static_cast<unsigned>(getpid())}});
   rule(SCMP_ACT_TRAP, SCMP_SYS(openat));
   rule(SCMP_ACT_TRAP, SCMP_SYS(newfstatat));
-  return error != 0 ? error : seccomp_load(filter.get());
+  return rule.Load();
 }
 
 }  // namespace
@@ -133,18 +167,26 @@ std::optional<std::string> EnterSandbox(const std::vector<Path>& files) {
     opened.push_back({file, descriptor});
   }
   grants = &opened;
-  // The parent's terminal or log could be read through these.
-  const Descriptor nothing(open("/dev/null", O_WRONLY));
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nothing.get(), stream);
+  BecomeExpendable();
   LimitResources();
 
   struct sigaction action{};
   action.sa_sigaction = AnswerTrappedCall;
   action.sa_flags = SA_SIGINFO;
   sigaction(SIGSYS, &action, nullptr);
-  const int error = LoadFilter();
-  if (error != 0) return fmt::format("seccomp: {}", std::strerror(-error));
-  return std::nullopt;
+  return LoadFilter();
+}
+
+std::optional<std::string> EnterGpuSandbox() {
+  constexpr uint32_t kDeny = SCMP_ACT_ERRNO(EPERM);
+  BecomeExpendable();
+  Filter rule(SCMP_ACT_ALLOW);
+  for (const int call : kCallsDeniedWithAGpu) rule(kDeny, call);
+  rule(kDeny, SCMP_SYS(socket), {{0, SCMP_CMP_NE, AF_UNIX}});
+  rule(kDeny, SCMP_SYS(clone), {{0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, 0}});
+  rule(kDeny, SCMP_SYS(tgkill), {{0, SCMP_CMP_NE, static_cast<unsigned>(getpid())}});
+  rule.CoverAllThreads();
+  return rule.Load();
 }
 
 }  // namespace tunesmith

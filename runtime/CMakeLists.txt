@@ -1,15 +1,17 @@
 # The parts that the compiler and the measuring process use too.
-add_library(tunesmith_runtime hardware.cc memory.cc ordering.cc pool.cc routines.cc)
-target_link_libraries(tunesmith_runtime PUBLIC Threads::Threads)
+add_library(tunesmith_runtime
+  hardware.cc last_error.cc memory.cc ordering.cc pool.cc routines.cc
+  cuda/driver.cc cuda/gpu.cc cuda/stream.cc)
+target_link_libraries(tunesmith_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # The rest exists only inside compiled libraries. This target gives it a compile command for tools.
 add_library(tunesmith_runtime_session OBJECT EXCLUDE_FROM_ALL
-  api.cc executor.cc last_error.cc session.cc)
+  api.cc cpu_device.cc executor.cc session.cc cuda/gpu_device.cc cuda/resident_model.cc)
 
 # What `tune` embeds: one relocatable object for each architecture that has a compiler here. The
 # build's own flags stay out, so that a sanitizer never ends up in a user's library.
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-file(GLOB headers CONFIGURE_DEPENDS *.h ../support/isa.h)
+file(GLOB sources CONFIGURE_DEPENDS *.cc cuda/*.cc)
+file(GLOB headers CONFIGURE_DEPENDS *.h cuda/*.h ../support/isa.h)
 configure_file(${DLPACK_HEADER} include/dlpack/dlpack.h COPYONLY)
 add_library(tunesmith_runtime_objects)
 foreach(architecture x86_64 aarch64)

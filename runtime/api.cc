@@ -1,9 +1,6 @@
 // The C interface of a compiled library. The link exports each `tunesmith_runtime_x` as
 // `<prefix>_x`.
 
-#include <cstdlib>
-#include <new>
-
 #include "runtime/last_error.h"
 #include "runtime/session.h"
 
@@ -22,19 +19,14 @@ const char* tunesmith_runtime_signature() { return tunesmith_plan[tunesmith_plan
 
 const char* tunesmith_runtime_last_error() { return tunesmith::runtime::LastError(); }
 
-void tunesmith_runtime_destroy(Session* session) {
-  if (session == nullptr) return;
-  session->~Session();
-  free(session);
-}
+void tunesmith_runtime_destroy(Session* session) { tunesmith::runtime::Delete(session); }
 
 Session* tunesmith_runtime_create(int threads) {
-  void* memory = aligned_alloc(alignof(Session), sizeof(Session));
-  if (memory == nullptr) {
+  auto* session = tunesmith::runtime::New<Session>();
+  if (session == nullptr) {
     Failure("out of memory");
     return nullptr;
   }
-  auto* session = new (memory) Session();
   if (session->Start({&tunesmith_plan, tunesmith_code, tunesmith_weights}, threads)) return session;
   tunesmith_runtime_destroy(session);
   return nullptr;

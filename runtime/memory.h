@@ -34,7 +34,20 @@ class Pages {
   int64_t mapped_bytes_ = 0;
 };
 
-// A fixed number of objects on the heap, without libstdc++'s operator new.
+// An object on the heap, without libstdc++'s operator new. Null when out of memory.
+template <typename T>
+T* New() {
+  void* memory = aligned_alloc(alignof(T), sizeof(T));
+  return memory != nullptr ? new (memory) T() : nullptr;
+}
+
+template <typename T>
+void Delete(T* object) {
+  if (object != nullptr) object->~T();
+  free(object);
+}
+
+// A fixed number of objects on the heap.
 template <typename T>
 class Array {
  public:

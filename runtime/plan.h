@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "runtime/list.h"
 #include "support/isa.h"
 
 // A compiled model as data. The compiler writes these structs into one block of bytes, which the
@@ -13,13 +14,6 @@
 namespace tunesmith::runtime {
 
 using Register = int64_t;
-
-// A list within the plan's block.
-template <typename T>
-struct List {
-  int64_t offset = 0;
-  int64_t size = 0;
-};
 
 // Memory that tensors live in.
 struct Buffer {
@@ -56,8 +50,8 @@ constexpr char kNumberMark = '\1';
 
 struct Step {
   enum class Kind : int64_t {
-    kKernel,      // Calls the code at offset `what`. The last address is its scratch.
-    kRoutine,     // Calls Routine `what`.
+    kKernel,      // Calls kernel number `what`. The last address is its scratch.
+    kRoutine,     // Calls Routine `what`. Its last registers hold the bytes at each address.
     kArithmetic,  // Applies Arithmetic `what`.
     kAllocate,    // Gives buffer `what` as many bytes as its register says.
     kGrow,        // The same, and keeps what the buffer holds.
@@ -67,6 +61,7 @@ struct Step {
   };
   Kind kind;
   int64_t what;
+  int64_t outputs;  // How many of a routine's first addresses it writes.
   List<Address> addresses;
   List<Register> registers;
   List<Register> results;
@@ -85,30 +80,23 @@ struct Port {
 struct Plan {
   Isa isa;
   uint8_t padding[7];
+  int64_t sm;  // Of the GPU that runs the kernels, or zero.
   int64_t threads;
+  int64_t weight_bytes;
   int64_t arena_bytes;
   int64_t max_arguments;    // The most addresses or registers in one step.
   List<char> signature;     // Terminated JSON.
   List<char> step_labels;   // For profiles. A line for each step: its FLOPs, bytes and name.
   List<int64_t> registers;  // Their first values.
+  List<int64_t> kernels;    // Offsets into the code, of an entry or of a GPU image.
   List<Buffer> buffers;
   List<Step> steps;
   List<Port> inputs;
   List<Port> outputs;
 
   template <typename T>
-  struct View {
-    const T* data;
-    int64_t size;
-    const T* begin() const { return data; }
-    const T* end() const { return data + size; }
-    const T& operator[](int64_t index) const { return data[index]; }
-  };
-
-  template <typename T>
   View<T> operator[](List<T> list) const {
-    return {reinterpret_cast<const T*>(reinterpret_cast<const char*>(this) + list.offset),
-            list.size};
+    return {this, list};
   }
 };
 

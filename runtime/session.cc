@@ -1,10 +1,8 @@
 #include "runtime/session.h"
 
-#include <algorithm>
 #include <cinttypes>
 #include <cstdio>
 
-#include "runtime/hardware.h"
 #include "runtime/last_error.h"
 
 namespace tunesmith::runtime {
@@ -51,14 +49,11 @@ bool Session::Start(const Model& model, int threads) {
   if (threads < 0 || threads > kMaxThreads) {
     return Failure("threads is %d, and must be from 0 to %d", threads, kMaxThreads);
   }
-  if (const char* feature = MissingFeature(plan.isa)) {
-    return Failure("this CPU lacks %s, which the model was compiled for", feature);
-  }
   int64_t dimensions = 0;
   for (const Port& port : plan[plan.outputs]) dimensions += port.shape.size;
   if (!output_shapes_.Allocate(dimensions)) return Failure("out of memory");
-  if (threads == 0) threads = std::min(static_cast<int>(plan.threads), UsableCores());
-  return executor_.Start(model, threads);
+  device_ = plan.sm != 0 ? static_cast<Device*>(&gpu_.emplace()) : &cpu_.emplace();
+  return device_->Start(model, threads) && executor_.Start(plan, *device_);
 }
 
 bool Session::Run(const DLTensor* inputs, size_t input_count, DLTensor* outputs,
@@ -72,25 +67,15 @@ bool Session::Run(const DLTensor* inputs, size_t input_count, DLTensor* outputs,
     return Failure("the array of inputs or of outputs is NULL");
   }
   for (size_t index = 0; index < input_count; ++index) {
-    const Port& port = plan[plan.inputs][static_cast<int64_t>(index)];
-    const DLTensor& tensor = inputs[index];
-    if (!CheckInput(port, tensor) ||
-        !executor_.Bind(port.address.buffer, static_cast<char*>(tensor.data) + tensor.byte_offset,
-                        ElementCount(port) * port.type_bits / 8)) {
-      return false;
-    }
+    if (!CheckInput(plan[plan.inputs][static_cast<int64_t>(index)], inputs[index])) return false;
   }
-  if (!executor_.Run(step_seconds)) return false;
-  DescribeOutputs(outputs);
-  return true;
+  return device_->BeginRun() && device_->EndRun(BindInputs(inputs) && executor_.Run(step_seconds) &&
+                                                DescribeOutputs(outputs));
 }
 
 bool Session::CheckInput(const Port& port, const DLTensor& tensor) const {
   const char* name = (*plan_)[port.name].data;
-  if (tensor.device.device_type != kDLCPU && tensor.device.device_type != kDLCUDAHost) {
-    return Failure("input \"%s\" is not in host memory: its device type is %d, and kDLCPU is 1",
-                   name, tensor.device.device_type);
-  }
+  if (!device_->Accepts(name, tensor.device)) return false;
   if (tensor.dtype.code != port.type_code || tensor.dtype.bits != port.type_bits) {
     return Failure("input \"%s\" has type %s, expected %s", name,
                    FormatType(tensor.dtype.code, tensor.dtype.bits).characters,
@@ -111,7 +96,7 @@ bool Session::CheckInput(const Port& port, const DLTensor& tensor) const {
                    FormatShape(port.shape.size, wanted).characters);
   }
 
-  if (ElementCount(port) == 0) return true;
+  if (BytesOf(port) == 0) return true;
   if (tensor.data == nullptr) return Failure("input \"%s\" has no data", name);
   if (!IsDense(tensor)) return Failure("input \"%s\" is not dense and row-major", name);
   if ((reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset) % (port.type_bits / 8) != 0) {
@@ -120,17 +105,25 @@ bool Session::CheckInput(const Port& port, const DLTensor& tensor) const {
   return true;
 }
 
-int64_t Session::ElementCount(const Port& port) const {
-  int64_t count = 1;
-  for (const Register dimension : (*plan_)[port.shape]) count *= executor_.Value(dimension);
-  return count;
+int64_t Session::BytesOf(const Port& port) const {
+  int64_t bytes = port.type_bits / 8;
+  for (const Register dimension : (*plan_)[port.shape]) bytes *= executor_.Value(dimension);
+  return bytes;
 }
 
-void Session::DescribeOutputs(DLTensor* outputs) {
+bool Session::BindInputs(const DLTensor* inputs) {
+  for (const Port& port : (*plan_)[plan_->inputs]) {
+    if (!executor_.Bind(port.address.buffer, *inputs++, BytesOf(port))) return false;
+  }
+  return true;
+}
+
+bool Session::DescribeOutputs(DLTensor* outputs) {
   const Plan& plan = *plan_;
   int64_t* shape = output_shapes_.begin();
-  for (const Port& port : plan[plan.outputs]) {
-    *outputs++ = {
+  for (int64_t index = 0; index < plan.outputs.size; ++index) {
+    const Port& port = plan[plan.outputs][index];
+    outputs[index] = {
         .data = executor_.Resolve(port.address),
         .device = {kDLCPU, 0},
         .ndim = static_cast<int>(port.shape.size),
@@ -138,7 +131,9 @@ void Session::DescribeOutputs(DLTensor* outputs) {
         .shape = shape,
     };
     for (const Register dimension : plan[port.shape]) *shape++ = executor_.Value(dimension);
+    if (!device_->Export(index, BytesOf(port), outputs[index])) return false;
   }
+  return true;
 }
 
 }  // namespace tunesmith::runtime

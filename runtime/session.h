@@ -3,7 +3,10 @@
 #include <dlpack/dlpack.h>
 
 #include <cstddef>
+#include <optional>
 
+#include "runtime/cpu_device.h"
+#include "runtime/cuda/gpu_device.h"
 #include "runtime/executor.h"
 
 namespace tunesmith::runtime {
@@ -18,10 +21,14 @@ class Session {
 
  private:
   bool CheckInput(const Port& port, const DLTensor& tensor) const;
-  int64_t ElementCount(const Port& port) const;
-  void DescribeOutputs(DLTensor* outputs);
+  int64_t BytesOf(const Port& port) const;
+  bool BindInputs(const DLTensor* inputs);
+  bool DescribeOutputs(DLTensor* outputs);
 
   const Plan* plan_ = nullptr;
+  std::optional<CpuDevice> cpu_;
+  std::optional<GpuDevice> gpu_;
+  Device* device_ = nullptr;  // One of those.
   Executor executor_;
   Array<int64_t> output_shapes_;
 };

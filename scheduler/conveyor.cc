@@ -1,5 +1,6 @@
 #include "scheduler/conveyor.h"
 
+#include "support/error.h"
 #include "support/parallel.h"
 
 namespace tunesmith {
@@ -15,6 +16,12 @@ void Conveyor::Start(std::vector<Order> orders) {
       built.code = built.order.tuner->Build(built.order.experiment.schedule);
     } catch (const std::logic_error& error) {
       built.error = error.what();
+    }
+    // Spills only make a kernel slow, so a workload's first record may have them.
+    const int64_t spilled = built.code ? built.code->kernel.spilled_bytes : 0;
+    if (spilled > 0 && built.order.experiment.purpose == Purpose::kTrial) {
+      built.code.reset();
+      built.error = fmt::format("it spills {} bytes of registers", spilled);
     }
   });
   // Another attempt at a first record jumps the queue, so that a hopeless run ends early.

@@ -1,5 +1,6 @@
 #include "server/worker_hardware.h"
 
+#include "measure/gpu_bench.h"
 #include "measure/local_measurer.h"
 #include "runtime/hardware.h"
 #include "support/processor.h"
@@ -7,9 +8,20 @@
 
 namespace tunesmith {
 
-Hardware DescribeHardware(std::string_view target, std::optional<int> threads) {
-  if (target == "cuda" || target.starts_with("cuda:"))
-    Fail(Status::kUnavailable, "target {}: this version has no CUDA back end", Quoted(target));
+std::optional<int> ChooseGpu(std::string_view target, std::optional<int> device) {
+  if (target == "cuda" || target.starts_with("cuda:")) return device.value_or(0);
+  if (device) Fail(Status::kUsage, "--device picks a GPU, and needs --target cuda");
+  return std::nullopt;
+}
+
+Hardware DescribeHardware(std::string_view target, std::optional<int> gpu,
+                          std::optional<int> threads) {
+  if (gpu) {
+    const std::string name = fmt::format("cuda:sm_{}", DescribeGpu(*gpu).sm);
+    if (target != "cuda" && target != name)
+      Fail(Status::kUsage, "GPU {} is {}, not {}\n  use --target cuda", *gpu, name, Quoted(target));
+    return {name, 1, name};
+  }
   const int cores = std::min(runtime::UsableCores(), kMaxJobThreads);
   if (threads > cores) {
     Fail(Status::kUsage, "--threads {} is more than the {} that this process may use", *threads,

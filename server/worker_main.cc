@@ -19,6 +19,7 @@ struct Flags {
   AccessFlags access = {.wait = "10m"};
   std::string target = "cpu";
   std::optional<std::string> threads;
+  std::optional<std::string> device;
 };
 
 // Nothing if the command line asked only for help or the version, which has then been printed.
@@ -38,7 +39,9 @@ std::optional<Flags> ParseFlags(int argc, const char* const* argv) {
   add("--token-file", "FILE", "Holds a worker token (default: the token in $TUNE_TOKEN)",
       flags.access.token_file);
   add("--wait", "10m", "How long to try to reach the server (default: 10m)", flags.access.wait);
-  add("--target", "TARGET", "cpu, or a level to offer it as, such as cpu:x86-64-v3", flags.target);
+  add("--target", "TARGET", "cpu, a level to offer it as, such as cpu:x86-64-v3, or cuda",
+      flags.target);
+  add("--device", "N", "With --target cuda, the GPU to offer (default: 0)", flags.device);
   add("--threads", "N", "The threads to offer (default: the usable cores)", flags.threads);
   try {
     app.parse(argc, argv);
@@ -51,9 +54,9 @@ std::optional<Flags> ParseFlags(int argc, const char* const* argv) {
   return flags;
 }
 
-std::unique_ptr<Measurer> StartMeasurer(const Pulse& pulse) {
+std::unique_ptr<Measurer> StartMeasurer(std::optional<int> gpu, const Pulse& pulse) {
   auto measurer = std::make_unique<LocalMeasurer>(
-      LocalMeasurer::Options{.require_sandbox = true, .pulse = pulse});
+      LocalMeasurer::Options{.require_sandbox = true, .gpu = gpu, .pulse = pulse});
   measurer->Start();
   return measurer;
 }
@@ -61,10 +64,13 @@ std::unique_ptr<Measurer> StartMeasurer(const Pulse& pulse) {
 void RunWorker(const Flags& flags) {
   std::optional<int> threads;
   if (flags.threads) threads = ParseCount("--threads", *flags.threads, 1, kMaxJobThreads);
+  std::optional<int> device;
+  if (flags.device) device = ParseCount("--device", *flags.device, 0, INT_MAX);
+  const std::optional<int> gpu = ChooseGpu(flags.target, device);
   const WorkerIdentity identity{.id = NewId(),
                                 .name = ProcessName(),
-                                .hardware = DescribeHardware(flags.target, threads),
-                                .device = HostDeviceModel(),
+                                .hardware = DescribeHardware(flags.target, gpu, threads),
+                                .device = DeviceModel(gpu),
                                 .release = Release()};
   const std::optional<ServerAccess> access = ResolveAccess(flags.access);
   if (!access) Fail(Status::kUsage, "name a server with --server HOST:PORT or $TUNE_SERVER");
@@ -72,13 +78,16 @@ void RunWorker(const Flags& flags) {
   CatchInterrupts();
   // A lost log or a file size limit then fails a write, and does not end the process.
   for (const int ignored : {SIGPIPE, SIGXFSZ}) std::signal(ignored, SIG_IGN);
-  Work(*access, identity, StartMeasurer, [] { return InterruptSignal() != 0; }, Log);
+  Work(
+      *access, identity, std::bind_front(StartMeasurer, gpu), [] { return InterruptSignal() != 0; },
+      Log);
   Log("stopped");
 }
 
 Status Main(int argc, const char* const* argv) try {
-  if (argc > 1 && std::string_view(argv[1]) == kChildFlag) {
-    ServeParent({argv + 2, argv + argc});
+  if (argc > 2 && std::string_view(argv[1]) == kChildFlag) {
+    const auto gpu = static_cast<int>(ParseInteger(argv[2]).value_or(-1));
+    ServeParent(gpu >= 0 ? std::optional(gpu) : std::nullopt, {argv + 3, argv + argc});
   } else if (const std::optional<Flags> flags = ParseFlags(argc, argv)) {
     RunWorker(*flags);
   }

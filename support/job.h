@@ -10,12 +10,13 @@
 
 namespace tunesmith {
 
-// One function with the signature of runtime/kernel.h. It imports nothing, and runs wherever it is
-// copied to the start of a page.
+// For a CPU, one function with the signature of runtime/kernel.h. It imports nothing, and runs
+// wherever it is copied to the start of a page. For a GPU, the image of runtime/cuda/image.h.
 struct MachineCode {
   std::string bytes;
   int64_t entry = 0;
   int64_t scratch_bytes = 0;
+  int64_t spilled_bytes = 0;  // Of a GPU thread's registers. Only the compiler's side knows it.
 
   bool operator==(const MachineCode&) const = default;
 };

@@ -23,7 +23,8 @@ std::vector<char*> HarmlessEnvironment() {
   std::vector<char*> kept;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view name(*entry, std::strcspn(*entry, "="));
-    if (name.starts_with("LD_") || name.ends_with("SAN_OPTIONS")) kept.push_back(*entry);
+    if (name.starts_with("LD_") || name.starts_with("CUDA_") || name.ends_with("SAN_OPTIONS"))
+      kept.push_back(*entry);
   }
   kept.push_back(nullptr);
   return kept;

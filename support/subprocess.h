@@ -42,7 +42,7 @@ class Channel {
 
 // A child process whose standard input is a channel to its parent. It has a process group of its
 // own, so Ctrl-C reaches the parent alone. Of the environment, which may hold secrets, it gets only
-// what loads and debugs programs. The destructor kills it.
+// what loads and debugs programs, and what steers the GPU driver. The destructor kills it.
 class Subprocess {
  public:
   Subprocess(const std::vector<std::string>& command, Pulse pulse);

@@ -10,15 +10,22 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "_fuzzer\\.cc$")
+file(GLOB harness CONFIGURE_DEPENDS harness/*.cc)
+add_library(test_harness ${harness})
+target_compile_options(test_harness PRIVATE -O0)
+target_link_libraries(test_harness PUBLIC tunesmith_client GTest::gtest rapidcheck)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cc)
+list(FILTER sources EXCLUDE REGEX "^cuda/")
 add_executable(unit-tests ${sources})
 set_source_files_properties(compiler/manual_test.cc PROPERTIES COMPILE_DEFINITIONS
   "TUNESMITH_SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";TUNESMITH_BUILD_FOLDER=\"${PROJECT_BINARY_DIR}\"")
 target_compile_options(unit-tests PRIVATE -O0)
-target_link_libraries(unit-tests PRIVATE tunesmith_client GTest::gmock_main rapidcheck)
+target_link_libraries(unit-tests PRIVATE test_harness GTest::gmock_main)
 add_dependencies(unit-tests tune-worker)
 gtest_discover_tests(unit-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
+
+add_subdirectory(cuda)
 
 # The Python tests use the programs and the compiled libraries as a user would.
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)

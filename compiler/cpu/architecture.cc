@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "support/error.h"
+#include "support/processor.h"
 
 namespace tunesmith {
 
@@ -31,7 +32,8 @@ Architecture ArchitectureOf(Isa isa) {
 }
 
 std::string CpuName(const Target& target) {
-  const std::string name = target.name.substr(target.name.find(':') + 1);
+  const std::string name = target.gpu ? std::string(LevelName(target.isa))
+                                      : target.name.substr(target.name.find(':') + 1);
   return name == "aarch64" ? "generic" : name;
 }
 

@@ -19,7 +19,7 @@ struct Architecture {
 
 Architecture ArchitectureOf(Isa isa);
 
-// LLVM's name for a target's processor.
+// LLVM's name for a target's processor, or for its GPU's host.
 std::string CpuName(const Target& target);
 
 }  // namespace tunesmith

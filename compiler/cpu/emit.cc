@@ -73,6 +73,10 @@ class FunctionEmitter {
         {function_->getArg(0), task, exprs_.Emit(s.count), builder_.getInt64(s.workers)});
   }
 
+  void operator()(const Launch&) { Bug("a launch on a CPU"); }
+  void operator()(const Barrier&) { Bug("a barrier on a CPU"); }
+  void operator()(const Exchange&) { Bug("an exchange on a CPU"); }
+
   void operator()(const If& s) {
     llvm::BasicBlock* then = exprs_.NewBlock("then");
     llvm::BasicBlock* otherwise = exprs_.NewBlock("else");
@@ -133,9 +137,9 @@ class FunctionEmitter {
       const KernelBuffer& buffer = kernel_.buffers[index];
       exprs_.AddBuffer(
           buffer.dtype,
-          buffer.scratch_offset.defined()
+          buffer.space == KernelBuffer::Space::kScratch
               ? builder_.CreatePtrAdd(Field(offsetof(KernelCall, scratch)),
-                                      exprs_.Emit(buffer.scratch_offset))
+                                      exprs_.Emit(buffer.offset))
               : Element(builder_.getPtrTy(), Field(offsetof(KernelCall, buffers)), index));
     }
   }

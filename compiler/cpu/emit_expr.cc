@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "compiler/cpu/half_floats.h"
 #include "compiler/cpu/math.h"
+#include "compiler/expr/half_floats.h"
 
 namespace tunesmith {
 namespace {

@@ -12,7 +12,6 @@
 #include "runtime/hardware.h"
 #include "support/error.h"
 #include "support/processor.h"
-#include "support/text.h"
 
 namespace tunesmith {
 namespace {
@@ -52,6 +51,8 @@ std::optional<Isa> IsaOf(const std::string& cpu) {
   return std::nullopt;
 }
 
+}  // namespace
+
 std::string HostCpu() {
   for (const Isa isa : {Isa::kNeon, Isa::kAvx512, Isa::kAvx2, Isa::kSse4}) {
     if (runtime::MissingFeature(isa) == nullptr) return std::string(HostProcessor(isa));
@@ -59,44 +60,20 @@ std::string HostCpu() {
   Fail(Status::kUnavailable, "this CPU lacks SSE4.2, the least that Tunesmith generates code for");
 }
 
-std::string Normalized(std::string_view spelling) {
-  std::string text = llvm::StringRef(spelling).trim().lower();
-  std::ranges::replace(text, '_', '-');
-  return text;
-}
-
-}  // namespace
-
-bool MeansHost(std::string_view spelling) {
-  const std::string text = Normalized(spelling);
-  return text == "cpu" || text == "cpu:native" || text == "cpu:host";
-}
-
-Target ResolveTarget(std::string_view spelling) {
-  const std::string text = Normalized(spelling);
-  if (text == "cuda" || text.starts_with("cuda:")) {
-    Fail(Status::kUnavailable, "target {}: this version has no CUDA back end", Quoted(spelling));
-  }
-  std::string cpu = MeansHost(text) ? HostCpu() : text.substr(text.starts_with("cpu:") ? 4 : 0);
+std::optional<Target> CpuTarget(std::string cpu) {
   for (const auto& [alias, name] : kAliases) {
     if (cpu == alias) cpu = name;
   }
   const std::optional<Isa> isa = IsaOf(cpu);
-  if (!isa) {
-    Fail(Status::kUsage,
-         "unknown target {}\n  use cpu for this machine, a level (cpu:x86-64-v2, cpu:x86-64-v3, "
-         "cpu:x86-64-v4, cpu:aarch64),\n  or a processor as LLVM names it (cpu:znver3, "
-         "cpu:icelake-server, cpu:neoverse-n1)",
-         Quoted(spelling));
-  }
+  if (!isa) return std::nullopt;
   const Caches& caches = *std::ranges::find_if(
       kCaches, [&](const Caches& known) { return cpu.starts_with(known.family); });
-  return {.name = "cpu:" + cpu,
-          .isa = *isa,
-          .lanes = isa == Isa::kAvx512 ? 16 : (isa == Isa::kAvx2 ? 8 : 4),
-          .registers = isa == Isa::kAvx512 || isa == Isa::kNeon ? 32 : 16,
-          .l1_bytes = caches.l1_kib << 10,
-          .l2_bytes = caches.l2_kib << 10};
+  return Target{.name = "cpu:" + cpu,
+                .isa = *isa,
+                .lanes = isa == Isa::kAvx512 ? 16 : (isa == Isa::kAvx2 ? 8 : 4),
+                .registers = isa == Isa::kAvx512 || isa == Isa::kNeon ? 32 : 16,
+                .l1_bytes = caches.l1_kib << 10,
+                .l2_bytes = caches.l2_kib << 10};
 }
 
 }  // namespace tunesmith

@@ -1,15 +1,16 @@
 #pragma once
 
-#include <string_view>
+#include <optional>
+#include <string>
 
 #include "support/target.h"
 
 namespace tunesmith {
 
-// Whether a spelling, such as "cpu", means this machine's processor and not a named one.
-bool MeansHost(std::string_view spelling);
+// This machine's processor: "znver3".
+std::string HostCpu();
 
-// The target that a spelling stands for, under its canonical name and with one thread.
-Target ResolveTarget(std::string_view spelling);
+// The target for a processor, a level or an alias of one, in lower case and with hyphens.
+std::optional<Target> CpuTarget(std::string cpu);
 
 }  // namespace tunesmith

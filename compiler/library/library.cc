@@ -4,11 +4,13 @@
 #include <tuple>
 
 #include "compiler/cpu/codegen.h"
-#include "compiler/cpu/targets.h"
+#include "compiler/cuda/nvrtc.h"
+#include "compiler/jobs.h"
 #include "compiler/library/interface.h"
 #include "compiler/library/link.h"
 #include "compiler/library/object_file.h"
 #include "compiler/library/plan_model.h"
+#include "compiler/targets.h"
 #include "runtime/hardware.h"
 #include "runtime/pool.h"
 #include "support/arithmetic.h"
@@ -32,9 +34,9 @@ CompiledTask Compile(const Workload& workload, const Schedule& schedule, const T
   dump.Write(stem + ".loops.txt",
              [&] { return ToString(schedule) + "\n" + ToString(program.kernel); });
   std::string listing;
-  CompiledTask task{{GenerateCode(program.kernel, target, dump.folder ? &listing : nullptr)},
+  CompiledTask task{{GenerateKernel(program.kernel, target, dump.folder ? &listing : nullptr)},
                     program.kernel.scratch_bytes};
-  dump.Write(stem + ".ll", [&] { return listing; });
+  dump.Write(stem + (target.gpu ? ".cu" : ".ll"), [&] { return listing; });
   for (const Packing& packing : program.packings) {
     task.code.packings.push_back(
         {packing.operand, packing.bytes, GenerateCode(packing.kernel, ResolveTarget("cpu"))});
@@ -50,13 +52,15 @@ class WeightWriter {
     if (!pool_.Start(runtime::UsableCores())) Fail(Status::kUnavailable, "cannot start threads");
   }
 
-  int64_t Place(const Tensor& constant, int task, int operand) {
+  PlacedWeights Place(const Tensor& constant, int task, int operand) {
     ThrowIfInterrupted();
     const PackingCode* packing = task < 0 ? nullptr : FindPacking(tasks_[task].code, operand);
-    const auto [entry, is_new] = offsets_.try_emplace({constant.data(), packing});
-    if (is_new)
-      entry->second =
-          object_.AddWeights(packing != nullptr ? Pack(constant, *packing) : constant.bytes());
+    const auto [entry, is_new] = placed_.try_emplace({constant.data(), packing});
+    if (is_new) {
+      const std::string_view bytes =
+          packing != nullptr ? Pack(constant, *packing) : constant.bytes();
+      entry->second = {object_.AddWeights(bytes), std::ssize(bytes)};
+    }
     return entry->second;
   }
 
@@ -78,7 +82,7 @@ class WeightWriter {
   const std::vector<CompiledTask>& tasks_;
   runtime::Pool pool_;
   runtime::Pages packed_;
-  std::map<std::pair<const char*, const PackingCode*>, int64_t> offsets_;
+  std::map<std::pair<const char*, const PackingCode*>, PlacedWeights> placed_;
 };
 
 void WriteObject(const Path& path, const Model& model, const Target& target,
@@ -105,6 +109,7 @@ void WriteLibrary(const Model& model, const Target& target,
                   const std::vector<ChosenSchedule>& schedules, const LibraryOptions& options) {
   CheckPrefix(options.prefix);
   ExpectRuntimeFor(target);
+  if (target.gpu) ExpectNvrtcFor(target.gpu->sm);
   PendingFile library(options.path);
   PendingFile header(HeaderPath(options.path));
   header.Append(Header(model.graph, target, options.prefix));

@@ -23,8 +23,10 @@ std::string_view RuntimeObject(const Target& target) {
 // As a process, because LLD 19 keeps pointers from one link in globals, and a second link in the
 // same process writes through them.
 void RunLinker(const Target& target, std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), {TUNESMITH_LINKER, "-shared", "-m",
-                                       target.isa == Isa::kNeon ? "aarch64linux" : "elf_x86_64"});
+  const Path bundled = ProgramFolder() / "ld.lld";
+  arguments.insert(arguments.begin(),
+                   {Exists(bundled) ? bundled.string() : TUNESMITH_LINKER, "-shared", "-m",
+                    target.isa == Isa::kNeon ? "aarch64linux" : "elf_x86_64"});
   if (const std::optional<std::string> failure = FailureOf(arguments))
     Refuse("cannot write the library: {}", failure->substr(0, failure->find('\n')));
 }

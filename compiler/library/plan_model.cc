@@ -34,9 +34,14 @@ class Planner {
     AddGraph(graph);
     const std::vector<runtime::Port> inputs = MakePorts(graph.inputs);
     const std::vector<runtime::Port> outputs = MakePorts(graph.outputs);
-    return std::move(writer_).Finish(
-        {.isa = target.isa, .threads = target.threads, .arena_bytes = memory_.arena_bytes()},
-        signature, inputs, outputs);
+    std::vector<int64_t> entries(kernels_.size());
+    std::ranges::transform(kernels_, entries.begin(), &PlacedKernel::entry);
+    return std::move(writer_).Finish({.isa = target.isa,
+                                      .sm = target.gpu ? target.gpu->sm : 0,
+                                      .threads = target.threads,
+                                      .weight_bytes = weight_bytes_,
+                                      .arena_bytes = memory_.arena_bytes()},
+                                     signature, entries, inputs, outputs);
   }
 
  private:
@@ -51,10 +56,7 @@ class Planner {
 
   void AddNode(const Node& node) {
     switch (node.kind) {
-      case Node::Kind::kRoutine:
-        return writer_.AddStep({Step::Kind::kRoutine, static_cast<int64_t>(node.routine),
-                                Arguments(node), node.sizes, node.found,
-                                "0 0 " + node.operations[0].name});
+      case Node::Kind::kRoutine: return AddRoutine(node);
       case Node::Kind::kSize: return writer_.Assign(Bind(node.found, node.sizes));
       case Node::Kind::kRequire: return Require(node, node.sizes, node.message);
       case Node::Kind::kIf: return AddIf(node);
@@ -64,7 +66,9 @@ class Planner {
   }
 
   int64_t AddWeights(const Tensor& constant, int task, int operand) {
-    return writer_.AddBuffer({Buffer::Kind::kWeights, place_weights_(constant, task, operand)});
+    const auto [offset, bytes] = place_weights_(constant, task, operand);
+    weight_bytes_ = std::max(weight_bytes_, offset + bytes);
+    return writer_.AddBuffer({Buffer::Kind::kWeights, offset});
   }
 
   // A constant that is read through a view, or by no kernel, is stored as it is.
@@ -88,13 +92,27 @@ class Planner {
     return addresses;
   }
 
+  void AddRoutine(const Node& node) {
+    Exprs sizes = node.sizes;
+    for (const Values* values : {&node.outputs, &node.inputs}) {
+      for (const ValueRef& value : *values) sizes.push_back(BytesOf(*value));
+    }
+    writer_.AddStep({.kind = Step::Kind::kRoutine,
+                     .what = static_cast<int64_t>(node.routine),
+                     .addresses = Arguments(node),
+                     .sizes = sizes,
+                     .results = node.found,
+                     .label = "0 0 " + node.operations[0].name,
+                     .outputs = std::ssize(node.outputs)});
+  }
+
   void AddKernel(const Node& node) {
     std::vector<Address> addresses = Arguments(node);
     const MemoryPlan::Block scratch = memory_.Allocate(kernels_[node.task].scratch_bytes);
     addresses.push_back({scratch.buffer, writer_.RegisterFor(0)});
     const Workload& workload = model_.tasks[node.task].workload;
     writer_.AddStep({Step::Kind::kKernel,
-                     kernels_[node.task].entry,
+                     node.task,
                      addresses,
                      workload.sizes,
                      {},
@@ -194,6 +212,7 @@ class Planner {
   const PlaceWeights& place_weights_;
   PlanWriter writer_;
   MemoryPlan memory_;
+  int64_t weight_bytes_ = 0;
 };
 
 }  // namespace

@@ -15,9 +15,14 @@ struct PlacedKernel {
   Expr scratch_bytes;
 };
 
-// Stores a constant as operand `operand` of task `task` reads it, and returns its offset among the
-// weights. The task is -1 for a routine.
-using PlaceWeights = std::function<int64_t(const Tensor& constant, int task, int operand)>;
+// Within the library's weights.
+struct PlacedWeights {
+  int64_t offset = 0;
+  int64_t bytes = 0;
+};
+
+// Stores a constant as operand `operand` of task `task` reads it. The task is -1 for a routine.
+using PlaceWeights = std::function<PlacedWeights(const Tensor& constant, int task, int operand)>;
 
 // Turns a model's nodes into steps, and gives every value its memory. A buffer is reused as soon as
 // its last reader has run. Returns the bytes of a runtime::Plan.

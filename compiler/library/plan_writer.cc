@@ -81,7 +81,7 @@ int64_t PlanWriter::AddBuffer(runtime::Buffer buffer) {
 void PlanWriter::AddStep(const NewStep& step) {
   const std::vector<Register> registers = RegistersFor(step.sizes);
   const std::vector<Register> results = RegistersFor(step.results);
-  steps_.push_back({step.kind, step.what, Append(step.addresses), Append(registers),
+  steps_.push_back({step.kind, step.what, step.outputs, Append(step.addresses), Append(registers),
                     Append(results), Append(step.message)});
   labels_ += step.label + '\n';
 }
@@ -139,6 +139,7 @@ runtime::Port PlanWriter::MakePort(const std::string& name, DType dtype, const E
 }
 
 std::string PlanWriter::Finish(runtime::Plan plan, const std::string& signature,
+                               const std::vector<int64_t>& kernels,
                                const std::vector<runtime::Port>& inputs,
                                const std::vector<runtime::Port>& outputs) && {
   for (const Step& step : steps_)
@@ -146,6 +147,7 @@ std::string PlanWriter::Finish(runtime::Plan plan, const std::string& signature,
   plan.signature = Append(signature);
   plan.step_labels = Append(labels_);
   plan.registers = Append(registers_);
+  plan.kernels = Append(kernels);
   plan.buffers = Append(buffers_);
   plan.steps = Append(steps_);
   plan.inputs = Append(inputs);

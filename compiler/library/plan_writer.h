@@ -27,6 +27,7 @@ class PlanWriter {
     Exprs results;      // Variables.
     std::string label;  // What a profile calls the step. It has no line break.
     std::string message;
+    int64_t outputs = 0;
   };
   void AddStep(const NewStep& step);
 
@@ -43,7 +44,7 @@ class PlanWriter {
 
   // `plan` brings the numbers that are not lists.
   std::string Finish(runtime::Plan plan, const std::string& signature,
-                     const std::vector<runtime::Port>& inputs,
+                     const std::vector<int64_t>& kernels, const std::vector<runtime::Port>& inputs,
                      const std::vector<runtime::Port>& outputs) &&;
 
  private:

@@ -1,19 +1,27 @@
 #include "compiler/loops/builder.h"
 
+#include "compiler/expr/size.h"
 #include "runtime/kernel.h"
+#include "support/arithmetic.h"
 
 namespace tunesmith {
 
-LoopBuilder::LoopBuilder(const std::vector<DType>& arguments, Exprs sizes) {
-  for (const DType dtype : arguments) kernel_.buffers.push_back({dtype});
-  kernel_.sizes = std::move(sizes);
-}
+LoopBuilder::LoopBuilder(std::vector<KernelBuffer> arguments, Exprs sizes)
+    : kernel_{.buffers = std::move(arguments), .sizes = std::move(sizes)} {}
 
 int LoopBuilder::Scratch(DType dtype, const Expr& elements) {
   using runtime::kAlignment;
-  kernel_.buffers.push_back({dtype, kernel_.scratch_bytes});
+  kernel_.buffers.push_back(
+      {dtype, KernelBuffer::Space::kScratch, kernel_.scratch_bytes, kAlignment});
   const Expr lines = (elements * SizeOf(dtype) + (kAlignment - 1)) / kAlignment;
   kernel_.scratch_bytes = kernel_.scratch_bytes + lines * kAlignment;
+  return static_cast<int>(kernel_.buffers.size()) - 1;
+}
+
+int LoopBuilder::Shared(DType dtype, int64_t elements) {
+  constexpr int64_t kAlignment = 16;
+  kernel_.buffers.push_back({dtype, KernelBuffer::Space::kShared, shared_bytes_, kAlignment});
+  shared_bytes_ += RoundUp(elements * SizeOf(dtype), kAlignment);
   return static_cast<int>(kernel_.buffers.size()) - 1;
 }
 
@@ -26,6 +34,13 @@ void LoopBuilder::For(std::string_view name, const Expr& begin, const Expr& end,
   const Expr index = NewVariable(name, {});
   Block block = Collect([&] { body(index); });
   kernel_.body.emplace_back(tunesmith::For{index, begin, end, std::move(block)});
+}
+
+void LoopBuilder::UnrolledFor(std::string_view name, const Expr& count, int64_t unroll,
+                              const IndexedBody& body) {
+  For(name, count, body);
+  if (AsInteger(count).value_or(2) > 1)
+    std::get<tunesmith::For>(kernel_.body.back()).unroll = unroll;
 }
 
 void LoopBuilder::For(const Axes& axes, const std::function<void(const Bindings&)>& body) {
@@ -62,6 +77,36 @@ void LoopBuilder::ParallelFor(std::string_view name, const Expr& count, int64_t 
   Parallel(tasks, [&](const Expr& task) {
     For(name, task * count / tasks, (task + 1) * count / tasks, body);
   });
+}
+
+// A launch has a fixed grid, so where the blocks are too many or not known, each does several.
+void LoopBuilder::Launch(const Grid& grid,
+                         const std::function<void(const Expr&, const Expr&)>& body) {
+  constexpr int64_t kBlocksInTurns = 1024;
+  const int64_t most = RangeOf(grid.blocks).max;
+  if (most <= 0) return;
+  const bool fixed = AsInteger(grid.blocks) && most <= INT32_MAX;
+  const int64_t blocks = fixed ? most : std::min(most, kBlocksInTurns);
+  const Expr block = NewVariable("block", {});
+  const Expr thread = NewVariable("thread", {});
+  Block statements = Collect([&] {
+    if (fixed) return body(block, thread);
+    For("turn", (grid.blocks - block + (blocks - 1)) / blocks, [&](const Expr& turn) {
+      body(Let("block", turn * blocks + block), thread);
+      if (shared_bytes_ > 0) Barrier();
+    });
+  });
+  kernel_.body.emplace_back(tunesmith::Launch{block, thread, blocks, grid.threads, grid.resident,
+                                              std::exchange(shared_bytes_, 0),
+                                              std::move(statements)});
+}
+
+void LoopBuilder::Barrier() { kernel_.body.emplace_back(tunesmith::Barrier{}); }
+
+Expr LoopBuilder::Exchange(const Expr& value, int64_t mask) {
+  Expr variable = NewVariable("other", value.type());
+  kernel_.body.emplace_back(tunesmith::Exchange{variable, value, mask});
+  return variable;
 }
 
 void LoopBuilder::If(const Expr& condition, const Body& then, const Body& otherwise) {

@@ -16,15 +16,18 @@ class LoopBuilder {
   using Body = std::function<void()>;
   using IndexedBody = std::function<void(const Expr& index)>;
 
-  LoopBuilder(const std::vector<DType>& arguments, Exprs sizes);
+  LoopBuilder(std::vector<KernelBuffer> arguments, Exprs sizes);
 
-  // Returns the new buffer's number.
+  // These return the new buffer's number. A shared one belongs to the launch that is being written.
   int Scratch(DType dtype, const Expr& elements);
+  int Shared(DType dtype, int64_t elements);
 
   void For(std::string_view name, const Expr& begin, const Expr& end, const IndexedBody& body);
   void For(std::string_view name, const Expr& count, const IndexedBody& body) {
     For(name, 0, count, body);
   }
+  void UnrolledFor(std::string_view name, const Expr& count, int64_t unroll,
+                   const IndexedBody& body);
   // One loop for each axis, the first outermost.
   void For(const Axes& axes, const std::function<void(const Bindings& point)>& body);
 
@@ -35,6 +38,16 @@ class LoopBuilder {
   // Divides the indices below `count` evenly among `tasks` parallel tasks.
   void ParallelFor(std::string_view name, const Expr& count, int64_t tasks,
                    const IndexedBody& body);
+
+  struct Grid {
+    Expr blocks;  // May be sized at run time.
+    int64_t threads;
+    int64_t resident = 1;
+  };
+  void Launch(const Grid& grid,
+              const std::function<void(const Expr& block, const Expr& thread)>& body);
+  void Barrier();
+  Expr Exchange(const Expr& value, int64_t mask);
 
   void If(const Expr& condition, const Body& then, const Body& otherwise = {});
 
@@ -52,6 +65,7 @@ class LoopBuilder {
   Block Collect(const Body& body);
 
   Kernel kernel_;
+  int64_t shared_bytes_ = 0;
   std::map<std::string, int, std::less<>> name_counts_;
 };
 

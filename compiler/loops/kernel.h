@@ -16,6 +16,7 @@ struct For {
   Expr begin;
   Expr end;
   Block body;
+  int64_t unroll = 1;  // Only GPUs take more than one.
 };
 
 // Independent tasks, then a barrier. It stands only at the top of a kernel, and its body sees no
@@ -28,6 +29,31 @@ struct Parallel {
   // memory.
   Expr worker;
   int workers = 0;
+};
+
+// A grid of a GPU's thread blocks, which starts when the launch before it has ended. Like a
+// parallel region, it stands only at the top of a kernel, and sees only the kernel's sizes.
+struct Launch {
+  Expr block;
+  Expr thread;
+  int64_t blocks = 1;
+  int64_t threads = 0;   // In each block. Whole warps.
+  int64_t resident = 1;  // Registers are rationed so that this many blocks fit a multiprocessor.
+  int64_t shared_bytes = 0;
+  Block body;
+};
+
+constexpr int64_t kWarpSize = 32;
+
+// Waits for every thread of the block, and then sees what they wrote.
+struct Barrier {};
+
+// Introduces a variable with the `value` of the thread whose number differs in the bits of `mask`.
+// The whole warp has to take part.
+struct Exchange {
+  Expr variable;
+  Expr value;
+  int64_t mask;
 };
 
 struct If {
@@ -60,7 +86,8 @@ struct Prefetch {
   Expr index;
 };
 
-struct Statement : std::variant<For, Parallel, If, Let, Assign, Write, Prefetch> {
+struct Statement
+    : std::variant<For, Parallel, Launch, Barrier, Exchange, If, Let, Assign, Write, Prefetch> {
   using variant::variant;
 
   template <typename Visitor>
@@ -70,8 +97,12 @@ struct Statement : std::variant<For, Parallel, If, Let, Assign, Write, Prefetch>
 };
 
 struct KernelBuffer {
+  enum class Space : uint8_t { kArgument, kScratch, kShared };
+
   DType dtype;
-  Expr scratch_offset;  // In bytes. Undefined for a buffer that the caller passes.
+  Space space = Space::kArgument;
+  Expr offset;            // In bytes, within the scratch or a block's shared memory.
+  int64_t alignment = 1;  // Of its address, on a GPU.
 };
 
 // Code with every choice made. Emitters only translate it.

@@ -12,13 +12,23 @@ class Printer {
   }
 
   void operator()(const For& s) {
-    Line("for {} in {} .. {}:", s.variable, s.begin, s.end);
+    Line(s.unroll == 1 ? "for {} in {} .. {}:" : "for {} in {} .. {}, {} at a time:", s.variable,
+         s.begin, s.end, Expr(s.unroll));
     Print(s.body);
   }
   void operator()(const Parallel& s) {
     Line("parallel {} in 0 .. {}:", s.variable, s.count);
     if (s.worker.defined()) Line("  on {} of {}", s.worker, Expr(s.workers));
     Print(s.body);
+  }
+  void operator()(const Launch& s) {
+    Line("launch {} in 0 .. {}, {} in 0 .. {}, {} resident, {} shared bytes:", s.block,
+         Expr(s.blocks), s.thread, Expr(s.threads), Expr(s.resident), Expr(s.shared_bytes));
+    Print(s.body);
+  }
+  void operator()(const Barrier&) { Line("barrier"); }
+  void operator()(const Exchange& s) {
+    Line("let {} = {} of thread ^ {}", s.variable, s.value, Expr(s.mask));
   }
   void operator()(const If& s) {
     Line("if {}:", s.condition);
@@ -52,9 +62,10 @@ std::string ToString(const Kernel& kernel) {
   Printer printer;
   for (size_t index = 0; index < kernel.buffers.size(); ++index) {
     const KernelBuffer& buffer = kernel.buffers[index];
-    if (buffer.scratch_offset.defined()) {
-      printer.Line("${}: {} at scratch + {}", Expr(index), Type{buffer.dtype},
-                   buffer.scratch_offset);
+    if (buffer.space != KernelBuffer::Space::kArgument) {
+      printer.Line(buffer.space == KernelBuffer::Space::kShared ? "${}: {} at shared + {}"
+                                                                : "${}: {} at scratch + {}",
+                   Expr(index), Type{buffer.dtype}, buffer.offset);
     } else {
       printer.Line("${}: {} argument", Expr(index), Type{buffer.dtype});
     }

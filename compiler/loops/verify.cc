@@ -30,6 +30,17 @@ class Verifier {
     Expect(s.count, Type());
     Verifier(kernel_).VerifyTask(s);
   }
+  void operator()(const Launch& s) {
+    Check(depth_ == 1, "a launch is nested");
+    Check(s.blocks > 0 && s.threads > 0 && s.threads % kWarpSize == 0,
+          "a launch has no whole warps");
+    Verifier(kernel_).VerifyThread(s);
+  }
+  void operator()(const Barrier&) { Check(in_launch_, "a barrier stands outside a launch"); }
+  void operator()(const Exchange& s) {
+    Check(in_launch_ && s.mask < kWarpSize, "an exchange reaches outside a warp");
+    (*this)(Let{s.variable, s.value});
+  }
   void operator()(const If& s) {
     Expect(s.condition, {DType::kBool});
     VerifyBlock(s.then);
@@ -56,6 +67,13 @@ class Verifier {
     VerifyBlock(region.body, region.variable);
   }
 
+  void VerifyThread(const Launch& launch) {
+    depth_ = 1;
+    in_launch_ = true;
+    assignable_[launch.block.get()] = false;
+    VerifyBlock(launch.body, launch.thread);
+  }
+
   void Expect(const Expr& e, Type type) const {
     Check(e.type() == type, "a statement has an operand of the wrong type");
     Visit(e, [&](const Expr& node) {
@@ -70,6 +88,7 @@ class Verifier {
   const Kernel& kernel_;
   std::unordered_map<const ExprNode*, bool> assignable_;  // For each variable in scope.
   int depth_ = 0;
+  bool in_launch_ = false;
 };
 
 }  // namespace

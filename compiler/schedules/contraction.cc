@@ -262,7 +262,7 @@ class ContractionSketch final : public Sketch {
 }  // namespace
 
 std::unique_ptr<Sketch> FitContraction(const Workload& workload, const Target& target) {
-  std::optional<Contraction> contraction = MatchContraction(workload);
+  std::optional<Contraction> contraction = MatchContraction(workload, FirstFactor::kCopied);
   return contraction ? std::make_unique<ContractionSketch>(std::move(*contraction), target)
                      : nullptr;
 }

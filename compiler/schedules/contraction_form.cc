@@ -75,7 +75,7 @@ bool SortAxes(Contraction& contraction) {
 
 }  // namespace
 
-std::optional<Contraction> MatchContraction(const Workload& workload) {
+std::optional<Contraction> MatchContraction(const Workload& workload, FirstFactor first_factor) {
   const auto stage = std::ranges::find_if(workload.stages, IsSumOfProducts);
   if (stage == workload.stages.end()) return std::nullopt;
   const Axes axes = stage->spatial + stage->reduced;
@@ -85,12 +85,13 @@ std::optional<Contraction> MatchContraction(const Workload& workload) {
     return std::nullopt;
   Contraction contraction{workload, static_cast<size_t>(stage - workload.stages.begin())};
   const Expr first = Flatten(workload, *stage).term.arg(0);
-  if ((first.op() == Op::kCast || IsGuarded(first)) && !MaterializeFirstFactor(contraction))
+  if (first_factor == FirstFactor::kCopied && (first.op() == Op::kCast || IsGuarded(first)) &&
+      !MaterializeFirstFactor(contraction))
     return std::nullopt;
   contraction.nest =
       CanonicalNest(contraction.workload, contraction.workload.stages[contraction.stage]);
   if (contraction.nest.reduced.empty()) contraction.nest.reduced = {{Variable("k"), 1}};
-  contraction.a = contraction.nest.term.arg(0);
+  contraction.a = Unwidened(contraction.nest.term.arg(0));
   contraction.b = Unwidened(contraction.nest.term.arg(1));
   // A factor that lies wholly in the padding has become a constant.
   if (contraction.a.op() != Op::kLoad || contraction.b.op() != Op::kLoad ||

@@ -10,7 +10,7 @@ namespace tunesmith {
 // of a[batch, row, depth] * b[batch, depth, column]. Dense layers, batched products and
 // convolutions of any rank differ only in how many axes make up each of these.
 struct Contraction {
-  // Where `a` was padded or had 16 bits, a stage that writes it out in full comes first.
+  // Where `a` is copied, the stage that does so comes first.
   Workload workload;
   size_t stage = 0;
 
@@ -23,7 +23,11 @@ struct Contraction {
   // The depth is nest.reduced.
 };
 
+// What becomes of a first factor that is padded or has 16 bits: a stage writes it out in full, or
+// its load keeps its guard and its type.
+enum class FirstFactor : uint8_t { kCopied, kInPlace };
+
 // Finds the first stage of a workload that is a contraction.
-std::optional<Contraction> MatchContraction(const Workload& workload);
+std::optional<Contraction> MatchContraction(const Workload& workload, FirstFactor first_factor);
 
 }  // namespace tunesmith

@@ -7,11 +7,13 @@
 namespace tunesmith {
 namespace {
 
-std::vector<DType> ArgumentTypes(const Workload& workload) {
-  std::vector<DType> types(ArgumentCount(workload));
-  for (size_t index = 0; index < types.size(); ++index)
-    types[index] = workload.operands[index].dtype;
-  return types;
+std::vector<KernelBuffer> ArgumentsOf(const Workload& workload) {
+  std::vector<KernelBuffer> arguments;
+  for (int index = 0; index < ArgumentCount(workload); ++index) {
+    const Operand& operand = workload.operands[index];
+    arguments.push_back({.dtype = operand.dtype, .alignment = operand.alignment});
+  }
+  return arguments;
 }
 
 Expr WideReduction(LoopBuilder& loops, const Nest& nest, const Bindings& point) {
@@ -27,7 +29,7 @@ Expr WideReduction(LoopBuilder& loops, const Nest& nest, const Bindings& point) 
 }  // namespace
 
 ProgramBuilder::ProgramBuilder(const Workload& workload)
-    : workload_(workload), loops_(ArgumentTypes(workload), workload.sizes) {
+    : workload_(workload), loops_(ArgumentsOf(workload), workload.sizes) {
   for (size_t index = ArgumentCount(workload); index < workload.operands.size(); ++index) {
     loops_.Scratch(workload.operands[index].dtype, SpanOf(workload.operands[index]));
   }
@@ -41,7 +43,7 @@ int ProgramBuilder::Pack(int operand, int64_t elements,
     fill(loops_, operand, packed);
     return packed;
   }
-  LoopBuilder packer({dtype, dtype}, {});
+  LoopBuilder packer({{dtype}, {dtype}}, {});
   fill(packer, 1, 0);
   packings_.push_back({operand, elements * SizeOf(dtype), std::move(packer).Finish()});
   return operand;

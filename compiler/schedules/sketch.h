@@ -20,6 +20,12 @@ inline std::vector<int64_t> UpTo(int64_t most) {
   return values;
 }
 
+inline std::vector<int64_t> PowersOfTwo(int64_t least, int64_t most) {
+  std::vector<int64_t> values;
+  for (int64_t value = least; value <= most; value *= 2) values.push_back(value);
+  return values;
+}
+
 // One of each decision's values, in the order of the decisions.
 using Choices = std::vector<int64_t>;
 
@@ -47,5 +53,11 @@ std::unique_ptr<Sketch> FitContraction(const Workload& workload, const Target& t
 std::unique_ptr<Sketch> FitWinograd(const Workload& workload, const Target& target);
 std::unique_ptr<Sketch> FitWindow(const Workload& workload, const Target& target);
 std::unique_ptr<Sketch> FitStages(const Workload& workload, const Target& target);  // Fits all.
+
+std::unique_ptr<Sketch> FitGpuGemm(const Workload& workload, const Target& target);
+std::unique_ptr<Sketch> FitGpuGemv(const Workload& workload, const Target& target);
+std::unique_ptr<Sketch> FitGpuWindow(const Workload& workload, const Target& target);
+std::unique_ptr<Sketch> FitGpuRows(const Workload& workload, const Target& target);
+std::unique_ptr<Sketch> FitGpuStages(const Workload& workload, const Target& target);  // Fits all.
 
 }  // namespace tunesmith

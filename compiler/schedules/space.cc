@@ -2,16 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 namespace tunesmith {
 namespace {
 
-constexpr std::unique_ptr<Sketch> (*kSketches[])(const Workload&, const Target&) = {
-    FitContraction,
-    FitWinograd,
-    FitWindow,
-    FitStages,
-};
+using Fit = std::unique_ptr<Sketch> (*)(const Workload&, const Target&);
+
+constexpr Fit kCpuSketches[] = {FitContraction, FitWinograd, FitWindow, FitStages};
+constexpr Fit kGpuSketches[] = {FitGpuGemm, FitGpuGemv, FitGpuWindow, FitGpuRows, FitGpuStages};
 
 // The standard distributions differ between libraries, and the fallback must not.
 size_t Below(size_t count, Random& random) { return random() % count; }
@@ -79,7 +78,7 @@ Schedule ScheduleSpace::Fitted::ToSchedule(Choices choices) const {
 }
 
 ScheduleSpace::ScheduleSpace(const Workload& workload, const Target& target) {
-  for (const auto fit : kSketches) {
+  for (const Fit fit : target.gpu ? std::span<const Fit>(kGpuSketches) : kCpuSketches) {
     if (std::unique_ptr<Sketch> sketch = fit(workload, target)) {
       std::vector<Decision> decisions = sketch->Decisions();
       sketches_.push_back({std::move(sketch), std::move(decisions)});

@@ -7,6 +7,9 @@
 
 namespace tunesmith {
 
+// The most bytes that a GPU thread moves at once. Their address has to be a multiple of that.
+constexpr int64_t kWidestAccess = 16;
+
 // A strided array that stages read or write.
 struct Operand {
   enum class Role : uint8_t { kOutput, kInput, kConstant, kTemporary };
@@ -15,6 +18,9 @@ struct Operand {
   DType dtype = DType::kF32;
   Shape shape;
   Exprs strides;  // In elements, and never negative.
+  // A power of two that divides its address wherever the model uses it, given that buffers start
+  // at multiples of kWidestAccess. It is not in the key.
+  int64_t alignment = kWidestAccess;
 };
 
 // The number of elements from an operand's first to just past its last.

@@ -211,10 +211,6 @@ def test_usage_errors(arguments):
     assert not os.listdir()
 
 
-def test_what_this_version_lacks_is_never_quietly_replaced():
-    assert "CUDA" in error_of("compile", EXAMPLE, "-o", "m.so", "--target", "cuda", status=6)
-
-
 def test_compile_never_overwrites_its_model():
     model = save_model([node("Relu", "x")], {"x": [4]})
     assert "overwrite" in error_of("compile", model, "-o", model, status=2)

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "compiler/choose_schedules.h"
-#include "compiler/cpu/targets.h"
+#include "compiler/targets.h"
 #include "tests/harness/test_graph.h"
 
 namespace tunesmith {

@@ -4,9 +4,9 @@
 #include <deque>
 
 #include "client/tensor_files.h"
-#include "compiler/cpu/targets.h"
 #include "compiler/jobs.h"
 #include "compiler/library/library.h"
+#include "compiler/targets.h"
 #include "compiler/workload/evaluate.h"
 #include "compiler/workload/test_data.h"
 #include "measure/guarded_buffer.h"

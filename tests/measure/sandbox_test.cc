@@ -20,9 +20,10 @@ class SandboxTest : public testing::Test {
     for (const Path& file : {granted, other}) WriteFile(file, "text");
   }
 
-  bool Succeeds(const std::function<bool()>& attempt) const {
+  bool Succeeds(const std::function<bool()>& attempt, bool with_gpu = false) const {
     const pid_t child = fork();
-    if (child == 0) _exit(EnterSandbox({granted}) ? 2 : attempt() ? 0 : 1);
+    if (child == 0)
+      _exit((with_gpu ? EnterGpuSandbox() : EnterSandbox({granted})) ? 2 : attempt() ? 0 : 1);
     int status = 0;
     waitpid(child, &status, 0);
     EXPECT_TRUE(WIFEXITED(status) && WEXITSTATUS(status) < 2) << status;
@@ -49,11 +50,23 @@ TEST_F(SandboxTest, AnInheritedDescriptorIsClosed) {
 
 TEST_F(SandboxTest, ThereAreNoSocketsProcessesOrSignalsToOthers) {
   const pid_t parent = getpid();
-  EXPECT_FALSE(Succeeds([] { return socket(AF_INET, SOCK_STREAM, 0) >= 0; }));
   EXPECT_FALSE(Succeeds([] { return socket(AF_UNIX, SOCK_STREAM, 0) >= 0; }));
-  EXPECT_FALSE(Succeeds([] { return fork() >= 0; }));
-  EXPECT_FALSE(Succeeds([] { return execl("/bin/true", "true", nullptr) == 0; }));
-  EXPECT_FALSE(Succeeds([&] { return kill(parent, 0) == 0; }));
+  for (const bool with_gpu : {false, true}) {
+    EXPECT_FALSE(Succeeds([] { return socket(AF_INET, SOCK_STREAM, 0) >= 0; }, with_gpu));
+    EXPECT_FALSE(Succeeds([] { return fork() >= 0; }, with_gpu));
+    EXPECT_FALSE(Succeeds([] { return execl("/bin/true", "true", nullptr) == 0; }, with_gpu));
+    EXPECT_FALSE(Succeeds([&] { return kill(parent, 0) == 0; }, with_gpu));
+  }
+}
+
+TEST_F(SandboxTest, AGpusDriverKeepsItsFilesLocalSocketsAndThreads) {
+  EXPECT_TRUE(Succeeds(
+      [&] {
+        bool opened = false;
+        std::thread([&] { opened = open(other.c_str(), O_RDWR) >= 0; }).join();
+        return opened && socket(AF_UNIX, SOCK_STREAM, 0) >= 0;
+      },
+      true));
 }
 
 TEST_F(SandboxTest, ThreadsAndMemoryAreThereUpToALimit) {

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "compiler/choose_schedules.h"
-#include "compiler/cpu/targets.h"
 #include "compiler/library/library.h"
+#include "compiler/targets.h"
 #include "measure/loaded_library.h"
 #include "tests/harness/test_graph.h"
 

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "compiler/cpu/targets.h"
+#include "compiler/targets.h"
 #include "support/arithmetic.h"
 #include "tests/harness/test_graph.h"
 #include "tunedb/sqlite_store.h"

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <set>
 
-#include "compiler/cpu/targets.h"
+#include "compiler/targets.h"
 #include "tests/harness/test_graph.h"
 
 namespace tunesmith {

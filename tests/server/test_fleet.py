@@ -156,6 +156,6 @@ def test_the_worker_links_no_compiler():
     libraries = subprocess.check_output(["ldd", WORKER], text=True).lower()
     symbols = subprocess.check_output(["nm", "--demangle", WORKER], text=True)
     assert "libgrpc" in libraries
-    assert "tunesmith::TestBench" in symbols
+    assert "tunesmith::CpuBench" in symbols
     assert not any(name in libraries for name in ("llvm", "nvrtc", "onnx"))
     assert not any(name in symbols for name in ("llvm::", "nvrtc", "ScheduleSpace"))

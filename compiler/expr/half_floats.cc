@@ -1,4 +1,4 @@
-#include "compiler/cpu/half_floats.h"
+#include "compiler/expr/half_floats.h"
 
 namespace tunesmith {
 namespace {

@@ -1,0 +1,131 @@
+#include "compiler/cuda/nvrtc.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "support/error.h"
+#include "support/subprocess.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+// Where the loader looks, and then in the toolkit.
+void* OpenNvrtc() {
+  const std::string toolkit = Environment("CUDA_HOME").value_or("/usr/local/cuda");
+  for (const std::string& folder : {std::string(), toolkit + "/lib64/"}) {
+    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
+      if (void* library = dlopen((folder + name).c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    }
+  }
+  Fail(Status::kUnavailable,
+       "cannot find NVRTC (libnvrtc.so.13 or .12), which compiles for CUDA targets\n  install the "
+       "CUDA toolkit, and name it in CUDA_HOME or its libraries in LD_LIBRARY_PATH");
+}
+
+// The part of nvrtc.h that is used here. Each function returns zero on success.
+class Nvrtc {
+  void* library_ = OpenNvrtc();
+
+  template <typename Function>
+  Function* Find(const char* name) const {
+    void* address = dlsym(library_, name);
+    if (address == nullptr) Fail(Status::kUnavailable, "the NVRTC that was found lacks {}", name);
+    return reinterpret_cast<Function*>(address);
+  }
+
+ public:
+  struct Output {
+    int (*size)(void*, size_t*);
+    int (*get)(void*, char*);
+  };
+
+  static const Nvrtc& Get() {
+    static const Nvrtc nvrtc;
+    return nvrtc;
+  }
+
+  Output FindOutput(const std::string& name) const {
+    return {Find<int(void*, size_t*)>(("nvrtcGet" + name + "Size").c_str()),
+            Find<int(void*, char*)>(("nvrtcGet" + name).c_str())};
+  }
+
+  using Create = int(void**, const char*, const char*, int, const char* const*, const char* const*);
+  Create* create = Find<Create>("nvrtcCreateProgram");
+  int (*destroy)(void**) = Find<int(void**)>("nvrtcDestroyProgram");
+  int (*compile)(void*, int, const char* const*) =
+      Find<int(void*, int, const char* const*)>("nvrtcCompileProgram");
+  int (*version)(int*, int*) = Find<int(int*, int*)>("nvrtcVersion");
+  int (*count_architectures)(int*) = Find<int(int*)>("nvrtcGetNumSupportedArchs");
+  int (*list_architectures)(int*) = Find<int(int*)>("nvrtcGetSupportedArchs");
+  const char* (*describe)(int) = Find<const char*(int)>("nvrtcGetErrorString");
+  Output log = FindOutput("ProgramLog");
+  Output cubin = FindOutput("CUBIN");
+  Output ptx = FindOutput("PTX");
+};
+
+std::string Read(const Nvrtc::Output& output, void* program) {
+  size_t size = 0;
+  Check(output.size(program, &size) == 0, "NVRTC has no output");
+  std::string bytes(size, '\0');
+  Check(size == 0 || output.get(program, bytes.data()) == 0, "NVRTC withholds its output");
+  return bytes;
+}
+
+std::string ReadText(const Nvrtc::Output& output, void* program) {
+  std::string text = Read(output, program);
+  return text.substr(0, text.find('\0'));
+}
+
+std::pair<int, int> Version() {
+  std::pair<int, int> version;
+  Nvrtc::Get().version(&version.first, &version.second);
+  return version;
+}
+
+}  // namespace
+
+CompiledCuda CompileCuda(const std::string& source, int sm) {
+  constexpr int kCompilationError = 6;
+  ExpectNvrtcFor(sm);
+  const Nvrtc& nvrtc = Nvrtc::Get();
+  const std::string architecture = fmt::format("--gpu-architecture=sm_{}", sm);
+  // A product that is fused where the definition has none can tip a Floor or a comparison.
+  std::vector<const char*> options = {architecture.c_str(), "--std=c++17", "--fmad=false",
+                                      "--ptxas-options=-v", "--disable-warnings"};
+  // A hit in the cache, which came with 12.9, leaves the log empty.
+  if (Version() >= std::pair(12, 9)) options.push_back("--no-cache");
+
+  void* program = nullptr;
+  int status = nvrtc.create(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
+  if (status != 0) Fail(Status::kUnavailable, "NVRTC cannot start: {}", nvrtc.describe(status));
+  const std::unique_ptr<void*, int (*)(void**)> owner(&program, nvrtc.destroy);
+  status = nvrtc.compile(program, static_cast<int>(options.size()), options.data());
+  const std::string log = ReadText(nvrtc.log, program);
+  if (status == kCompilationError) Bug("NVRTC rejects a kernel: " + log);
+  if (status != 0) {
+    Fail(Status::kUnavailable, "NVRTC {} fails: {}\n  {}", NvrtcVersion(), nvrtc.describe(status),
+         Printable(log.substr(0, log.find('\n'))));
+  }
+  return {Read(nvrtc.cubin, program), ReadText(nvrtc.ptx, program), log};
+}
+
+void ExpectNvrtcFor(int sm) {
+  int count = 0;
+  Nvrtc::Get().count_architectures(&count);
+  std::vector<int> known(count);
+  Nvrtc::Get().list_architectures(known.data());
+  if (std::ranges::count(known, sm) > 0) return;
+  Fail(
+      Status::kUnavailable,
+      "NVRTC {} cannot compile for sm_{}\n  it knows sm_{}; install a toolkit that has it, or name "
+      "an older target",
+      NvrtcVersion(), sm, Join(std::vector<int64_t>(known.begin(), known.end()), ", sm_"));
+}
+
+std::string NvrtcVersion() { return fmt::format("{}.{}", Version().first, Version().second); }
+
+}  // namespace tunesmith

@@ -1,0 +1,80 @@
+#include "measure/fixture.h"
+
+#include <algorithm>
+
+#include "support/accuracy.h"
+#include "support/loaded_code.h"
+
+namespace tunesmith {
+namespace {
+
+constexpr int64_t kKeptBytes = int64_t{768} << 20;
+
+}  // namespace
+
+PackedOperands::PackedOperands(const Candidate& candidate, const Fixture& fixture,
+                               runtime::Pool& pool)
+    : candidate_(candidate) {
+  for (const GuardedBuffer& buffer : fixture.buffers) operands_.push_back(&buffer);
+  for (const PackingCode& packing : candidate.packings) {
+    GuardedBuffer& packed = packed_.emplace_back(packing.bytes);
+    void* const buffers[] = {packed.data(), fixture.buffers.at(packing.operand).data()};
+    const LoadedCode pack(packing.code);
+    pack(pool.Call(buffers, nullptr, nullptr));
+    packed.MakeReadOnly();
+    operands_[packing.operand] = &packed;
+  }
+}
+
+std::string_view PackedOperands::operator[](size_t index) const {
+  return {operands_[index]->data(), static_cast<size_t>(operands_[index]->size())};
+}
+
+std::vector<void*> PackedOperands::Addresses() const {
+  std::vector<void*> addresses(operands_.size());
+  std::ranges::transform(operands_, addresses.begin(), &GuardedBuffer::data);
+  return addresses;
+}
+
+std::optional<std::string> Fixture::FindMismatch(const char* output) const {
+  const BufferDescription& description = problem.buffers[0];
+  return Compare(description.dtype, output, buffers[0].data(), description.elements,
+                 KernelTolerance(description.dtype))
+      .mismatch;
+}
+
+const PackedOperands& Fixture::OperandsOfAnchor(const Candidate& code, runtime::Pool& pool) {
+  if (!anchor || anchor->candidate() != code) anchor.emplace(code, *this, pool);
+  return *anchor;
+}
+
+Fixture& Fixtures::Prepare(const Problem& problem, runtime::Pool& pool) {
+  if (const auto kept = std::ranges::find(kept_, problem, &Fixture::problem); kept != kept_.end()) {
+    kept_.splice(kept_.begin(), kept_, kept);
+    return kept_.front();
+  }
+  int64_t kept_bytes = 0;
+  kept_.remove_if(
+      [&](const Fixture& fixture) { return (kept_bytes += fixture.bytes) > kKeptBytes; });
+
+  Fixture& fixture = kept_.emplace_front();
+  fixture.problem = problem;
+  for (const BufferDescription& description : problem.buffers) {
+    GuardedBuffer& buffer =
+        fixture.buffers.emplace_back(description.elements * SizeOf(description.dtype));
+    // The anchor keeps a packed copy of each constant.
+    fixture.bytes += buffer.size() * (description.constant ? 2 : 1);
+    if (fixture.buffers.size() == 1) continue;
+    FillRandomly(description.dtype, buffer.data(), description.elements, description.low,
+                 description.high, problem.seed + fixture.buffers.size());
+    buffer.MakeReadOnly();
+  }
+  const GuardedBuffer scratch(problem.reference.scratch_bytes);
+  const LoadedCode reference(problem.reference);
+  reference(
+      pool.Call(PackedOperands({}, fixture, pool).Addresses().data(), nullptr, scratch.data()));
+  fixture.buffers[0].MakeReadOnly();
+  return fixture;
+}
+
+}  // namespace tunesmith

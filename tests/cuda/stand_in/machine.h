@@ -1,0 +1,62 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tests/cuda/stand_in/memory.h"
+#include "tests/cuda/stand_in/status.h"
+
+// The state behind the stand-in for NVIDIA's driver library. It is stricter than the real one
+// wherever that leaves room: no work is done until its stream is waited for, for one.
+//
+// CUDA_STAND_IN_DEVICES lists the devices' architectures ("90,80"; by default "90"), and
+// CUDA_STAND_IN_MEMORY gives the bytes of each.
+
+namespace stand_in {
+
+struct Device {
+  int sm;
+  DeviceMemory memory;
+  int references = 0;  // To its context.
+  Status sticky = kSuccess;
+  float clock = 0;  // Counts launches. It has nothing to do with any time.
+
+  unsigned SharedBytes() const {
+    return (sm == 75 ? 64 : sm == 80 ? 163 : sm / 10 == 9 ? 227 : 99) << 10;
+  }
+};
+
+using Work = std::function<Status()>;
+
+struct Stream {
+  Device* device;
+  std::vector<Work> queue;
+  std::optional<std::vector<Work>> captured;
+};
+
+struct Machine {
+  std::mutex mutex;
+  bool initialized = false;
+  std::deque<Device> devices;
+  std::map<const char*, size_t, std::greater<>> pinned;
+  std::map<std::string, long long> counts;  // Of calls, for tests to ask about.
+};
+
+Machine& TheMachine();
+
+// The calling thread's contexts, the current one last.
+std::vector<Device*>& Contexts();
+
+// These hold the machine's lock. The second needs a current context that has no error.
+Status WithMachine(const std::function<Status(Machine&)>& call);
+Status WithContext(const std::function<Status(Device&)>& call);
+
+// The default stream is null, and does its work at once.
+Status Enqueue(Device& device, Stream* stream, Work work);
+
+}  // namespace stand_in

@@ -1,0 +1,154 @@
+"""The commands with a CUDA target, on the stand-ins for the driver and NVRTC."""
+
+import os
+import signal
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from driver import (
+    EXAMPLE,
+    EXAMPLE_DATA,
+    TUNE,
+    assert_right,
+    dense_model,
+    error_of,
+    node,
+    random,
+    run,
+    save_model,
+    sources,
+    tune,
+    tune_json,
+)
+from service import WORKER
+
+STAND_IN = Path(TUNE).parents[1] / "stand-in"
+CUDA = ("--target", "cuda")
+
+
+@pytest.fixture(autouse=True)
+def on_the_stand_in(monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(STAND_IN))
+
+
+def hide(monkeypatch, library):
+    """An empty file stops the loader's search, so an installed library is not found either."""
+    Path("hiding").mkdir(exist_ok=True)
+    Path("hiding", library).touch()
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{Path('hiding').resolve()}:{STAND_IN}")
+
+
+def trials(columns):
+    with closing(sqlite3.connect("tune.db")) as database:
+        return set(database.execute(f"SELECT {columns} FROM trials"))
+
+
+def test_tuning_on_the_local_gpu():
+    result = tune_json(dense_model(), "--trials", 8, "--no-early-stop", *CUDA)
+    assert (result["trials"], result["target"], result["threads"]) == (8, "cuda:sm_90", 1)
+    assert trials("device, outcome") == {("stand-in 0, not a GPU", "ok")}
+    assert sources("model.onnx", "--target", "cuda:sm_90", "--require-tuned") == {"tuned"}
+    assert tune_json("bench", "m.so", "--profile")["kernels"][0]["calls"] == 1
+    for other in ("cpu", "cuda:sm_80"):
+        flags = ("--target", other, "--require-tuned")
+        assert "cuda:sm_90" in error_of("compile", "model.onnx", "-o", "m.so", *flags, status=4)
+    assert tune_json("doctor", *CUDA)["target"] == "cuda:sm_90"
+
+
+def test_tuning_through_a_server_then_compiling_without_a_gpu(service, monkeypatch):
+    monkeypatch.setenv("CUDA_STAND_IN_DEVICES", "90,80")
+    service.serve()
+    service.work()
+    worker = service.work(*CUDA, "--device", 1)
+    monkeypatch.setenv("CUDA_STAND_IN_DEVICES", "")
+    result = service.tune(EXAMPLE, 14, *CUDA).ends()
+    assert (result["trials"], result["target"]) == (14, "cuda:sm_80")
+    service.assert_holds_each_once(14)
+    assert service.query("SELECT DISTINCT device FROM trials") == [("stand-in 1, not a GPU",)]
+
+    worker.send(signal.SIGTERM)
+    worker.ends()
+    built = tune_json("compile", EXAMPLE, "--require-tuned", "-o", "m.so", *CUDA, *service.flags)
+    assert built["target"] == "cuda:sm_80"
+    for device in ("80", "86", "90"):
+        monkeypatch.setenv("CUDA_STAND_IN_DEVICES", device)
+        assert "right" in tune("run", "m.so", "--inputs", EXAMPLE_DATA, "--check").stdout
+
+
+def test_a_candidate_that_spills_is_never_measured(monkeypatch):
+    monkeypatch.setenv("CUDA_STAND_IN_SPILLS", "1")
+    tune(dense_model(), "--trials", 4, *CUDA)
+    assert trials("schedule = anchor, outcome, cause") == {
+        (1, "ok", ""),
+        (0, "not-built", "it spills 8 bytes of registers"),
+    }
+
+
+def test_loops_and_irregular_operators_agree_with_the_cpu():
+    nodes = [
+        node("LSTM", "x w r", "all", hidden_size=6),
+        node("Reshape", "all flat", "values"),
+        node("Greater", "values zero", "positive"),
+        node("Compress", "values positive", "kept"),
+        node("TopK", "kept k", "y where"),
+        node("CumSum", "kept axis", "sums"),
+    ]
+    weights = {
+        "w": random(1, 24, 5),
+        "r": random(1, 24, 6),
+        "flat": [-1],
+        "zero": np.float32(0),
+        "k": [3],
+        "axis": 0,
+    }
+    x = random(9, 2, 5)
+    model = save_model(nodes, {"x": x}, weights, outputs="y where sums")
+    for actual, expected in zip(run(model, [x], *CUDA), run(model, [x]), strict=True):
+        assert_right(actual, expected)
+
+
+def test_whatever_is_missing_is_named(monkeypatch):
+    model = dense_model()
+    compile_for = ("compile", model, "-o", "m.so", "--target")
+    tune(*compile_for, "cuda:sm_90")
+
+    monkeypatch.setenv("CUDA_STAND_IN_MEMORY", "1000")
+    assert "out of memory" in error_of("bench", "m.so", status=6)
+    assert "out of memory" in error_of(model, *CUDA, status=6)
+    monkeypatch.setenv("CUDA_STAND_IN_DEVICES", "80")
+    for command in (("bench", "m.so"), (model, "--target", "cuda:sm_90")):
+        assert "is sm_80, and cannot run code for cuda:sm_90" in error_of(*command, status=6)
+    monkeypatch.setenv("CUDA_STAND_IN_DEVICES", "70")
+    assert "oldest that is supported is sm_75" in error_of(model, *CUDA, status=6)
+    assert "cannot compile for sm_121" in error_of(*compile_for, "cuda:sm_121", status=6)
+
+    commands = (("bench", "m.so"), (model, *CUDA), ("doctor", *CUDA), (*compile_for, "cuda"))
+    monkeypatch.setenv("CUDA_STAND_IN_DEVICES", "")
+    assert all("no GPU" in error_of(*command, status=6) for command in commands)
+    hide(monkeypatch, "libcuda.so.1")
+    assert all("no NVIDIA driver" in error_of(*command, status=6) for command in commands)
+
+    os.remove("m.so")
+    hide(monkeypatch, "libnvrtc.so.13")
+    hide(monkeypatch, "libnvrtc.so.12")
+    monkeypatch.setenv("CUDA_HOME", "hiding")
+    assert "cannot find NVRTC" in error_of(*compile_for, "cuda:sm_90", status=6)
+    assert not Path("m.so").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "message"),
+    [
+        ((*CUDA, "--device", "1"), 6, "no GPU number 1"),
+        (("--target", "cuda:sm_80"), 2, "GPU 0 is cuda:sm_90"),
+        (("--device", "0"), 2, "needs --target cuda"),
+    ],
+)
+def test_a_worker_refuses_a_gpu_that_it_does_not_have(service, flags, status, message):
+    result = subprocess.run([WORKER, *service.flags, *flags], capture_output=True, text=True)
+    assert result.returncode == status
+    assert message in result.stderr

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "compiler/schedules/space.h"
+#include "tests/harness/test_graph.h"
+
+// The one list of workloads that every back end is held to: operators at odd shapes, types and
+// layouts. All are for use within a property.
+
+namespace tunesmith {
+
+using DrawOperator = ValueRef (*)(TestGraph&);
+
+ValueRef DrawMatMul(TestGraph& graph);
+ValueRef DrawSmallBatch(TestGraph& graph);
+ValueRef DrawConv(TestGraph& graph);
+ValueRef DrawSlidingConv(TestGraph& graph);
+ValueRef DrawConvTranspose(TestGraph& graph);
+ValueRef DrawDepthwise(TestGraph& graph);
+ValueRef DrawPool(TestGraph& graph);
+ValueRef DrawNormalization(TestGraph& graph);
+ValueRef DrawOther(TestGraph& graph);
+
+// The operator, and perhaps an epilogue.
+Model DrawModel(DrawOperator draw);
+
+using CheckSchedule =
+    std::function<void(const Workload&, const Program&, const Target&, const std::string& name)>;
+
+// Checks a random schedule of `sketch` on every workload of `cases` models that it fits, and
+// returns how many those were.
+int ForDrawnSchedules(const std::string& sketch, int cases, DrawOperator draw,
+                      const std::function<Target()>& draw_target, const CheckSchedule& check);
+
+}  // namespace tunesmith
