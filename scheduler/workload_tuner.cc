@@ -59,7 +59,7 @@ std::optional<Experiment> WorkloadTuner::NextAnchor() {
   const bool first = anchor_attempts_.empty();
   // Another schedule would not mend a job that costs workers, and would cost more of them.
   if (anchor_attempts_.size() == kAttemptsAtFirstRecord ||
-      (!first && anchor_attempts_.back().outcome == Outcome::kGivenUp)) {
+      (!first && anchor_attempts_.back().measurement.outcome == Outcome::kGivenUp)) {
     FailForWantOfARecord();
   }
   const std::vector<Schedule> next = first ? std::vector{space_.fallback()} : search_.Propose(1);
@@ -70,14 +70,18 @@ std::optional<Experiment> WorkloadTuner::NextAnchor() {
 }
 
 void WorkloadTuner::FailForWantOfARecord() const {
-  if (const Measurement& last = anchor_attempts_.back(); last.outcome == Outcome::kGivenUp) {
+  const Trial& last = anchor_attempts_.back();
+  const Outcome outcome = last.measurement.outcome;
+  // What reached a device and was not built there lacked something of that machine's: memory.
+  if (outcome == Outcome::kGivenUp || (outcome == Outcome::kNotBuilt && !last.device.empty())) {
     Fail(Status::kUnavailable, "no worker could measure workload\n  {}\n  {}", key_.workload,
-         Printable(last.cause));
+         Printable(last.measurement.cause));
   }
-  const auto first = std::ranges::find_if(
-      anchor_attempts_, [](const Measurement& result) { return result.outcome != Outcome::kOk; });
+  const auto first = std::ranges::find_if(anchor_attempts_, [](const Trial& trial) {
+    return trial.measurement.outcome != Outcome::kOk;
+  });
   const Measurement failure = first != anchor_attempts_.end()
-                                  ? *first
+                                  ? first->measurement
                                   : Measurement{Outcome::kWrong, "it has failed before"};
   Fail(failure.outcome == Outcome::kWrong ? Status::kWrongResult : Status::kInternal,
        "every trial failed ({} tried) for workload\n  {}\n  the first: {}: {}",
@@ -162,7 +166,7 @@ void WorkloadTuner::Conclude(const Experiment& experiment, const Trial& trial) {
   --Pending(experiment.purpose);
   Learn(trial);
   const Measurement& result = trial.measurement;
-  if (experiment.purpose == Purpose::kAnchor) anchor_attempts_.push_back(result);
+  if (experiment.purpose == Purpose::kAnchor) anchor_attempts_.push_back(trial);
   if (has_record()) anchor_attempts_.clear();
   if (experiment.purpose != Purpose::kTrial) return;
   ++trials_unreviewed_;

@@ -94,7 +94,7 @@ class WorkloadTuner {
   std::optional<Candidate> anchor_code_;
   std::vector<double> anchor_times_;  // One from each trial, since any one may be disturbed.
   double anchor_seconds_ = 0;
-  std::vector<Measurement> anchor_attempts_;  // Since it last had a record.
+  std::vector<Trial> anchor_attempts_;  // Since it last had a record.
 
   int64_t pending_trials_ = 0;
   int64_t pending_others_ = 0;

@@ -57,6 +57,22 @@ TEST_F(NvrtcTest, FallbacksDoNotSpill) {
   }
 }
 
+TEST_F(NvrtcTest, AShallowProductWithRaggedRowsDoesNotSpill) {
+  const Target target = ResolveTarget("cuda:sm_90");
+  for (const int64_t depth : {32, 64}) {
+    const ScheduleSpace space(DenseModel(5329, depth, 80).tasks[0].workload, target);
+    const Schedule tiles = *space.Adapt({"gpu_gemm",
+                                         1,
+                                         {{"thread_rows", 4},
+                                          {"thread_columns", 4},
+                                          {"warp_rows", 4},
+                                          {"warp_columns", 2},
+                                          {"depth", 32},
+                                          {"registers", 128}}});
+    EXPECT_EQ(GenerateKernel(space.Lower(tiles).kernel, target).spilled_bytes, 0);
+  }
+}
+
 TEST_F(NvrtcTest, SpillsAreFound) {
   const Target target = ResolveTarget("cuda:sm_90");
   const ScheduleSpace space(DenseModel(4096, 512, 4096).tasks[0].workload, target);

@@ -129,19 +129,21 @@ class GpuGemmSketch final : public Sketch {
     };
     if (static_cast<double>(t.rows()) >= 2 * form_.row_count && fewer_rows()) return true;
     if (t.columns() >= 2 * form_.columns && fewer_columns()) return true;
-    if (t.depth >= 2 * form_.depth && Halve(t.depth, GemmTiling::kLeastDepth)) return true;
+    if (t.depth >= form_.depth && Halve(t.depth, GemmTiling::kLeastDepth)) return true;
     if (LeastRegisters(t) <= kMaxRegisters && SharedBytes(t) <= form_.gpu.shared_bytes)
       return false;
     return Halve(t.depth, GemmTiling::kLeastDepth) || fewer_rows() || fewer_columns();
   }
 
-  // No part may be empty, and parts are for filling the GPU, or else for accuracy.
+  // No part may be empty or have a lone slice, and parts are for filling the GPU, or else for
+  // accuracy.
   int64_t PartsNear(const GemmTiling& t) const {
     const int64_t slices = CeilDiv(form_.depth, t.depth);
     int64_t chosen = 1;
     for (const int64_t parts : kParts) {
       const bool needed = form_.depth > chosen * kLongestSum;
-      const bool useful = parts <= t.parts && (parts - 1) * CeilDiv(slices, parts) < slices &&
+      const bool useful = parts <= t.parts && parts < slices &&
+                          (parts - 1) * CeilDiv(slices, parts) < slices &&
                           Tiles(t) * static_cast<double>(parts) <= 32 * form_.gpu.multiprocessors;
       if (needed || useful) chosen = parts;
     }
@@ -167,7 +169,9 @@ class GpuGemmSketch final : public Sketch {
     return values * words_ + a * (IsGuarded(form_.a) ? 4 : 2) + b + 16;
   }
   int64_t AmpleRegisters(const GemmTiling& t) const {
-    return LeastRegisters(t) + (t.thread_rows + t.thread_columns) * words_ + 4;
+    // A lone slice has no loop, and is all read before any of it is multiplied.
+    const int64_t ahead = form_.depth <= t.depth ? t.depth : 1;
+    return LeastRegisters(t) + ahead * (t.thread_rows + t.thread_columns) * words_ + 4;
   }
 
   int64_t SharedBytes(const GemmTiling& t) const { return t.shared_elements() * 4 * words_; }

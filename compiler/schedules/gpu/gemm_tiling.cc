@@ -199,12 +199,12 @@ class GemmWriter {
     };
     const auto commit = [&](const Expr& slice) {
       for (const Stager* factor : {&a, &b}) factor->Commit(slice % 2);
-      loops_.Barrier();
     };
     // The next slice is on its way while this one is multiplied. One barrier for each is enough:
     // a half is written again only after the barrier that follows the other half's turn.
     fetch(0);
     commit(0);
+    loops_.Barrier();
     loops_.For("slice", slices_, [&](const Expr& slice) {
       const Expr more = Less(slice + 1, slices_);
       loops_.If(more, [&] { fetch(slice + 1); });
@@ -216,6 +216,9 @@ class GemmWriter {
                              [&](int vector) { return b.Read(slice % 2, k, columns[vector]); });
       });
       loops_.If(more, [&] { commit(slice + 1); });
+      // The last is not needed, but without it the product would end up outside the loop. There the
+      // assembler moves each sum into the branch that stores it, and spills all that it has read.
+      loops_.Barrier();
     });
 
     sums.ForEach([&](int row, int vector, const Expr& sum) {
