@@ -1,6 +1,8 @@
 """Runs clang-tidy on every C++ file that has changed, or whose headers have, since it passed."""
 
 import hashlib
+import json
+
 import os
 import re
 import subprocess
@@ -47,7 +49,14 @@ def passes(source: str, version: str) -> bool:
 def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
     version = output_of(TIDY, "--version")
-    sources = output_of("git", "ls-files", "*.cc").splitlines()
+    commands = json.loads(Path("build/compile_commands.json").read_text())
+    built = {Path(command["file"]).resolve() for command in commands}
+    # The GPU's benchmark can be read only where the CUDA toolkit is installed.
+    sources = [
+        source
+        for source in output_of("git", "ls-files", "*.cc").splitlines()
+        if Path(source).resolve() in built or not source.startswith("benchmarks/gpu_")
+    ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(lambda source: passes(source, version), sources))
     print(f"clang-tidy: {sum(results)} of {len(sources)} files are clean")

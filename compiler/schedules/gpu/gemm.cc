@@ -92,7 +92,7 @@ class GpuGemmSketch final : public Sketch {
         form_.gpu,
         {.blocks = blocks,
          .threads = t.threads(),
-         .registers = std::min(t.registers, AmpleRegisters(t)),
+         .registers = std::min(t.registers, AmpleRegisters(t) * 3 / 2),  // It takes what it may.
          .shared_bytes = SharedBytes(t),
          .issue = 60 + slices * slice + sums * (t.parts == 1 ? epilogue_ : 2),
          .waiting = 2 * kMemoryLatency +

@@ -195,19 +195,25 @@ class GemmWriter {
                       {product_.nest.term.dtype(), columns[0].lanes});
 
     const auto fetch = [&](const Expr& slice) {
-      for (const Stager* factor : {&a, &b}) factor->Fetch(part * slices_ + slice);
+      loops_.If(Less(slice, slices_), [&] {
+        for (const Stager* factor : {&a, &b}) factor->Fetch(part * slices_ + slice);
+      });
     };
-    const auto commit = [&](const Expr& slice) {
-      for (const Stager* factor : {&a, &b}) factor->Commit(slice % 2);
+    // The barrier stands even where there is no slice left. Otherwise the last product would leave
+    // the loop, and there the assembler moves each sum into the branch that stores it, and spills.
+    const auto stage = [&](const Expr& slice) {
+      loops_.If(Less(slice, slices_), [&] {
+        for (const Stager* factor : {&a, &b}) factor->Commit(slice % 2);
+      });
+      fetch(slice + 1);
+      loops_.Barrier();
     };
-    // The next slice is on its way while this one is multiplied. One barrier for each is enough:
-    // a half is written again only after the barrier that follows the other half's turn.
+    // The next slice is on its way while this one is multiplied. Its loads start in the iteration
+    // before, where the assembler cannot put them off. One barrier for each slice is enough: a half
+    // is written again only after the barrier that follows the other half's turn.
     fetch(0);
-    commit(0);
-    loops_.Barrier();
+    stage(0);
     loops_.For("slice", slices_, [&](const Expr& slice) {
-      const Expr more = Less(slice + 1, slices_);
-      loops_.If(more, [&] { fetch(slice + 1); });
       loops_.UnrolledFor("k", tiling_.depth, tiling_.depth, [&](const Expr& k) {
         Exprs lefts;
         for (const Piece& piece : rows)
@@ -215,10 +221,7 @@ class GemmWriter {
         sums.AddOuterProduct([&](int row) { return Lanes(lefts[row / height], row % height, 1); },
                              [&](int vector) { return b.Read(slice % 2, k, columns[vector]); });
       });
-      loops_.If(more, [&] { commit(slice + 1); });
-      // The last is not needed, but without it the product would end up outside the loop. There the
-      // assembler moves each sum into the branch that stores it, and spills all that it has read.
-      loops_.Barrier();
+      stage(slice + 1);
     });
 
     sums.ForEach([&](int row, int vector, const Expr& sum) {
