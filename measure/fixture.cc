@@ -4,11 +4,25 @@
 
 #include "support/accuracy.h"
 #include "support/loaded_code.h"
+#include <random>
+#include <cstring>
 
 namespace tunesmith {
 namespace {
 
 constexpr int64_t kKeptBytes = int64_t{768} << 20;
+constexpr int64_t kFewestWithZeros = 256;  // A zero must not hide a fault.
+
+void Fill(const BufferDescription& description, char* data, uint64_t seed) {
+  const auto [dtype, elements, constant, low, high] = description;
+  FillRandomly(dtype, data, elements, low, high, seed);
+  if (constant || !IsFloat(dtype) || low >= 0 || high <= 0 || elements < kFewestWithZeros) return;
+  std::minstd_rand random(seed);
+  for (int64_t index = 0; index < elements; ++index) {
+    if (static_cast<double>(random()) < kShareOfZeros * std::minstd_rand::max())
+      std::memset(data + index * SizeOf(dtype), 0, SizeOf(dtype));
+  }
+}
 
 }  // namespace
 
@@ -65,8 +79,7 @@ Fixture& Fixtures::Prepare(const Problem& problem, runtime::Pool& pool) {
     // The anchor keeps a packed copy of each constant.
     fixture.bytes += buffer.size() * (description.constant ? 2 : 1);
     if (fixture.buffers.size() == 1) continue;
-    FillRandomly(description.dtype, buffer.data(), description.elements, description.low,
-                 description.high, problem.seed + fixture.buffers.size());
+    Fill(description, buffer.data(), problem.seed + fixture.buffers.size());
     buffer.MakeReadOnly();
   }
   const GuardedBuffer scratch(problem.reference.scratch_bytes);

@@ -50,6 +50,9 @@ struct BufferDescription {
   bool operator==(const BufferDescription&) const = default;
 };
 
+// As after a ReLU, some of the elements of a float input are zero, if its range takes that in.
+constexpr double kShareOfZeros = 0.25;
+
 // What all the candidates of a workload are checked against.
 struct Problem {
   std::vector<BufferDescription> buffers;  // The output, then the inputs.

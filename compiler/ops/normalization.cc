@@ -186,13 +186,7 @@ Values LocalResponseNormalization(Call& call) {
 }
 
 Values Softmax(Call& call, bool logarithm) {
-  const int rank = RankOf(call.FloatInput(0));
-  // Before opset 13 it took all the axes from `axis` on as one.
-  const bool flattens = call.opset < 13;
-  const int axis = NormalizeAxis(call.Int("axis", flattens && rank > 1 ? 1 : -1), rank);
-  const AxisSet axes = flattens ? AxesFrom(axis, rank) : ToAxisSet({axis}, rank);
-
-  return {ops::Softmax(call.graph, call.Input(0), axes, logarithm)};
+  return {ops::Softmax(call.graph, call.FloatInput(0), ops::SoftmaxAxes(call), logarithm)};
 }
 
 constexpr Operator kOperators[] = {
@@ -210,20 +204,30 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
+// Before opset 13, all the axes from `axis` on were taken as one.
+AxisSet ops::SoftmaxAxes(Call& call) {
+  const int rank = RankOf(call.FloatInput(0));
+  const bool flattens = call.opset < 13;
+  const int axis = NormalizeAxis(call.Int("axis", flattens && rank > 1 ? 1 : -1), rank);
+  return flattens ? AxesFrom(axis, rank) : ToAxisSet({axis}, rank);
+}
+
 ValueRef ops::Softmax(GraphBuilder& graph, const ValueRef& input, const AxisSet& axes,
                       bool logarithm) {
   Definition op(graph, logarithm ? "log_softmax" : "softmax", "axes=" + ToString(axes), {input});
   const Access x = op.input(0);
   const Access peak = op.Temporary(ReduceAlong(x.shape, axes, Reducer::kMax, x));
   const auto shifted = [&](const Exprs& at) { return x(at) - peak.Broadcast(at); };
-  const Access power =
-      op.Temporary(Map(x.shape, [&](const Exprs& at) { return Exp(shifted(at)); }));
-  const Access norm = op.Temporary(
-      ReduceAlong(x.shape, axes, Reducer::kSum, power,
-                  [&](const Exprs&, const Expr& sum) { return logarithm ? Log(sum) : 1 / sum; }));
-  return op.Finish(Map(x.shape, [&](const Exprs& at) {
-    return logarithm ? shifted(at) - norm.Broadcast(at) : power(at) * norm.Broadcast(at);
-  }));
+  const auto power = [&](const Exprs& at) { return Exp(shifted(at)); };
+  if (logarithm) {
+    const Access norm = op.Temporary(ReduceAlong(x.shape, axes, Reducer::kSum, power,
+                                                 [](const Exprs&, const Expr& sum) { return Log(sum); }));
+    return op.Finish(Map(x.shape, [&](const Exprs& at) { return shifted(at) - norm.Broadcast(at); }));
+  }
+  const Access powers = op.Temporary(Map(x.shape, power));
+  const Access norm = op.Temporary(ReduceAlong(x.shape, axes, Reducer::kSum, powers,
+                                               [](const Exprs&, const Expr& sum) { return 1 / sum; }));
+  return op.Finish(Map(x.shape, [&](const Exprs& at) { return powers(at) * norm.Broadcast(at); }));
 }
 
 std::span<const Operator> NormalizationOperators() { return kOperators; }

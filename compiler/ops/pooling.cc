@@ -70,15 +70,14 @@ Values AveragePool(Call& call) {
 
 Values LpPool(Call& call) {
   const Pool pool(call, call.FloatInput(0));
-  const int64_t p = call.Int("p", 2);
-  if (p < 1) Refuse("p is {}", p);
-  Definition op = pool.Define(call.graph, "lp_pool", fmt::format(" p={}", p), {pool.x});
+  const ops::LpNorm norm(call);
+  Definition op = pool.Define(call.graph, "lp_pool", fmt::format(" p={}", norm.p), {pool.x});
   return {op.Finish(Reduce(
       pool.shape, Reducer::kSum, ToShape(pool.window.kernel),
       [&](const Exprs& at, const Exprs& tap) {
-        return Pow(Abs(op.input(0).Padded(pool.Source(at, tap), 0)), p);
+        return norm.Term(op.input(0).Padded(pool.Source(at, tap), 0));
       },
-      [&](const Exprs&, const Expr& sum) { return Pow(sum, 1 / static_cast<double>(p)); }))};
+      norm))};
 }
 
 // The position in the whole input of the first element of each window that equals its maximum.

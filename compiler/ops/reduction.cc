@@ -6,6 +6,7 @@
 #include "compiler/ops/operators.h"
 #include "compiler/ops/routine.h"
 #include "compiler/ops/shared.h"
+#include <algorithm>
 
 namespace tunesmith {
 namespace {
@@ -86,13 +87,11 @@ Stage LogSumExp(Definition& op, const Access& x, const AxisSet& axes) {
 }
 
 Values GlobalLpPool(Call& call) {
-  const int64_t p = call.Int("p", 2);
-  if (p < 1) Refuse("p is {}", p);
+  const ops::LpNorm norm(call);
   return GlobalPool(
-      call, fmt::format("reduce_l{}", p), [&](Definition&, const Access& x, const AxisSet& axes) {
+      call, fmt::format("reduce_l{}", norm.p), [&](Definition&, const Access& x, const AxisSet& axes) {
         return ReduceAlong(
-            x.shape, axes, Reducer::kSum, [&](const Exprs& at) { return Pow(Abs(x(at)), p); },
-            [&](const Exprs&, const Expr& sum) { return Pow(sum, 1 / static_cast<double>(p)); });
+            x.shape, axes, Reducer::kSum, [&](const Exprs& at) { return norm.Term(x(at)); }, norm);
       });
 }
 
@@ -122,12 +121,10 @@ Values Hardmax(Call& call) {
   GraphBuilder& graph = call.graph;
   ValueRef x = call.FloatInput(0);
   const Shape shape = x->shape;
-  // Before opset 13 it took all the axes from `axis` on as one.
-  const bool flattens = call.opset < 13;
-  const int axis = NormalizeAxis(call.Int("axis", flattens && RankOf(x) > 1 ? 1 : -1), RankOf(x));
-  if (flattens)
-    x = ops::Reshape(graph, x,
-                     Concatenate({Sublist(shape, 0, axis), {Product(Sublist(shape, axis))}}));
+  const AxisSet axes = ops::SoftmaxAxes(call);
+  const auto axis = static_cast<int>(std::ranges::find(axes, true) - axes.begin());
+  const Exprs along = Within(axes, shape);
+  x = ops::Reshape(graph, x, Spliced(shape, axis, along.size(), {Product(along)}));
   const ValueRef first = Keeping(graph, "arg_max", x, ToAxisSet({axis}, RankOf(x)),
                                  Finding(Reducer::kMax, axis, false));
   const ValueRef positions = ops::Reshape(graph, ops::Positions(graph, x->shape[axis]),

@@ -2,6 +2,7 @@
 
 #include "compiler/ops/basic.h"
 #include "compiler/ops/shape_rules.h"
+#include "compiler/ops/call.h"
 
 // Operators that others are made of. Each is defined in the file of its family.
 namespace tunesmith::ops {
@@ -14,6 +15,21 @@ ValueRef Sin(GraphBuilder& graph, const ValueRef& x);
 
 ValueRef Softmax(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes,
                  bool logarithm = false);
+
+// Those that a Softmax or Hardmax node works along.
+AxisSet SoftmaxAxes(Call& call);
+
+// The norm of an LpPool or GlobalLpPool node: a sum of terms, and its root.
+struct LpNorm {
+  explicit LpNorm(Call& call) : p(call.Int("p", 2)) {
+    if (p < 1) Refuse("p is {}", p);
+  }
+
+  Expr Term(const Expr& x) const { return Pow(Abs(x), p); }
+  Expr operator()(const Exprs& /*at*/, const Expr& sum) const { return Pow(sum, 1 / static_cast<double>(p)); }
+
+  int64_t p;
+};
 
 // These keep the axes, with a size of one.
 ValueRef ReduceSum(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes);

@@ -51,6 +51,7 @@ class Sketch {
 // Each returns null if its sketch does not fit the workload.
 std::unique_ptr<Sketch> FitContraction(const Workload& workload, const Target& target);
 std::unique_ptr<Sketch> FitWinograd(const Workload& workload, const Target& target);
+std::unique_ptr<Sketch> FitSparseRow(const Workload& workload, const Target& target);
 std::unique_ptr<Sketch> FitWindow(const Workload& workload, const Target& target);
 std::unique_ptr<Sketch> FitStages(const Workload& workload, const Target& target);  // Fits all.
 

@@ -9,7 +9,7 @@ namespace {
 
 using Fit = std::unique_ptr<Sketch> (*)(const Workload&, const Target&);
 
-constexpr Fit kCpuSketches[] = {FitContraction, FitWinograd, FitWindow, FitStages};
+constexpr Fit kCpuSketches[] = {FitContraction, FitWinograd, FitSparseRow, FitWindow, FitStages};
 constexpr Fit kGpuSketches[] = {FitGpuGemm, FitGpuGemv, FitGpuWindow, FitGpuRows, FitGpuStages};
 
 // The standard distributions differ between libraries, and the fallback must not.

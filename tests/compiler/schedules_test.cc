@@ -12,6 +12,7 @@
 #include "tests/harness/execute.h"
 #include "tests/harness/property.h"
 #include "tests/harness/test_graph.h"
+#include <cmath>
 
 namespace tunesmith {
 namespace {
@@ -58,6 +59,33 @@ TEST_P(SketchTest, StagesAreRightForOtherOperators) {
 TEST_P(SketchTest, StagesAreRightForWhatOtherSketchesFit) {
   for (const auto draw : {DrawMatMul, DrawConv, DrawDepthwise, DrawPool})
     CheckSketch("stages", GetParam(), 4, draw);
+}
+
+// An infinite weight times zero is NaN, so its row counts all the same.
+TEST_P(SketchTest, SparseRowIsRightWithZerosAndWeightsThatAreNotFinite) {
+  CheckProperty(3, [&] {
+    const Target target = HostWithLanes(GetParam(), static_cast<int>(Draw(1, 3)));
+    const int64_t columns = Draw(256, 1100);
+    const int64_t depth = (1 << 20) / columns + Draw(1, 20);
+    const Workload workload = DenseModel(1, depth, columns).tasks[0].workload;
+    std::vector<Tensor> inputs = RandomInputs(workload, 1);
+    const std::span row(reinterpret_cast<float*>(inputs[0].data()), depth);
+    const float floor = DrawFrom<float>({0.3F, 0.3F, -1, 2});
+    for (float& value : row) value = value < floor ? 0 : value;
+    auto* weights = reinterpret_cast<float*>(inputs[1].data());
+    row[5] = 0;
+    weights[5 * columns + 3] = weights[(depth - 1) * columns + 7] = HUGE_VALF;
+
+    const ScheduleSpace space(workload, target);
+    Random random(Draw(0, 1 << 30));
+    Schedule schedule;
+    while (schedule.sketch != "sparse_row") schedule = space.Sample(random);
+    const Tensor expected = Execute(workload, {LowerReference(workload, 1)}, target, inputs);
+    const Tensor actual = Execute(workload, space.Lower(schedule), target, inputs);
+    Check(std::isnan(actual.ToVector<float>()[3]), "a zero cancelled an infinity");
+    const auto mismatch = Compare(DType::kF32, actual.data(), expected.data(), columns, KernelTolerance(DType::kF32)).mismatch;
+    Check(!mismatch, ToString(schedule) + ": " + mismatch.value_or(""));
+  });
 }
 
 TEST(ReferenceTest, CompiledReferenceAgreesWithTheInterpreter) {
