@@ -1,9 +1,7 @@
 // tune bench
 
-#include <algorithm>
-
 #include "client/commands.h"
-#include "client/roofline.h"
+#include "client/profile.h"
 #include "client/table.h"
 #include "client/tensor_files.h"
 #include "client/workspace.h"
@@ -16,48 +14,10 @@ namespace {
 
 constexpr double kBenchSeconds = 2;
 
-struct KernelTime {
-  LoadedLibrary::Step step;
-  int calls = 0;
-  double seconds = 0;  // Of all its calls in one run.
-};
-
-// The slowest first.
-std::vector<KernelTime> TimeKernels(LoadedLibrary& library) {
-  const std::vector<LoadedLibrary::Step> steps = library.Steps();
-  std::vector<std::vector<double>> samples(steps.size());
-  std::vector<double> step_seconds(steps.size() + 1);
-  const auto run = [&] {
-    const double seconds = library.Run(step_seconds.data());
-    for (size_t index = 0; index < steps.size(); ++index)
-      samples[index].push_back(step_seconds[index]);
-    return seconds;
-  };
-  TimeInTurns({run}, kBenchSeconds);
-
-  std::vector<KernelTime> kernels;
-  for (size_t index = 0; index < steps.size(); ++index) {
-    if (steps[index].name.empty()) continue;
-    auto kernel = std::ranges::find(kernels, steps[index].name,
-                                    [](const KernelTime& time) { return time.step.name; });
-    if (kernel == kernels.end()) kernel = kernels.insert(kernel, {steps[index]});
-    ++kernel->calls;
-    kernel->seconds += Median(samples[index]);
-  }
-  std::ranges::stable_sort(kernels, std::greater(), &KernelTime::seconds);
-  return kernels;
-}
-
 void AddProfile(LoadedLibrary& library, Report& report) {
-  const std::vector<KernelTime> kernels = TimeKernels(library);
+  const auto [kernels, roofline] = ProfileOf(library);
   double total = 0;
-  double footprint = 0;
-  for (const KernelTime& kernel : kernels) {
-    total += kernel.seconds;
-    footprint += kernel.step.bytes * kernel.calls;
-  }
-  const Roofline roofline =
-      MeasureRoofline(library.threads(), static_cast<int64_t>(std::min(footprint, 1e12)));
+  for (const KernelTime& kernel : kernels) total += kernel.seconds;
   Table table = {{"ms", "share", "calls", "GFLOP/s", "of bound", "kernel"}};
   report.json["kernels"] = Json::array();
   for (const auto& [step, calls, seconds] : kernels) {
@@ -78,13 +38,7 @@ void AddProfile(LoadedLibrary& library, Report& report) {
 Report BenchCommand(const Options& options) {
   const std::optional<std::vector<Tensor>> inputs = ReadInputs(options);
   const std::unique_ptr<LoadedLibrary> library = LoadForRunning(options, inputs);
-  library->SetInputs(InputsFor(library->inputs(), inputs));
-  try {
-    library->Run();
-  } catch (const UserError& error) {
-    Fail(error.status(), "{}{}", error.what(),
-         inputs || error.status() != Status::kRefused ? "" : kMadeUpInputsAdvice);
-  }
+  RunOnce(*library, inputs);
   const std::vector<double> times = TimeInTurns({[&] { return library->Run(); }}, kBenchSeconds)[0];
   const double median = Median(times);
   const double p99 = Quantile(times, 0.99);
