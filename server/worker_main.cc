@@ -26,6 +26,7 @@ std::optional<Flags> ParseFlags(int argc, const char* const* argv) {
   Flags flags;
   CLI::App app("Measure a Tunesmith server's jobs on this machine", "tune-worker");
   app.set_version_flag("--version", "tune-worker " + Release());
+  app.footer("Examples:\n  tune-worker --server localhost:7070");
   const auto add = [&](const char* name, const char* kind, const char* help, auto& value) {
     app.add_option_function<std::string>(
            name, [&value](const std::string& text) { value = text; }, help)
