@@ -124,6 +124,7 @@ v1::Trial ToProto(const Trial& trial) {
   message.set_anchor(ToString(trial.anchor));
   message.set_confirmation(trial.confirmation);
   *message.mutable_measurement() = ToProto(trial.measurement);
+  message.set_created_at(trial.created_at);
   return message;
 }
 
@@ -134,7 +135,8 @@ Trial FromProto(const v1::Trial& trial) {
           .schedule = ScheduleIn("schedule", trial.schedule()),
           .anchor = ScheduleIn("anchor", trial.anchor()),
           .confirmation = trial.confirmation(),
-          .measurement = FromProto(trial.measurement())};
+          .measurement = FromProto(trial.measurement()),
+          .created_at = trial.created_at()};
 }
 
 v1::Record ToProto(const Record& record, const Key& asked_for) {

@@ -41,6 +41,7 @@ struct Trial {
   Schedule anchor;
   bool confirmation = false;  // A finalist timed again, at length. Only these choose a winner.
   Measurement measurement;
+  std::string created_at;  // UTC, in ISO 8601. A store sets it.
 };
 
 // 128 random bits, in hexadecimal.

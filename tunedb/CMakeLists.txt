@@ -1,2 +1,3 @@
-add_library(tunesmith_tunedb key_index.cc ranking.cc schema.cc sqlite.cc sqlite_store.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(tunesmith_tunedb ${sources})
 target_link_libraries(tunesmith_tunedb PUBLIC tunesmith_support PRIVATE SQLite::SQLite3)

@@ -6,6 +6,8 @@
 #include <queue>
 #include <set>
 
+#include "tunedb/rows.h"
+
 namespace tunesmith {
 namespace {
 
@@ -92,9 +94,8 @@ void KeyIndex::VisitNearest(Sqlite& database, const Key& key,
     for (const float distance = nearest.top().first;
          !nearest.empty() && nearest.top().first == distance; nearest.pop()) {
       database.Query("SELECT workload, target, threads FROM keys WHERE id = ?",
-                     {nearest.top().second}, [&](const Sqlite::Row& row) {
-                       tied.insert({row.Text(0), row.Text(1), static_cast<int>(row.Integer(2))});
-                     });
+                     {nearest.top().second},
+                     [&](const Sqlite::Row& row) { tied.insert(KeyIn(row)); });
     }
     for (const Key& other : tied) {
       if (other != key && !visit(other)) return;

@@ -16,9 +16,8 @@ std::vector<Record> RankRecords(const std::vector<Trial>& trials) {
   std::map<std::pair<Schedule, Schedule>, Samples> confirmed;
   std::set<Schedule> faulty;
   for (const Trial& trial : trials) {
-    const Outcome outcome = trial.measurement.outcome;
-    if (outcome == Outcome::kWrong || outcome == Outcome::kCrashed) faulty.insert(trial.schedule);
-    if (outcome != Outcome::kOk || !trial.confirmation) continue;
+    if (Disqualifies(trial)) faulty.insert(trial.schedule);
+    if (!Confirms(trial)) continue;
     Samples& samples = confirmed[{trial.schedule, trial.anchor}];
     samples.ratios.push_back(trial.measurement.ratio);
     samples.seconds.push_back(trial.measurement.seconds);

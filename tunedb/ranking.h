@@ -6,6 +6,17 @@
 
 namespace tunesmith {
 
+// Whether a trial counts towards its schedule's record.
+inline bool Confirms(const Trial& trial) {
+  return trial.confirmation && trial.measurement.outcome == Outcome::kOk;
+}
+
+// Whether a trial keeps its schedule from ever winning.
+inline bool Disqualifies(const Trial& trial) {
+  const Outcome outcome = trial.measurement.outcome;
+  return outcome == Outcome::kWrong || outcome == Outcome::kCrashed;
+}
+
 // The confirmed schedules among one key's trials, by their median ratio and then their text. One
 // that has ever been wrong or crashed is left out. The order of the trials does not matter, so
 // merged databases and concurrent tuners agree on the winner.

@@ -76,6 +76,8 @@ int64_t Sqlite::QueryInteger(const char* sql) {
   return value;
 }
 
+int64_t Sqlite::changes() const { return sqlite3_changes64(connection_.get()); }
+
 void Sqlite::Transaction(const std::function<void()>& body) { Within("BEGIN IMMEDIATE", body); }
 
 void Sqlite::ReadTransaction(const std::function<void()>& body) { Within("BEGIN", body); }

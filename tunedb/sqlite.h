@@ -38,6 +38,9 @@ class Sqlite {
              const std::function<void(const Row&)>& each_row = {});
   int64_t QueryInteger(const char* sql);
 
+  // How many rows the latest statement added, changed or deleted.
+  int64_t changes() const;
+
   // Takes the write lock at the start, since a busy timeout does not cover a later upgrade.
   void Transaction(const std::function<void()>& body);
 

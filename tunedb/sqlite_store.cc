@@ -5,6 +5,7 @@
 #include "support/error.h"
 #include "support/text.h"
 #include "tunedb/ranking.h"
+#include "tunedb/rows.h"
 #include "tunedb/schema.h"
 
 namespace tunesmith {
@@ -27,11 +28,6 @@ Sqlite Open(const Path& path, SqliteStore::Mode mode) {
   return {path, mode == SqliteStore::Mode::kWrite};
 }
 
-// Of a query that starts with the columns workload, target and threads.
-Key KeyIn(const Sqlite::Row& row) {
-  return {row.Text(0), row.Text(1), static_cast<int>(row.Integer(2))};
-}
-
 }  // namespace
 
 SqliteStore::SqliteStore(const Path& path, Mode mode) : database_(Open(path, mode)) {
@@ -45,36 +41,19 @@ SqliteStore::SqliteStore(const Path& path, Mode mode) : database_(Open(path, mod
 
 void SqliteStore::Add(const std::vector<Trial>& trials) {
   database_.Transaction([&] {
-    for (const Trial& trial : trials) Insert(trial);
+    for (const Trial& trial : trials) {
+      InsertTrial(database_, trial, std::nullopt);
+      if (!Confirms(trial)) continue;
+      database_.Query("DELETE FROM misses WHERE workload = ? AND target = ? AND threads = ?",
+                      {trial.key.workload, trial.key.target, trial.key.threads});
+    }
   });
-}
-
-void SqliteStore::Insert(const Trial& trial) {
-  const auto& [workload, target, threads] = trial.key;
-  const Measurement& result = trial.measurement;
-  const bool timed = result.outcome == Outcome::kOk;
-  const auto if_timed = [&](double value) { return timed ? Sqlite::Parameter(value) : nullptr; };
-  database_.Query(R"sql(
-      INSERT INTO keys (workload, target, threads, family) SELECT ?1, ?2, ?3, ?4 WHERE NOT EXISTS
-      (SELECT 1 FROM keys WHERE workload = ?1 AND target = ?2 AND threads = ?3))sql",
-                  {workload, target, threads, TakeApart(workload).family});
-  database_.Query(R"sql(
-      INSERT INTO trials
-        (key, id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio)
-      SELECT id, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM keys
-      WHERE workload = ? AND target = ? AND threads = ? ON CONFLICT DO NOTHING)sql",
-                  {trial.id, trial.device, ToString(trial.schedule), ToString(trial.anchor),
-                   int64_t{trial.confirmation}, std::string(Name(result.outcome)), result.cause,
-                   if_timed(result.seconds), if_timed(result.ratio), workload, target, threads});
-  if (timed && trial.confirmation) {
-    database_.Query("DELETE FROM misses WHERE workload = ? AND target = ? AND threads = ?",
-                    {workload, target, threads});
-  }
 }
 
 std::vector<Trial> SqliteStore::Trials(const Key& key) {
   return Select(R"sql(
-      SELECT trials.id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio
+      SELECT trials.id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio,
+        created_at
       FROM trials JOIN keys ON keys.id = trials.key
       WHERE workload = ? AND target = ? AND threads = ? ORDER BY trials.rowid)sql",
                 key);
@@ -82,7 +61,7 @@ std::vector<Trial> SqliteStore::Trials(const Key& key) {
 
 std::vector<Record> SqliteStore::RecordsOf(const Key& key) {
   return RankRecords(Select(R"sql(
-      SELECT trials.id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio
+      SELECT trials.id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio, NULL
       FROM keys CROSS JOIN trials INDEXED BY decisive_trials ON keys.id = trials.key
       WHERE workload = ? AND target = ? AND threads = ?
         AND (confirmation = 1 OR outcome != 'ok'))sql",
@@ -93,18 +72,8 @@ std::vector<Trial> SqliteStore::Select(const char* sql, const Key& key) {
   std::vector<Trial> trials;
   if (!has_tables_) return trials;
   database_.Query(sql, {key.workload, key.target, key.threads}, [&](const Sqlite::Row& row) {
-    std::optional<Schedule> schedule = ParseSchedule(row.Text(2));
-    std::optional<Schedule> anchor = ParseSchedule(row.Text(3));
-    const std::optional<Outcome> outcome = OutcomeNamed(row.Text(5));
     // A row that this version cannot read stays in the file, and counts for nothing.
-    if (!schedule || !anchor || !outcome) return;
-    trials.push_back({.id = row.Text(0),
-                      .key = key,
-                      .device = row.Text(1),
-                      .schedule = std::move(*schedule),
-                      .anchor = std::move(*anchor),
-                      .confirmation = row.Integer(4) != 0,
-                      .measurement = {*outcome, row.Text(6), row.Real(7), row.Real(8)}});
+    if (std::optional<Trial> trial = TrialIn(row, key)) trials.push_back(std::move(*trial));
   });
   return trials;
 }

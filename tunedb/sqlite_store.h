@@ -25,8 +25,24 @@ class SqliteStore final : public Store {
   void AddMisses(const std::string& build, const std::vector<Miss>& misses) override;
   std::vector<Miss> Misses() override;
 
+  // The rest is the upkeep of a file, in upkeep.cc.
+
+  // Adds all that `source` gives or, if that throws, nothing. The result depends only on the set
+  // of rows that the file has ever been given. Returns how many trials were new.
+  int64_t Merge(const RowSource& source);
+
+  // Deletes the trials that no build's choice depends on, shrinks the file, and returns how many
+  // went.
+  int64_t Prune();
+
+  // Refuses a file that is damaged, or has a row that this version cannot read.
+  void ExpectSound();
+
+  int64_t CountTrials();
+
  private:
-  void Insert(const Trial& trial);
+  bool MergeTrial(const Trial& trial);
+  void MergeMiss(const Miss& miss);
   std::vector<Trial> Select(const char* sql, const Key& key);
   std::vector<Record> RecordsOf(const Key& key);
 

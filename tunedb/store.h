@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "support/trial.h"
@@ -45,5 +47,17 @@ class Store {
   // The most wanted first: by builds, then by arithmetic.
   virtual std::vector<Miss> Misses() = 0;
 };
+
+// Every key of a store, by target, thread count and workload.
+std::vector<KeySummary> AllSummaries(Store& store);
+
+// What a database is made of, apart from any one file.
+using StoredRow = std::variant<Trial, Miss>;
+using RowSink = std::function<void(const StoredRow&)>;
+using RowSource = std::function<void(const RowSink&)>;
+
+// Gives `sink` all that a store holds, in an order that depends on nothing else. Writers are not
+// held up while it runs.
+void ForEachRow(Store& store, const RowSink& sink);
 
 }  // namespace tunesmith

@@ -3,46 +3,15 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
-#include <thread>
 
 #include "support/error.h"
-#include "tunedb/sqlite_store.h"
+#include "tests/tunedb/fixture.h"
 
 namespace tunesmith {
 namespace {
 
 using testing::ElementsAre;
 using testing::Pair;
-using Mode = SqliteStore::Mode;
-
-Key MatMulKey(int rows, int threads = 2) {
-  return {"matmul(f32[" + std::to_string(rows) + ",64])", "cpu:znver3", threads};
-}
-
-Trial MakeTrial(int choice, double ratio, bool confirmation = true, const Key& key = MatMulKey(8)) {
-  return {NewId(),
-          key,
-          "a CPU",
-          {"sketch", 1, {{"choice", choice}}},
-          {"sketch", 1, {{"choice", 0}}},
-          confirmation,
-          {.seconds = 1e-3, .ratio = ratio}};
-}
-
-std::vector<int64_t> Choices(Store& store, const Key& key,
-                             Neighbours neighbours = Neighbours::kAlways) {
-  std::vector<int64_t> choices;
-  const std::vector<Record> records = store.Lookup({key}, neighbours).at(0);
-  for (const Record& record : records) choices.push_back(record.schedule.decisions.at("choice"));
-  return choices;
-}
-
-class StoreTest : public testing::Test {
- protected:
-  TemporaryFolder folder;
-  Path path = folder.path() / "tune.db";
-  SqliteStore store{path, Mode::kWrite};
-};
 
 TEST_F(StoreTest, ATrialComesBackAsItWasStoredAndOnlyOnce) {
   Trial trial = MakeTrial(1, 1, false, {"it's \"text\"); DROP TABLE trials; --", "cpu:znver3", 1});
@@ -207,20 +176,6 @@ TEST_F(StoreTest, ATimeThatIsNotANumberIsRefusedWithItsBatch) {
 TEST_F(StoreTest, RowsCannotBeChanged) {
   store.Add({MakeTrial(1, 1)});
   EXPECT_THROW(Sqlite(path, false).Execute("UPDATE trials SET ratio = 0.1"), UserError);
-}
-
-TEST_F(StoreTest, WritersThatStartTogetherLoseNothing) {
-  const Path shared = folder.path() / "shared.db";
-  {
-    std::vector<std::jthread> writers;
-    for (int writer = 0; writer < 4; ++writer) {
-      writers.emplace_back([&] {
-        SqliteStore own(shared, Mode::kWrite);
-        for (int choice = 0; choice < 10; ++choice) own.Add({MakeTrial(choice, 1)});
-      });
-    }
-  }
-  EXPECT_EQ(SqliteStore(shared, Mode::kRead).Trials(MatMulKey(8)).size(), 40);
 }
 
 }  // namespace

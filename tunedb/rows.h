@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "support/trial.h"
+#include "tunedb/sqlite.h"
+
+// Between the rows of the tables and the plain types.
+
+namespace tunesmith {
+
+// Of a query that starts with the columns workload, target and threads.
+Key KeyIn(const Sqlite::Row& row);
+
+// Of a query that starts with the columns of `trials` in their order, without `key`. Nothing if
+// this version cannot read the row.
+std::optional<Trial> TrialIn(const Sqlite::Row& row, const Key& key);
+
+// Adds a trial, and its key if that is new. It is dated `created_at`, or else now. Returns false,
+// and adds nothing, if its id is there already.
+bool InsertTrial(Sqlite& database, const Trial& trial,
+                 const std::optional<std::string>& created_at);
+
+}  // namespace tunesmith

@@ -1,0 +1,169 @@
+// Merging, pruning and checking a database file.
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "support/error.h"
+#include "support/interrupt.h"
+#include "support/text.h"
+#include "tunedb/ranking.h"
+#include "tunedb/rows.h"
+#include "tunedb/sqlite_store.h"
+
+namespace tunesmith {
+namespace {
+
+constexpr size_t kFlawsShown = 10;
+
+bool SameButForTheDate(const Trial& a, const Trial& b) {
+  const auto fields = [](const Trial& trial) {
+    const auto& [outcome, cause, seconds, ratio] = trial.measurement;
+    return std::tuple(trial.key, trial.device, trial.schedule, trial.anchor, trial.confirmation,
+                      outcome, cause, outcome == Outcome::kOk ? seconds : 0,
+                      outcome == Outcome::kOk ? ratio : 0);
+  };
+  return fields(a) == fields(b);
+}
+
+// A build takes the best record that its release can lower, and releases differ in their sketches'
+// versions. So the best of each version of each sketch is some release's winner.
+std::vector<Record> PossibleWinners(const std::vector<Trial>& trials) {
+  std::set<std::pair<std::string, int>> sketches;
+  std::vector<Record> winners;
+  for (Record& record : RankRecords(trials)) {
+    if (sketches.emplace(record.schedule.sketch, record.schedule.version).second)
+      winners.push_back(std::move(record));
+  }
+  return winners;
+}
+
+// A fault stays, so that no later merge can make its schedule a winner.
+bool MustStay(const Trial& trial, const std::vector<Record>& winners) {
+  if (!Confirms(trial)) return Disqualifies(trial);
+  return std::ranges::any_of(winners, [&](const Record& winner) {
+    return winner.schedule == trial.schedule && winner.anchor == trial.anchor;
+  });
+}
+
+std::vector<std::string> FindFlaws(Sqlite& database) {
+  std::vector<std::string> flaws;
+  database.Query("PRAGMA integrity_check", {}, [&](const Sqlite::Row& row) {
+    if (row.Text(0) == "ok") return;
+    for (const std::string& line : Split(row.Text(0), "\n")) flaws.push_back(Printable(line));
+  });
+  if (!flaws.empty()) return flaws;
+
+  database.Query("SELECT workload, family FROM keys", {}, [&](const Sqlite::Row& row) {
+    if (TakeApart(row.Text(0)).family != row.Text(1))
+      flaws.push_back(fmt::format("workload {} is in the wrong family", Quoted(row.Text(0))));
+  });
+  database.Query(R"sql(
+      SELECT id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio, created_at,
+        key IN (SELECT id FROM keys)
+      FROM trials)sql",
+                 {}, [&](const Sqlite::Row& row) {
+                   const char* flaw = row.Integer(10) == 0 ? "has no key"
+                                      : TrialIn(row, {})
+                                          ? nullptr
+                                          : "has a schedule or an outcome that cannot be read";
+                   if (flaw != nullptr)
+                     flaws.push_back(fmt::format("trial {} {}", Quoted(row.Text(0)), flaw));
+                 });
+  return flaws;
+}
+
+}  // namespace
+
+int64_t SqliteStore::Merge(const RowSource& source) {
+  int64_t added = 0;
+  database_.Transaction([&] {
+    source([&](const StoredRow& row) {
+      ThrowIfInterrupted();
+      if (const auto* trial = std::get_if<Trial>(&row)) {
+        added += MergeTrial(*trial) ? 1 : 0;
+      } else {
+        MergeMiss(std::get<Miss>(row));
+      }
+    });
+    // As if all had happened here in turn: a record ends the misses that came before it.
+    database_.Execute(R"sql(
+        DELETE FROM misses WHERE EXISTS (
+          SELECT 1 FROM keys JOIN trials ON trials.key = keys.id
+          WHERE (keys.workload, keys.target, keys.threads)
+              = (misses.workload, misses.target, misses.threads)
+            AND confirmation = 1 AND outcome = 'ok' AND created_at > asked_at))sql");
+  });
+  return added;
+}
+
+bool SqliteStore::MergeTrial(const Trial& trial) {
+  if (InsertTrial(database_, trial, trial.created_at)) return true;
+  std::optional<Trial> known;
+  database_.Query(R"sql(
+      SELECT trials.id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio,
+        created_at
+      FROM trials JOIN keys ON keys.id = trials.key
+      WHERE trials.id = ? AND workload = ? AND target = ? AND threads = ?)sql",
+                  {trial.id, trial.key.workload, trial.key.target, trial.key.threads},
+                  [&](const Sqlite::Row& row) { known = TrialIn(row, trial.key); });
+  if (!known || !SameButForTheDate(*known, trial))
+    Refuse("another trial has the same id, and other contents");
+  // A client that repeats a call can have one trial stored by two servers.
+  if (trial.created_at < known->created_at) {
+    database_.Query("DELETE FROM trials WHERE id = ?", {trial.id});
+    InsertTrial(database_, trial, trial.created_at);
+  }
+  return false;
+}
+
+// The later of two wins. Adding up their builds would count them again in every merge.
+void SqliteStore::MergeMiss(const Miss& miss) {
+  const auto& [key, model, flops, builds, asked_at] = miss;
+  database_.Query(R"sql(
+      INSERT INTO misses (workload, target, threads, model, flops, builds, asked_at, last_build)
+      VALUES (?, ?, ?, ?, ?, ?, ?, '') ON CONFLICT DO UPDATE
+      SET (asked_at, builds, model, flops)
+        = (excluded.asked_at, excluded.builds, excluded.model, excluded.flops)
+      WHERE (asked_at, builds, model, flops)
+          < (excluded.asked_at, excluded.builds, excluded.model, excluded.flops))sql",
+                  {key.workload, key.target, key.threads, model, flops, builds, asked_at});
+}
+
+int64_t SqliteStore::Prune() {
+  int64_t removed = 0;
+  database_.Transaction([&] {
+    for (const KeySummary& summary : AllSummaries(*this)) {
+      ThrowIfInterrupted();
+      const std::vector<Trial> trials = Trials(summary.key);
+      const std::vector<Record> winners = PossibleWinners(trials);
+      for (const Trial& trial : trials) {
+        if (MustStay(trial, winners)) continue;
+        database_.Query("DELETE FROM trials WHERE id = ?", {trial.id});
+        ++removed;
+      }
+    }
+    database_.Execute("DELETE FROM keys WHERE id NOT IN (SELECT key FROM trials)");
+  });
+  // A file under version control should not change when there was nothing to prune.
+  if (removed > 0 || database_.QueryInteger("PRAGMA freelist_count") > 0)
+    database_.Execute("VACUUM");
+  return removed;
+}
+
+void SqliteStore::ExpectSound() {
+  if (!has_tables_) return;
+  std::vector<std::string> flaws = FindFlaws(database_);
+  if (flaws.empty()) return;
+  if (flaws.size() > kFlawsShown) {
+    flaws[kFlawsShown] = fmt::format("and {} more", flaws.size() - kFlawsShown);
+    flaws.resize(kFlawsShown + 1);
+  }
+  Refuse("database {} is damaged:\n  {}", database_.quoted_path(), Join(flaws, "\n  "));
+}
+
+int64_t SqliteStore::CountTrials() {
+  return has_tables_ ? database_.QueryInteger("SELECT count(*) FROM trials") : 0;
+}
+
+}  // namespace tunesmith
