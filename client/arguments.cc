@@ -2,6 +2,7 @@
 
 #include "client/flag_values.h"
 #include "client/options.h"
+#include "client/subcommands.h"
 #include "compiler/library/interface.h"
 #include "proto/protocol.h"
 #include "runtime/pool.h"
@@ -118,6 +119,25 @@ void AddCommandFlags(CLI::App& app, Options& options) {
     case Command::kBench:
       app.add_flag("--profile", options.profile, "Show the time of each kernel");
       break;
+    case Command::kReport:
+      AddPath(app, "-o,--output", "FILE", "The HTML page to write", options.output)->required();
+      break;
+    case Command::kDbMerge:
+      app.add_option_function<std::vector<std::string>>(
+             "SRC",
+             [&](const std::vector<std::string>& paths) {
+               options.sources.assign(paths.begin(), paths.end());
+             },
+             "The databases to add to --db")
+          ->type_name("FILE")
+          ->required();
+      break;
+    case Command::kDbImport:
+      AddText(app, "FILE", "FILE", "What `tune db export` printed, or - for standard input",
+              [&](const std::string& path) { options.sources = {path}; })
+          ->required()
+          ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+      break;
     case Command::kDbList:
       app.add_flag("--missing", options.missing,
                    "List what builds on a server lacked, the most wanted first");
@@ -134,7 +154,8 @@ void AddCommandFlags(CLI::App& app, Options& options) {
       break;
     default: break;
   }
-  if (options.command == Command::kTune || options.command == Command::kBench) {
+  if (options.command == Command::kTune || options.command == Command::kBench ||
+      options.command == Command::kReport) {
     AddPath(app, "--inputs", "DIR", "Time the model on these inputs, not on made-up ones",
             options.inputs);
   } else if (options.command == Command::kCompile || options.command == Command::kTasks) {
@@ -143,66 +164,14 @@ void AddCommandFlags(CLI::App& app, Options& options) {
   }
 }
 
-// The groups of flags that commands share.
-enum Takes : uint8_t { kModel = 1, kCompiler = 2, kDatabase = 4, kServer = 8, kAll = 15 };
-
-struct Subcommand {
-  std::string_view name;
-  Command command;
-  int takes;
-  std::string_view summary;
-};
-constexpr Subcommand kTune = {"", Command::kTune, kAll,
-                              "Search, measure and store the schedules of a model's workloads"};
-constexpr Subcommand kSubcommands[] = {
-    {"tasks", Command::kTasks, kAll,
-     "List a model's inputs and workloads, and what the database holds"},
-    {"compile", Command::kCompile, kAll, "Write a model's native library and header"},
-    {"run", Command::kRun, kAll, "Run a model or a compiled library on tensor files"},
-    {"bench", Command::kBench, kAll, "Measure the latency of a model or a compiled library"},
-    {"db list", Command::kDbList, kDatabase | kServer, "List what the database holds, or lacks"},
-    {"serve", Command::kServe, kDatabase, "Share a database, and pass clients' jobs to workers"},
-    {"credentials", Command::kCredentials, 0, "Make a server's TLS certificate and tokens"},
-    {"workers", Command::kWorkers, kServer, "List a server's workers, and what they are doing"},
-    {"doctor", Command::kDoctor, kAll & ~kModel,
-     "Show the hardware and tools found, and try one kernel"},
-};
-
 void AddSharedFlags(CLI::App& app, int takes, Options& options, Texts& texts) {
-  if (takes & kCompiler) AddCompilerFlags(app, options, texts);
-  if (takes & kDatabase) {
+  if (takes & Subcommand::kCompiler) AddCompilerFlags(app, options, texts);
+  if (takes & Subcommand::kDatabase) {
     AddPath(app, "--db", "FILE", "The tuning database (default: $TUNE_DB, else ./tune.db)",
             options.database);
   }
-  if (takes & kServer) AddAccessFlags(app, texts.access);
+  if (takes & Subcommand::kServer) AddAccessFlags(app, texts.access);
   app.add_flag("--json", options.json, "Print the result as one JSON object");
-}
-
-// Takes the command's name out of the arguments. Without one, the command is `tune MODEL`.
-const Subcommand& TakeSubcommand(std::vector<std::string>& arguments) {
-  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
-    const bool in_group = *word == "db";
-    const auto end = word + (in_group && word + 1 != arguments.end() ? 2 : 1);
-    const auto* found =
-        std::ranges::find(kSubcommands, Join(std::vector(word, end), " "), &Subcommand::name);
-    if (found != std::end(kSubcommands)) {
-      arguments.erase(word, end);
-      return *found;
-    }
-    if (in_group) Fail(Status::kUsage, "`tune db` needs a command\n  see `tune db list --help`");
-    // Shared flags may come first, and all but one of them take a value.
-    if (!word->starts_with("--")) break;
-    if (*word != "--json" && word->find('=') == std::string::npos && word + 1 != arguments.end())
-      ++word;
-  }
-  return kTune;
-}
-
-std::string CommandList() {
-  std::string list = "Other commands (see `tune COMMAND --help`):";
-  for (const Subcommand& command : kSubcommands)
-    list += fmt::format("\n  {:<13}{}", command.name, command.summary);
-  return list;
 }
 
 void ChooseDatabase(Options& options, const AccessFlags& access, bool takes_server) {
@@ -220,6 +189,7 @@ void ChooseDatabase(Options& options, const AccessFlags& access, bool takes_serv
 
 std::optional<Options> ParseArguments(int argc, const char* const* argv) {
   std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (arguments == std::vector<std::string>{"db", "--help"}) arguments.erase(arguments.begin());
   const Subcommand& subcommand = TakeSubcommand(arguments);
   const bool tunes = subcommand.command == Command::kTune;
   Options options{.command = subcommand.command};
@@ -227,8 +197,9 @@ std::optional<Options> ParseArguments(int argc, const char* const* argv) {
 
   CLI::App app(std::string(subcommand.summary),
                tunes ? "tune" : fmt::format("tune {}", subcommand.name));
-  if (tunes) app.footer(CommandList())->set_version_flag("--version", "tune " + Release());
-  if (subcommand.takes & kModel) {
+  app.footer(HelpFooter(subcommand));
+  if (tunes) app.set_version_flag("--version", "tune " + Release());
+  if (subcommand.takes & Subcommand::kModel) {
     const bool runs = options.command == Command::kRun || options.command == Command::kBench;
     AddPath(app, "MODEL", "FILE", runs ? "An ONNX model or a compiled library" : "An ONNX model",
             options.model)
@@ -248,7 +219,7 @@ std::optional<Options> ParseArguments(int argc, const char* const* argv) {
 
   options.shapes = ParseShapeFlags(texts.shapes, texts.dims);
   CheckPrefix(options.name);
-  ChooseDatabase(options, texts.access, subcommand.takes & kServer);
+  ChooseDatabase(options, texts.access, subcommand.takes & Subcommand::kServer);
   return options;
 }
 

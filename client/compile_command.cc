@@ -19,13 +19,7 @@ void ExpectSafeOutput(const Options& options) {
     Fail(Status::kUsage, "-o {} is no name for a library\n  use one such as out/model.so",
          Quoted(options.output.string()));
   }
-  for (const Path& written : {options.output, header}) {
-    for (const Path& read : {options.model, DatabasePath(options)}) {
-      std::error_code missing;
-      if (equivalent(written, read, missing))
-        Fail(Status::kUsage, "-o would overwrite {}", Quoted(read.string()));
-    }
-  }
+  for (const Path& written : {options.output, header}) ExpectNoInput(options, written);
 }
 
 // The command that tunes exactly what this one compiles.

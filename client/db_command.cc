@@ -1,7 +1,5 @@
 // tune db list
 
-#include <algorithm>
-
 #include "client/commands.h"
 #include "client/table.h"
 #include "client/workspace.h"
@@ -15,19 +13,10 @@ Json KeyFields(const Key& key) {
 }
 
 Report ListKeys(Store* store) {
-  std::vector<KeySummary> summaries;
-  for (int64_t cursor = 0; store != nullptr;) {
-    const SummaryPage page = store->Summaries(cursor);
-    summaries.insert(summaries.end(), page.summaries.begin(), page.summaries.end());
-    if ((cursor = page.next) == 0) break;
-  }
-  std::ranges::sort(summaries, {}, [](const KeySummary& summary) {
-    return std::tie(summary.key.target, summary.key.threads, summary.key.workload);
-  });
-
   Json list = Json::array();
   Table table = {{"target", "threads", "trials", "ms", "workload"}};
-  for (const auto& [key, trials, winner] : summaries) {
+  for (const auto& [key, trials, winner] :
+       store != nullptr ? AllSummaries(*store) : std::vector<KeySummary>()) {
     Json item = KeyFields(key);
     item["trials"] = trials;
     item["schedule"] = winner ? Json(ToString(winner->schedule)) : Json();

@@ -17,8 +17,14 @@ Report Dispatch(const Options& options) {
     case Command::kCompile: return CompileCommand(options);
     case Command::kRun: return RunCommand(options);
     case Command::kBench: return BenchCommand(options);
+    case Command::kReport: return ReportCommand(options);
     case Command::kDoctor: return DoctorCommand(options);
     case Command::kDbList: return DbListCommand(options);
+    case Command::kDbMerge: return DbMergeCommand(options);
+    case Command::kDbExport: return DbExportCommand(options);
+    case Command::kDbImport: return DbImportCommand(options);
+    case Command::kDbPrune: return DbPruneCommand(options);
+    case Command::kDbCheck: return DbCheckCommand(options);
     case Command::kServe: return ServeCommand(options);
     case Command::kCredentials: return CredentialsCommand(options);
     case Command::kWorkers: return WorkersCommand(options);
@@ -31,15 +37,10 @@ std::string Serialize(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-bool Print(const std::string& text) {
-  return std::fwrite(text.data(), 1, text.size(), stdout) == text.size() &&
-         std::fflush(stdout) == 0;
-}
-
 int Failed(Status status, const std::string& message, bool json) {
   std::fprintf(stderr, "error: %s\n", message.c_str());
-  if (json)
-    Print(Serialize({{"error", {{"status", static_cast<int>(status)}, {"message", message}}}}));
+  const Json error = {{"error", {{"status", static_cast<int>(status)}, {"message", message}}}};
+  if (json) std::fputs(Serialize(error).c_str(), stdout);
   return static_cast<int>(status);
 }
 
@@ -52,8 +53,7 @@ int Main(int argc, const char* const* argv) {
     const std::optional<Options> options = ParseArguments(argc, argv);
     if (!options) return 0;
     const Report report = Dispatch(*options);
-    if (!Print(options->json ? Serialize(report.json) : report.text))
-      Refuse("cannot write the result: {}", SystemError());
+    PrintResult(options->json ? Serialize(report.json) : report.text);
     return 0;
   } catch (const UserError& error) {
     return Failed(error.status(), error.what(), json);

@@ -17,8 +17,14 @@ enum class Command : uint8_t {
   kCompile,
   kRun,
   kBench,
+  kReport,
   kDoctor,
   kDbList,
+  kDbMerge,
+  kDbExport,
+  kDbImport,
+  kDbPrune,
+  kDbCheck,
   kServe,
   kCredentials,
   kWorkers
@@ -44,7 +50,7 @@ struct Options {
   bool early_stop = true;
 
   // compile
-  Path output;  // Or the folder of `credentials`.
+  Path output;  // Or the page of `report`, or the folder of `credentials`.
   std::string name = "model";
   bool require_tuned = false;
 
@@ -54,8 +60,9 @@ struct Options {
   bool check = false;
   bool profile = false;
 
-  // db list, serve and credentials
+  // db, serve and credentials
   bool missing = false;
+  std::vector<Path> sources;
   ServeOptions serve;
   std::vector<std::string> hosts;
 };

@@ -1,6 +1,8 @@
+import os
 from contextlib import closing
 
 import pytest
+from driver import TUNE
 from service import Service
 
 
@@ -9,6 +11,11 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("TUNE_DB", "TUNE_SERVER", "TUNE_TLS_CA", "TUNE_TOKEN", "TUNE_TOKENS"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def programs_on_path(monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(TUNE), prepend=os.pathsep)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 import sqlite3
 import subprocess
@@ -17,6 +18,17 @@ ROOT = Path(__file__).parents[1]
 TUNE = os.environ.get("TUNE", str(ROOT / "build/bin/tune"))
 EXAMPLE = ROOT / "examples/small_cnn/model.onnx"
 EXAMPLE_DATA = ROOT / "examples/small_cnn/test_data_set_0"
+OTHER, OTHER_TARGET = (
+    ("aarch64", "cpu:neoverse-n1")
+    if platform.machine() == "x86_64"
+    else ("x86_64", "cpu:x86-64-v3")
+)
+
+
+def output_of(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, **options)
+    assert result.returncode == 0, (result.stdout + result.stderr).decode()
+    return result.stdout
 
 
 def tune(*arguments, status=0, **options):

@@ -1,0 +1,135 @@
+// tune db merge, export, import, prune and check
+
+#include <cstdio>
+
+#include "client/commands.h"
+#include "client/json_lines.h"
+#include "client/workspace.h"
+#include "support/subprocess.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+using Mode = SqliteStore::Mode;
+
+// Whoever works with a server does not mean ./tune.db by "the database".
+Path FilePath(const Options& options) {
+  if (!options.database && Environment("TUNE_SERVER")) {
+    Fail(Status::kUsage,
+         "this command works on a file, and $TUNE_SERVER is set\n  name the file with --db: it may "
+         "be the server's own, while that runs");
+  }
+  return DatabasePath(options);
+}
+
+// Other commands pass over a row that they cannot read. These would lose it.
+SqliteStore OpenSound(const Path& path) {
+  SqliteStore store(path, Mode::kRead);
+  store.ExpectSound();
+  return store;
+}
+
+// Gives `sink` every row of a file. A refusal, from here or from `sink`, names the row.
+void ReadRows(SqliteStore& store, const Path& path, const RowSink& sink) {
+  ForEachRow(store, [&](const StoredRow& row) {
+    try {
+      ExpectValid(row);
+      sink(row);
+    } catch (const UserError& error) {
+      const auto* trial = std::get_if<Trial>(&row);
+      Fail(error.status(), "{}, {}: {}", Quoted(path.string()),
+           trial != nullptr ? "trial " + Printable(trial->id) : "a miss", error.what());
+    }
+  });
+}
+
+// It may be a pipe. "-" is standard input.
+std::string ReadToEnd(const Path& path) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(
+      path == "-" ? stdin : std::fopen(path.c_str(), "re"), std::fclose);
+  std::string text;
+  char block[1 << 16];
+  while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0)
+    text.append(block, std::fread(block, 1, sizeof(block), file.get()));
+  ThrowIfInterrupted();
+  if (!file || std::ferror(file.get()) != 0)
+    Refuse("cannot read {}: {}", Quoted(path.string()), SystemError());
+  return text;
+}
+
+// Reads the source twice, so that a bad one neither makes the file nor holds up its writers.
+Report AddAll(const Path& path, const RowSource& source) try {
+  int64_t offered = 0;
+  source([&](const StoredRow& row) { offered += std::holds_alternative<Trial>(row) ? 1 : 0; });
+  SqliteStore store(path, Mode::kWrite);
+  const int64_t added = store.Merge(source);
+  return {{{"added", added}, {"known", offered - added}},
+          fmt::format("added {} of {} to {}\n", added, Count(offered, "trial"),
+                      Printable(path.string()))};
+} catch (const UserError& error) {
+  Fail(error.status(), "{}\n  nothing was added", error.what());
+}
+
+}  // namespace
+
+Report DbMergeCommand(const Options& options) {
+  const Path path = FilePath(options);
+  std::vector<std::pair<Path, SqliteStore>> sources;
+  for (const Path& source : options.sources) {
+    // `merge *.db` can name the destination, which would wait for its own lock.
+    std::error_code missing;
+    if (!equivalent(source, path, missing)) sources.emplace_back(source, OpenSound(source));
+  }
+  return AddAll(path, [&](const RowSink& sink) {
+    for (auto& [source, store] : sources) ReadRows(store, source, sink);
+  });
+}
+
+Report DbImportCommand(const Options& options) {
+  const Path path = FilePath(options);
+  const Path& source = options.sources.front();
+  const std::string text = ReadToEnd(source);
+  const std::string name = source == "-" ? "standard input" : Quoted(source.string());
+  return AddAll(path, [&](const RowSink& sink) { ReadJsonLines(text, name, sink); });
+}
+
+Report DbExportCommand(const Options& options) {
+  Json rows = Json::array();
+  // Lines are printed as they come, since a team's database can be larger than memory.
+  const RowSink write = [&](const StoredRow& row) {
+    options.json ? rows.push_back(ToJson(row)) : PrintResult(ToJson(row).dump() + '\n');
+  };
+  if (const std::unique_ptr<Connection> server = Connect(options)) {
+    ForEachRow(*OpenStore(options, server.get(), Mode::kRead), write);
+  } else {
+    SqliteStore store = OpenSound(DatabasePath(options));
+    ReadRows(store, DatabasePath(options), write);
+  }
+  return {{{"rows", std::move(rows)}}};
+}
+
+Report DbPruneCommand(const Options& options) {
+  const Path path = FilePath(options);
+  OpenSound(path);
+  const uintmax_t bytes_before = file_size(path);
+  SqliteStore store(path, Mode::kWrite);
+  const int64_t removed = store.Prune();
+  const int64_t kept = store.CountTrials();
+  return {
+      {{"kept", kept}, {"removed", removed}},
+      fmt::format("kept {} and removed {}: {} went from {} KiB to {} KiB\n", Count(kept, "trial"),
+                  removed, Printable(path.string()), bytes_before >> 10, file_size(path) >> 10)};
+}
+
+Report DbCheckCommand(const Options& options) {
+  const Path path = FilePath(options);
+  SqliteStore store = OpenSound(path);
+  ReadRows(store, path, [](const StoredRow&) {});
+  const int64_t trials = store.CountTrials();
+  return {
+      {{"trials", trials}},
+      fmt::format("{} is sound, and holds {}\n", Printable(path.string()), Count(trials, "trial"))};
+}
+
+}  // namespace tunesmith

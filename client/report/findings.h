@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/profile.h"
+#include "client/report/history.h"
+#include "client/workspace.h"
+
+// What a report says, apart from how it looks.
+
+namespace tunesmith {
+
+// A workload, or a routine of the runtime.
+struct KernelFindings {
+  std::string key;
+  int uses = 0;
+  double flops = 0;  // These three are of one use.
+  double bytes = 0;
+  std::optional<double> seconds;
+  std::optional<ChosenSchedule> chosen;  // Nothing for a routine.
+
+  // Times over that of the chosen schedule, if that is tuned.
+  std::vector<double> candidates;     // One for each that ran right.
+  std::vector<double> confirmations;  // Of the chosen schedule itself.
+  std::optional<double> anchor;
+  int64_t trials = 0;  // Distinct schedules, with those that failed.
+
+  double ModelSeconds() const { return uses * seconds.value_or(0); }
+};
+
+struct Findings {
+  std::vector<KernelFindings> kernels;  // The most time first.
+  std::vector<Milestone> history;       // Empty without records.
+  // Whether the times and the roofline were measured just now. Otherwise the times are those of the
+  // records, and the roofline has the best rates among them.
+  bool measured = false;
+  std::optional<Roofline> roofline;
+
+  double ModelSeconds() const;
+
+  // What a model would gain if all uses of a kernel ran at its bound. Nothing if it has no time, or
+  // passes the roof, which then says nothing about it.
+  std::optional<double> OpenSeconds(const KernelFindings& kernel) const;
+};
+
+// `profile` is that of the model under `schedules`, if it can be run here.
+Findings Gather(const Workspace& workspace, const std::vector<ChosenSchedule>& schedules,
+                const std::optional<Profile>& profile);
+
+}  // namespace tunesmith
