@@ -65,7 +65,6 @@ def build_libraries(case: Path, threads: int, args: argparse.Namespace, work: Pa
     empty.touch()
     database = args.db or work / "tune.db"
     tune(case / "model.onnx", "--db", database, "--trials", args.trials)
-    # The loader would take a new library for an old one of the same path.
     libraries = {work / f"{kind}.so": db for kind, db in (("untuned", empty), ("tuned", database))}
     for library, source in libraries.items():
         tune("compile", case / "model.onnx", "--db", source, "-o", library)

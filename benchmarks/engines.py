@@ -4,11 +4,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from compiled_model import CompiledModel
 from numpy.typing import NDArray
+
+from tunesmith import InferenceSession
 
 Inputs = list[NDArray[Any]]
 Runner = Callable[[], object]
+
+
+def bind(session: Any, inputs: Inputs) -> Runner:
+    feeds = {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)}
+    return lambda: session.run(None, feeds)
 
 
 def onnx_runtime(model: Path, inputs: Inputs, threads: int) -> Runner:
@@ -17,9 +23,7 @@ def onnx_runtime(model: Path, inputs: Inputs, threads: int) -> Runner:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model, options)
-    feeds = {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)}
-    return lambda: session.run(None, feeds)
+    return bind(onnxruntime.InferenceSession(model, options), inputs)
 
 
 def open_vino(model: Path, inputs: Inputs, threads: int) -> Runner:
@@ -38,4 +42,4 @@ def open_vino(model: Path, inputs: Inputs, threads: int) -> Runner:
 
 
 def tunesmith(library: Path, inputs: Inputs, threads: int) -> Runner:
-    return CompiledModel(library, inputs, threads).run
+    return bind(InferenceSession(library, threads=threads), inputs)

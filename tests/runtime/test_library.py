@@ -1,47 +1,41 @@
 """Compiled libraries, used from C as a customer would."""
 
-import ctypes
-import json
-import platform
+import filecmp
+import os
 import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from driver import (
     EXAMPLE,
     EXAMPLE_DATA,
+    OTHER,
+    OTHER_TARGET,
     TUNE,
     assert_right,
     error_of,
+    make_model,
     node,
+    output_of,
+    random,
     run,
     save_model,
     tune,
 )
 from onnx import numpy_helper
 
+from tunesmith._library import Library
+
 HERE = Path(__file__).parent
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-I."]
-OTHER, OTHER_TARGET = (
-    ("aarch64", "cpu:neoverse-n1")
-    if platform.machine() == "x86_64"
-    else ("x86_64", "cpu:x86-64-v3")
-)
 
 
-def output_of(*command, **options):
-    result = subprocess.run(list(map(str, command)), capture_output=True, **options)
-    assert result.returncode == 0, result.stderr.decode()
-    return result.stdout
-
-
-def signature_of(library, prefix="model"):
-    function = getattr(ctypes.CDLL(str(Path(library).resolve())), f"{prefix}_signature")
-    function.restype = ctypes.c_char_p
-    return json.loads(function())
+def signature_of(library):
+    return Library(library).signature
 
 
 def test_the_c_interface_keeps_its_promises():
@@ -78,10 +72,24 @@ def test_a_library_needs_only_libc_and_exports_only_its_prefix():
     assert b"llvm" not in output_of("ldd", f"{TUNE}-worker").lower()
 
 
-def test_compiling_twice_gives_the_same_bytes():
-    for folder in ("a", "b"):
-        tune("compile", EXAMPLE, "-o", f"{folder}/m.so")
-    assert Path("a/m.so").read_bytes() == Path("b/m.so").read_bytes()
+def test_the_same_model_database_and_flags_give_the_same_bytes():
+    tune(EXAMPLE, "--trials", 24, "--threads", 2)
+    # The same trials, stored in the opposite order.
+    rows = reversed(tune("db", "export").stdout.splitlines(keepends=True))
+    tune("db", "import", "-", "--db", "elsewhere/tune.db", input="".join(rows))
+    shutil.copy(EXAMPLE, "elsewhere/renamed.onnx")
+    one_core = {min(os.sched_getaffinity(0))}
+    elsewhere = {
+        "cwd": "elsewhere",
+        "env": {"TMPDIR": ".", "MALLOC_PERTURB_": "165", "LC_ALL": "C", "TZ": "UTC-9"},
+        "preexec_fn": lambda: os.sched_setaffinity(0, one_core),
+    }
+    # Exact records, the nearest ones, and a build for the other architecture.
+    for flags in (["--threads", 2], ["--threads", 3], ["--target", OTHER_TARGET]):
+        tune("compile", EXAMPLE, "-o", "m.so", *flags)
+        tune("compile", "renamed.onnx", "-o", "out/other.so", *flags, **elsewhere)
+        for suffix in ("so", "h"):
+            assert filecmp.cmp(f"m.{suffix}", f"elsewhere/out/other.{suffix}", shallow=False)
 
 
 def test_odd_names_bind_and_stay_text():
@@ -166,6 +174,51 @@ def test_other_targets_are_right_under_emulation(architecture, target):
     result = emulate(architecture, target, "-cpu", "max")
     assert result.returncode == 0, result.stderr
     expected = numpy_helper.to_array(onnx.load_tensor(EXAMPLE_DATA / "output_0.pb"))
+    assert_right(np.frombuffer(result.stdout, np.float32), expected[0])
+
+
+def mobilenet_v2():
+    """The whole network with seeded weights, for the example's image."""
+    nodes, weights = [], {"zero": np.float32(0), "six": np.float32(6)}
+
+    def add(kind, *inputs, **attributes):
+        nodes.append(node(kind, inputs, f"t{len(nodes)}", **attributes))
+        return nodes[-1].output[0]
+
+    def conv(x, channels, filters, size=1, stride=1, group=1, clipped=True):
+        w, b = f"w{len(nodes)}", f"b{len(nodes)}"
+        taps = channels // group * size**2
+        weights[w] = random(filters, channels // group, size, size, seed=len(nodes)) / taps**0.5
+        weights[b] = random(filters, seed=len(nodes)) / 10
+        y = add("Conv", x, w, b, strides=[stride] * 2, pads=[size // 2] * 4, group=group)
+        return add("Clip", y, "zero", "six") if clipped else y
+
+    x, channels = conv(conv(conv("x", 3, 32, 3, 2), 32, 32, 3, 1, 32), 32, 16, clipped=False), 16
+    for filters, *strides in (
+        (24, 2, 1),
+        (32, 2, 1, 1),
+        (64, 2, 1, 1, 1),
+        (96, 1, 1, 1),
+        (160, 2, 1, 1),
+        (320, 1),
+    ):
+        for stride in strides:
+            wide = 6 * channels
+            y = conv(conv(x, channels, wide), wide, wide, 3, stride, wide)
+            y = conv(y, wide, filters, clipped=False)
+            x, channels = add("Add", x, y) if channels == filters else y, filters
+    features = add("GlobalAveragePool", conv(x, 320, 1280))
+    scores = add("Flatten", conv(features, 1280, 1000, clipped=False))
+    return make_model(nodes, {"x": [1, 3, 64, 64]}, weights, outputs=scores)
+
+
+def test_mobilenet_is_right_on_the_other_architecture():
+    model = mobilenet_v2()
+    onnx.save(model, "mobilenet.onnx")
+    result = emulate(OTHER, OTHER_TARGET, "-cpu", "max", model="mobilenet.onnx")
+    assert result.returncode == 0, result.stderr
+    image = numpy_helper.to_array(onnx.load_tensor(EXAMPLE_DATA / "input_0.pb"))
+    (expected,) = onnxruntime.InferenceSession("mobilenet.onnx").run(None, {"x": image})
     assert_right(np.frombuffer(result.stdout, np.float32), expected[0])
 
 

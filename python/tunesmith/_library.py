@@ -1,0 +1,86 @@
+"""The C interface of a compiled library."""
+
+import ctypes
+import json
+import os
+import threading
+import weakref
+from typing import Any
+
+from ._dlpack import DLTensor
+from ._elf import find_prefix
+from ._error import UNAVAILABLE, USAGE, Error, StrPath
+
+_dlclose = ctypes.CDLL(None).dlclose
+_dlclose.argtypes = [ctypes.c_void_p]
+
+
+class Library:
+    """A loaded library, which is unloaded with its last session."""
+
+    def __init__(self, path: StrPath) -> None:
+        try:
+            with open(path, "rb") as file:
+                prefix = find_prefix(file)
+                library = ctypes.CDLL(_spelling_for_inode(path, os.fstat(file.fileno()).st_ino))
+        except OSError as error:
+            raise Error(f"cannot load {os.fspath(path)!r}: {error.strerror or error}") from None
+        _when_collected(self, _dlclose, library._handle)
+
+        def function(name: str, result: Any, *parameters: Any) -> Any:
+            return ctypes.CFUNCTYPE(result, *parameters)((f"{prefix}_{name}", library))
+
+        tensors = [ctypes.POINTER(DLTensor), ctypes.c_size_t]
+        self.signature = json.loads(function("signature", ctypes.c_char_p)())
+        if self.signature["abi"] != 1:
+            raise Error(f"{os.fspath(path)!r} needs a newer version of the tunesmith package")
+        self.create = function("create", ctypes.c_void_p, ctypes.c_int)
+        self.run = function("run", ctypes.c_int, ctypes.c_void_p, *tensors, *tensors)
+        self.destroy = function("destroy", None, ctypes.c_void_p)
+        self._last_error = function("last_error", ctypes.c_char_p)
+
+    def last_error(self) -> str:
+        return str(self._last_error(), errors="replace")
+
+
+class Session:
+    """One of a library's sessions. Whoever uses it, or its outputs, holds `lock`."""
+
+    def __init__(self, library: Library, threads: int) -> None:
+        self.library = library
+        self.process = os.getpid()
+        self.lock = threading.Lock()
+        if ctypes.c_int(threads).value != threads:
+            raise Error(f"threads is {threads}, which is out of range", USAGE)
+        self._handle = library.create(threads)
+        if not self._handle:
+            raise Error(library.last_error(), UNAVAILABLE)
+        _when_collected(self, _destroy, library, self._handle, self.process)
+
+    def run(self, inputs: list[DLTensor]) -> ctypes.Array[DLTensor]:
+        given = (DLTensor * len(inputs))(*inputs)
+        outputs = (DLTensor * len(self.library.signature["outputs"]))()
+        if self.library.run(self._handle, given, len(given), outputs, len(outputs)) != 0:
+            raise Error(self.library.last_error())
+        return outputs
+
+
+def _destroy(library: Library, handle: int, process: int) -> None:
+    # A forked child would wait for threads that it does not have.
+    if process == os.getpid():
+        library.destroy(handle)
+
+
+def _when_collected(owner: object, function: Any, *arguments: object) -> None:
+    # Not at exit, when a daemon thread may still be in a run.
+    weakref.finalize(owner, function, *arguments).atexit = False
+
+
+def _spelling_for_inode(path: StrPath, inode: int) -> str:
+    """A name for `path` that no earlier file there has had.
+
+    Given a name that it knows, the loader returns what it loaded then, although the model may have
+    been compiled again since. So the inode's bits go into the name, as steps that lead nowhere.
+    """
+    steps = "".join("./" if bit == "1" else "/" for bit in f"{inode:b}")
+    return "/" + steps + os.path.realpath(path).lstrip("/")

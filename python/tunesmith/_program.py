@@ -1,0 +1,144 @@
+"""Drives the `tune` program."""
+
+import json
+import os
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, TypedDict, Unpack, cast
+
+from ._error import INTERNAL, UNAVAILABLE, Error, StrPath
+
+
+class Options(TypedDict, total=False):
+    """The flags that the commands share. `shapes` is --shape, and `dims` is --dim."""
+
+    shapes: Mapping[str, Sequence[int]] | None
+    dims: Mapping[str, int] | None
+    inputs: StrPath | None
+    target: str | None
+    threads: int | None
+    winograd: bool
+    db: StrPath | None
+    server: str | None
+    tls_ca: StrPath | None
+    token_file: StrPath | None
+    wait: float | str | None
+
+
+class TunedWorkload(TypedDict):
+    key: str
+    uses: int
+    trials: int
+    untuned_ms: float
+    tuned_ms: float
+
+
+class TuneResult(TypedDict):
+    """What `tune MODEL --json` prints."""
+
+    trials: int
+    total_trials: int
+    untuned_ms: float
+    tuned_ms: float
+    target: str
+    threads: int
+    workloads: list[TunedWorkload]
+
+
+class CompiledWorkload(TypedDict):
+    key: str
+    source: Literal["tuned", "nearest", "fallback"]
+
+
+class CompileResult(TypedDict):
+    """What `tune compile --json` prints."""
+
+    library: str
+    header: str
+    target: str
+    threads: int
+    workloads: list[CompiledWorkload]
+
+
+def tune(
+    model: StrPath,
+    *,
+    trials: int | None = None,
+    time: float | str | None = None,
+    seed: int | None = None,
+    early_stop: bool = True,
+    program: StrPath = "tune",
+    **options: Unpack[Options],
+) -> TuneResult:
+    """Searches, measures and stores a model's schedules. `time` is in seconds, or like "10m"."""
+    own = {"trials": trials, "time": time, "seed": seed, "no_early_stop": not early_stop}
+    return cast(TuneResult, _run(program, [], model, own, options))
+
+
+def compile(
+    model: StrPath,
+    output: StrPath,
+    *,
+    name: str | None = None,
+    require_tuned: bool = False,
+    program: StrPath = "tune",
+    **options: Unpack[Options],
+) -> CompileResult:
+    """Writes a model's library to `output`, and its header beside that."""
+    own = {"output": output, "name": name, "require_tuned": require_tuned}
+    return cast(CompileResult, _run(program, ["compile"], model, own, options))
+
+
+def _shared_flags(options: Options) -> Iterator[tuple[str, object]]:
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    for name, shape in (options.get("shapes") or {}).items():
+        yield "shape", f"{name}={'x'.join(map(str, shape)) or '[]'}"
+    for name, size in (options.get("dims") or {}).items():
+        yield "dim", f"{name}={size}"
+    yield "no_winograd", not options.get("winograd", True)
+    yield from (item for item in options.items() if item[0] not in ("shapes", "dims", "winograd"))
+
+
+def _words(name: str, value: object) -> list[str]:
+    flag = "--" + name.replace("_", "-")
+    if value is None or isinstance(value, bool):
+        return [flag] if value else []
+    return [flag, os.fspath(value) if isinstance(value, os.PathLike) else str(value)]
+
+
+def _run(
+    program: StrPath, command: list[str], model: StrPath, own: Mapping[str, object], shared: Options
+) -> Any:
+    flags = [word for item in (*own.items(), *_shared_flags(shared)) for word in _words(*item)]
+    # With a folder before it, no model's name can be taken for a command or a flag.
+    arguments = [os.fspath(program), *command, os.path.join(os.curdir, model), "--json", *flags]
+    try:
+        process = subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    except OSError as error:
+        message = f"cannot start {arguments[0]!r}: {error.strerror}"
+        advice = "install Tunesmith's programs, or give the path of `tune` as program="
+        raise Error(f"{message}\n  {advice}", UNAVAILABLE) from None
+    with process:
+        try:
+            printed, _ = process.communicate()
+        except BaseException:
+            _stop(process)
+            raise
+    try:
+        result = json.loads(printed)
+    except ValueError:
+        message = f"{arguments[0]!r} ended with status {process.returncode}, and gave no result"
+        raise Error(message, INTERNAL) from None
+    if "error" in result:
+        raise Error(result["error"]["message"], result["error"]["status"])
+    return result
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """Ctrl-C at a terminal has reached it too, and a second signal would cut its clean-up short."""
+    try:
+        process.wait(timeout=1)
+    except subprocess.TimeoutExpired:
+        process.terminate()
+        process.wait()
