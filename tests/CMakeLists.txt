@@ -20,6 +20,11 @@ target_link_libraries(unit-tests PRIVATE tunesmith_client GTest::gmock_main rapi
 add_dependencies(unit-tests tune-worker)
 gtest_discover_tests(unit-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
 
+# What scripts/sanitize runs under TSan, which would take gRPC's own locking for races.
+add_executable(thread-tests EXCLUDE_FROM_ALL
+  runtime/pool_test.cc server/file_cache_test.cc server/fleet_test.cc server/shared_store_test.cc)
+target_link_libraries(thread-tests PRIVATE tunesmith_server GTest::gmock_main)
+
 # The Python tests use the programs and the compiled libraries as a user would.
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
 foreach(script ${scripts})
