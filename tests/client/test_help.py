@@ -36,7 +36,8 @@ def test_each_command_has_examples_with_its_own_flags_and_is_in_the_manual():
     assert ["db", "merge"] in commands()
     for command in commands():
         flags, examples = tune(*command, "--help").stdout.split("Examples:\n")
-        examples = examples.split("\n\n")[0]
+        # Without the list of commands, and what comes before a pipe.
+        examples = re.sub(r".*\|", "", examples.split("\n\n")[0])
         assert " ".join(["tune", *command]) in examples
         assert flags_in(examples) <= flags_in(flags)
         assert f"`tune {' '.join(command) or 'MODEL'}" in manual
