@@ -60,12 +60,10 @@ std::string ReadToEnd(const Path& path) {
 
 // Reads the source twice, so that a bad one neither makes the file nor holds up its writers.
 Report AddAll(const Path& path, const RowSource& source) try {
-  int64_t offered = 0;
-  source([&](const StoredRow& row) { offered += std::holds_alternative<Trial>(row) ? 1 : 0; });
-  SqliteStore store(path, Mode::kWrite);
-  const int64_t added = store.Merge(source);
-  return {{{"added", added}, {"known", offered - added}},
-          fmt::format("added {} of {} to {}\n", added, Count(offered, "trial"),
+  source([](const StoredRow&) {});
+  const auto [added, known] = SqliteStore(path, Mode::kWrite).Merge(source);
+  return {{{"added", added}, {"known", known}},
+          fmt::format("added {} of {} to {}\n", added, Count(added + known, "trial"),
                       Printable(path.string()))};
 } catch (const UserError& error) {
   Fail(error.status(), "{}\n  nothing was added", error.what());

@@ -27,9 +27,14 @@ class SqliteStore final : public Store {
 
   // The rest is the upkeep of a file, in upkeep.cc.
 
+  struct MergedTrials {
+    int64_t added = 0;
+    int64_t known = 0;
+  };
+
   // Adds all that `source` gives or, if that throws, nothing. The result depends only on the set
-  // of rows that the file has ever been given. Returns how many trials were new.
-  int64_t Merge(const RowSource& source);
+  // of rows that the file has ever been given.
+  MergedTrials Merge(const RowSource& source);
 
   // Deletes the trials that no build's choice depends on, shrinks the file, and returns how many
   // went.

@@ -58,30 +58,29 @@ std::vector<std::string> FindFlaws(Sqlite& database) {
     if (TakeApart(row.Text(0)).family != row.Text(1))
       flaws.push_back(fmt::format("workload {} is in the wrong family", Quoted(row.Text(0))));
   });
-  database.Query(R"sql(
-      SELECT id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio, created_at,
-        key IN (SELECT id FROM keys)
-      FROM trials)sql",
-                 {}, [&](const Sqlite::Row& row) {
-                   const char* flaw = row.Integer(10) == 0 ? "has no key"
-                                      : TrialIn(row, {})
-                                          ? nullptr
-                                          : "has a schedule or an outcome that cannot be read";
-                   if (flaw != nullptr)
-                     flaws.push_back(fmt::format("trial {} {}", Quoted(row.Text(0)), flaw));
-                 });
+  const auto blame = [&](const Sqlite::Row& trial, std::string_view flaw) {
+    flaws.push_back(fmt::format("trial {} {}", Quoted(trial.Text(0)), flaw));
+  };
+  database.Query("SELECT id FROM trials WHERE key NOT IN (SELECT id FROM keys)", {},
+                 [&](const Sqlite::Row& row) { blame(row, "has no key"); });
+  constexpr const char* kTrials = R"sql(
+      SELECT id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio, created_at
+      FROM trials)sql";
+  database.Query(kTrials, {}, [&](const Sqlite::Row& row) {
+    if (!TrialIn(row, {})) blame(row, "has a schedule or an outcome that cannot be read");
+  });
   return flaws;
 }
 
 }  // namespace
 
-int64_t SqliteStore::Merge(const RowSource& source) {
-  int64_t added = 0;
+SqliteStore::MergedTrials SqliteStore::Merge(const RowSource& source) {
+  MergedTrials counts;
   database_.Transaction([&] {
     source([&](const StoredRow& row) {
       ThrowIfInterrupted();
       if (const auto* trial = std::get_if<Trial>(&row)) {
-        added += MergeTrial(*trial) ? 1 : 0;
+        ++(MergeTrial(*trial) ? counts.added : counts.known);
       } else {
         MergeMiss(std::get<Miss>(row));
       }
@@ -94,7 +93,7 @@ int64_t SqliteStore::Merge(const RowSource& source) {
               = (misses.workload, misses.target, misses.threads)
             AND confirmation = 1 AND outcome = 'ok' AND created_at > asked_at))sql");
   });
-  return added;
+  return counts;
 }
 
 bool SqliteStore::MergeTrial(const Trial& trial) {

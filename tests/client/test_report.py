@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from collections import defaultdict
 from html.parser import HTMLParser
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from driver import EXAMPLE, dense_model, error_of, node, save_model, tune, tune_json
+
+NO_NUMBER = re.compile(r"(?<![a-z])(nan|inf)(?![a-z])")
 
 
 class Page(HTMLParser):
@@ -57,7 +60,7 @@ def test_a_tuned_model_has_every_part():
     assert len(page.paths("candidate")) == 30
     assert len(page.paths("curve")) == len(page.paths("roof")) == 1
     assert len(page.elements["circle"]) == sum(row["GFLOP/s"] != "–" for row in page.rows) > 0
-    assert not any(word in page.source for word in ("nan", "inf"))
+    assert not NO_NUMBER.search(page.source)
 
 
 def test_for_a_named_target_the_figures_are_those_of_the_records():
@@ -102,7 +105,7 @@ def test_a_model_with_nothing_to_tune_has_a_report(kind):
     page = Page(save_model([node(kind, "x")], {"x": np.ones(100_000, np.float32)}))
     assert ("routine" in {row["Origin"] for row in page.rows}) == (kind == "NonZero")
     assert "no record for this model" in page.text
-    assert not any(word in page.source for word in ("nan", "inf"))
+    assert not NO_NUMBER.search(page.source)
 
 
 def test_a_report_never_overwrites_its_model():

@@ -171,10 +171,11 @@ def test_merging_is_idempotent_and_its_order_does_not_matter(released):
     parts = {"a.db": ROWS[::2], "b.db": ROWS[1::2], "c.db": ROWS[::3]}
     for name, rows in parts.items():
         load(name, rows)
+    offered = sum(row in TRIALS for rows in parts.values() for row in rows)
     for number, order in enumerate(itertools.permutations(parts)):
         merged = ["--db", f"merged-{number}.db"]
         assert tune_json("db", "merge", *order, *merged)["added"] == len(TRIALS)
-        assert tune_json("db", "merge", *order, *merged)["added"] == 0
+        assert tune_json("db", "merge", *order, *merged) == {"added": 0, "known": offered}
         assert export(*merged) == export()
 
 

@@ -21,7 +21,7 @@ Trial Dated(Trial trial, int day) {
 }
 
 int64_t Merge(SqliteStore& store, const Rows& rows) {
-  return store.Merge([&](const RowSink& sink) { std::ranges::for_each(rows, sink); });
+  return store.Merge([&](const RowSink& sink) { std::ranges::for_each(rows, sink); }).added;
 }
 
 std::vector<std::string> Contents(Store& store) {
