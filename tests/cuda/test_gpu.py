@@ -57,6 +57,8 @@ def test_tuning_on_the_local_gpu():
         flags = ("--target", other, "--require-tuned")
         assert "cuda:sm_90" in error_of("compile", "model.onnx", "-o", "m.so", *flags, status=4)
     assert tune_json("doctor", *CUDA)["target"] == "cuda:sm_90"
+    tune("report", "model.onnx", "-o", "report.html", *CUDA)
+    assert "the best that these kernels reached" in Path("report.html").read_text()
 
 
 def test_tuning_through_a_server_then_compiling_without_a_gpu(service, monkeypatch):
