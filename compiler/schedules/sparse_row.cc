@@ -2,6 +2,7 @@
 // the row is zero, and the weights that meet a zero are not read.
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/schedules/contraction_form.h"
 #include "compiler/schedules/costs.h"
@@ -10,12 +11,11 @@
 #include "runtime/kernel.h"
 #include "support/arithmetic.h"
 #include "support/job.h"
-#include <cmath>
 
 namespace tunesmith {
 namespace {
 
-enum : uint8_t { kPanels, kStreams, kPrefetch };
+enum : uint8_t { kPanels, kStreams };
 
 constexpr DType kFloat = DType::kF32;
 constexpr int64_t kLine = runtime::kAlignment / sizeof(float);
@@ -36,11 +36,11 @@ class SparseRowWriter {
         panels_(choices[kPanels]),
         width_(RoundUp(CeilDiv(columns_, panels_), kLine)),
         streams_(choices[kStreams]),
-        prefetches_(choices[kPrefetch] != 0),
+
         weights_(program_.Pack(SourceOf(form.b), RowAt(panels_, 0) + depth_,
                                std::bind_front(&SparseRowWriter::Pack, this))),
-        kept_(loops_.Scratch(DType::kI64, depth_ + 2 * streams_)),
-        factors_(loops_.Scratch(kFloat, depth_ + 2 * streams_)),
+        kept_(loops_.Scratch(DType::kI64, depth_ + streams_)),
+        factors_(loops_.Scratch(kFloat, depth_ + streams_)),
         groups_(loops_.Scratch(DType::kI64, 1)),
         sums_(loops_.Scratch(kFloat, panels_ * width_)) {}
 
@@ -54,8 +54,10 @@ class SparseRowWriter {
       loops_.For("group", Load(groups_, DType::kI64, 0),
                  [&](const Expr& group) { AddGroup(panel, group * streams_); });
       const Expr end = Min(first + width_, columns_);
-      loops_.For("vector", first / lanes_, end / lanes_, [&](const Expr& vector) { Finish({vector * lanes_, lanes_}); });
-      loops_.For("column", Max(end / lanes_ * lanes_, first), end, [&](const Expr& column) { Finish({column}); });
+      loops_.For("vector", first / lanes_, end / lanes_,
+                 [&](const Expr& vector) { Finish({vector * lanes_, lanes_}); });
+      loops_.For("column", Max(end / lanes_ * lanes_, first), end,
+                 [&](const Expr& column) { Finish({column}); });
     });
     return std::move(program_).Finish();
   }
@@ -77,13 +79,17 @@ class SparseRowWriter {
     loops.Parallel(CeilDiv(depth_ + 1, kLine), [&](const Expr& task) {
       loops.For("k", task * kLine, Min((task + 1) * kLine, depth_ + 1), [&](const Expr& k) {
         const Expr mark = loops.Assignable("mark", Constant({kFloat}, 0));
-        loops.For({{Variable("panel"), panels_}, {Variable("offset"), width_}}, [&](const Bindings& at) {
-          const Expr column = at[0].second * width_ + at[1].second;
-          const Expr index = Substitute(form_.b.arg(0), DepthAt(k) + Bindings{{form_.column.variable, column}});
-          const Expr weight = loops.Let("weight", Load(source, kFloat, index, And(Less(k, depth_), Less(column, columns_)), 0));
-          loops.Store(packed, RowAt(at[0].second, k) + at[1].second, weight);
-          loops.Assign(mark, Select(Less(Abs(weight), HUGE_VAL), mark, std::nan("")));
-        });
+        loops.For(
+            {{Variable("panel"), panels_}, {Variable("offset"), width_}}, [&](const Bindings& at) {
+              const Expr column = at[0].second * width_ + at[1].second;
+              const Expr index = Substitute(form_.b.arg(0),
+                                            DepthAt(k) + Bindings{{form_.column.variable, column}});
+              const Expr weight = loops.Let(
+                  "weight",
+                  Load(source, kFloat, index, And(Less(k, depth_), Less(column, columns_)), 0));
+              loops.Store(packed, RowAt(at[0].second, k) + at[1].second, weight);
+              loops.Assign(mark, Select(Less(Abs(weight), HUGE_VAL), mark, std::nan("")));
+            });
         loops.If(Less(k, depth_), [&] { loops.Store(packed, RowAt(panels_, 0) + k, mark); });
       });
     });
@@ -99,7 +105,7 @@ class SparseRowWriter {
       const Expr mark = Load(weights_, kFloat, RowAt(panels_, 0) + k);
       loops_.Assign(count, count + Cast(DType::kI64, Not(Equal(factor + mark, 0))));
     });
-    loops_.For("spare", 2 * streams_, [&](const Expr& spare) {
+    loops_.For("spare", streams_, [&](const Expr& spare) {
       loops_.Store(kept_, count + spare, Cast(DType::kI64, depth_));
       loops_.Store(factors_, count + spare, Constant({kFloat}, 0));
     });
@@ -107,20 +113,22 @@ class SparseRowWriter {
   }
 
   // Several rows at once, since the memory system serves several streams faster than one.
+  // Prefetching the next rows only slows it.
   void AddGroup(const Expr& panel, const Expr& first) {
     Exprs rows;
     Exprs factors;
-    for (int64_t stream = 0; stream < streams_ * (prefetches_ ? 2 : 1); ++stream) {
+    for (int64_t stream = 0; stream < streams_; ++stream) {
       rows.push_back(loops_.Let("row", RowAt(panel, Load(kept_, DType::kI64, first + stream))));
-      if (stream < streams_)
-        factors.push_back(loops_.Let("factor", Broadcast(Load(factors_, kFloat, first + stream), lanes_)));
+
+      factors.push_back(
+          loops_.Let("factor", Broadcast(Load(factors_, kFloat, first + stream), lanes_)));
     }
     loops_.For("line", width_ / kLine, [&](const Expr& line) {
-      for (size_t next = streams_; next < rows.size(); ++next) loops_.Prefetch(weights_, rows[next] + line * kLine);
       for (const Piece& piece : CutIntoVectors(line * kLine, kLine, lanes_)) {
         Expr sum = Constant({kFloat, lanes_}, 0);
         for (int64_t stream = 0; stream < streams_; ++stream)
-          sum = Fma(factors[stream], Load(weights_, kFloat, Ramp(rows[stream] + piece.start, 1, lanes_)), sum);
+          sum = Fma(factors[stream],
+                    Load(weights_, kFloat, Ramp(rows[stream] + piece.start, 1, lanes_)), sum);
         const Expr place = Ramp(panel * width_ + piece.start, 1, lanes_);
         loops_.Store(sums_, place, Load(sums_, kFloat, place) + sum);
       }
@@ -128,7 +136,8 @@ class SparseRowWriter {
   }
 
   void Finish(const Piece& piece) {
-    StoreResults(loops_, form_.nest, form_.column.variable, piece, {}, Load(sums_, kFloat, Ramp(piece.start, 1, piece.lanes)));
+    StoreResults(loops_, form_.nest, form_.column.variable, piece, {},
+                 Load(sums_, kFloat, Ramp(piece.start, 1, piece.lanes)));
   }
 
   ProgramBuilder program_;
@@ -140,10 +149,10 @@ class SparseRowWriter {
   int64_t panels_;
   int64_t width_;
   int64_t streams_;
-  bool prefetches_;
+
   // Buffers.
   int weights_;
-  int kept_;  // The positions along the depth that count,
+  int kept_;     // The positions along the depth that count,
   int factors_;  // and the row's elements there.
   int groups_;
   int sums_;
@@ -162,22 +171,24 @@ class SparseRowSketch final : public Sketch {
 
   std::vector<Decision> Decisions() const override {
     return {{"panels", UpTo(std::min<int64_t>(columns_ / kLeastWidth, 64))},
-            {"streams", {2, 4, 6, 8, 12}},
-            {"prefetch", {0, 1}}};
+            {"streams", {4, 6, 8, 12, 16}}};
   }
 
   void Legalize(Choices&) const override {}
 
   double EstimateCycles(const Choices& choices) const override {
     constexpr double kRowStartCycles = 60;
-    constexpr double kBestStreams = 8;
+    constexpr double kBestStreams = 12;
     const auto panels = static_cast<double>(choices[kPanels]);
     const auto width = static_cast<double>(RoundUp(CeilDiv(columns_, choices[kPanels]), kLine));
-    const double pace = 1 + 0.02 * std::abs(static_cast<double>(choices[kStreams]) - kBestStreams) +
-                        (choices[kPrefetch] != 0 ? 0 : 0.05);
-    const double row = width * sizeof(float) * (kMemoryCyclesPerByte * pace + CyclesPerByte(target_, width * sizeof(float))) +
-                       kRowStartCycles;
-    return 3 * depth_ + ParallelCycles(target_, panels * depth_ * (1 - kShareOfZeros) * row, choices[kPanels]);
+    const auto streams = static_cast<double>(choices[kStreams]);
+    const double bytes = width * sizeof(float);
+    const double pace = 1 + 0.005 * std::abs(streams - kBestStreams);
+    const double row =
+        bytes * (kMemoryCyclesPerByte * pace + 2 * CyclesPerByte(target_, bytes) / streams) +
+        kRowStartCycles;
+    return 3 * depth_ +
+           ParallelCycles(target_, panels * depth_ * (1 - kShareOfZeros) * row, choices[kPanels]);
   }
 
   Program Lower(const Choices& choices) const override {
