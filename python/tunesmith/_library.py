@@ -7,7 +7,9 @@ import threading
 import weakref
 from typing import Any
 
-from ._dlpack import DLTensor
+from numpy.typing import NDArray
+
+from ._dlpack import DLTensor, view_of
 from ._elf import find_prefix
 from ._error import UNAVAILABLE, USAGE, Error, StrPath
 
@@ -56,11 +58,20 @@ class Session:
         if not self._handle:
             raise Error(library.last_error(), UNAVAILABLE)
         _when_collected(self, _destroy, library, self._handle, self.process)
+        # Making these anew would add a twentieth to the time of a small model.
+        self._inputs = (DLTensor * len(library.signature["inputs"]))()
+        self._outputs = (DLTensor * len(library.signature["outputs"]))()
+        self._shapes: list[tuple[int, ...] | None] = [None] * len(self._inputs)
 
-    def run(self, inputs: list[DLTensor]) -> ctypes.Array[DLTensor]:
-        given = (DLTensor * len(inputs))(*inputs)
-        outputs = (DLTensor * len(self.library.signature["outputs"]))()
-        if self.library.run(self._handle, given, len(given), outputs, len(outputs)) != 0:
+    def run(self, arrays: list[NDArray[Any]]) -> ctypes.Array[DLTensor]:
+        """Takes dense, row-major arrays of the inputs' types."""
+        inputs, outputs = self._inputs, self._outputs
+        for index, array in enumerate(arrays):
+            if array.shape == self._shapes[index]:
+                inputs[index].data = array.ctypes.data
+            else:
+                inputs[index], self._shapes[index] = view_of(array), array.shape
+        if self.library.run(self._handle, inputs, len(inputs), outputs, len(outputs)) != 0:
             raise Error(self.library.last_error())
         return outputs
 

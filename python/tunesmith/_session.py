@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._dlpack import copy_of, dtype_named, view_of
+from ._dlpack import copy_of, dtype_named
 from ._error import USAGE, Error, StrPath
 from ._library import Library, Session
 
@@ -51,19 +51,18 @@ class InferenceSession:
     ) -> list[NDArray[Any]]:
         """Returns the named outputs, or with None all of them, as arrays that the caller owns."""
         _expect_among(input_feed, self._input_types, "input")
-        _expect_among(output_names or (), self._output_places, "output")
-        places = [self._output_places[name] for name in output_names or ()]
+        places: Iterable[int] = range(len(self._outputs))
+        if output_names:
+            _expect_among(output_names, self._output_places, "output")
+            places = [self._output_places[name] for name in output_names]
         arrays = [_input(input_feed, name, dtype) for name, dtype in self._input_types.items()]
         if self._session.process != os.getpid():
             # Its threads did not come through the fork.
             self._session = Session(self._session.library, self._threads)
         session = self._session
         with session.lock:
-            outputs = session.run([view_of(array) for array in arrays])
-            return [
-                copy_of(outputs[place], self._output_types[place])
-                for place in places or range(len(outputs))
-            ]
+            outputs = session.run(arrays)
+            return [copy_of(outputs[place], self._output_types[place]) for place in places]
 
 
 def _describe(port: Mapping[str, Any]) -> NodeArg:
