@@ -97,6 +97,13 @@ void AddCommandFlags(CLI::App& app, Options& options) {
               [&](const std::string& text) {
                 options.seed = ParseCount("--seed", text, 0, INT64_MAX);
               });
+      AddText(app, "--strategy", "NAME", "evolution (the default), or random as a baseline",
+              [&](const std::string& text) {
+                if (text != "evolution" && text != "random")
+                  Fail(Status::kUsage, "--strategy is {}, and must be evolution or random",
+                       Quoted(text));
+                options.random_search = text == "random";
+              });
       app.add_flag_callback(
           "--no-early-stop", [&] { options.early_stop = false; },
           "Use every trial, even without progress");

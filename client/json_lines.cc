@@ -43,7 +43,8 @@ Json Write(const Trial& trial) {
                {"cause", FromBytes(cause)},
                {"seconds", outcome == Outcome::kOk ? Json(seconds) : Json()},
                {"ratio", outcome == Outcome::kOk ? Json(ratio) : Json()},
-               {"created_at", trial.created_at}});
+               {"created_at", trial.created_at},
+               {"estimate", trial.estimate}});
   return line;
 }
 
@@ -151,7 +152,8 @@ StoredRow ReadRow(Fields& fields) {
                .anchor = fields.AsSchedule("anchor"),
                .confirmation = fields.Flag("confirmation"),
                .measurement = ReadMeasurement(fields),
-               .created_at = fields.Text("created_at")};
+               .created_at = fields.Text("created_at"),
+               .estimate = fields.Number("estimate")};
 }
 
 Json Parse(std::string_view line) try {

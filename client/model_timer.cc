@@ -59,7 +59,7 @@ ModelTimer::Times ModelTimer::Compare(const std::vector<ChosenSchedule>& schedul
       std::ranges::none_of(schedules, is_winograd) || MatchesDirectBuild(measurer);
   const ModelMeasurement result = measurer.MeasureModel(job_);
   const bool same = Judge(result, "the untuned one", "");
-  return {result.seconds[0], result.seconds[1], accurate && same};
+  return {result.seconds[0], result.seconds[1], accurate && same, GainOf(result)};
 }
 
 bool ModelTimer::MatchesDirectBuild(Measurer& measurer) const {

@@ -5,6 +5,7 @@
 
 #include "client/workspace.h"
 #include "measure/measurer.h"
+#include "scheduler/whole_model.h"
 
 namespace tunesmith {
 
@@ -15,6 +16,7 @@ class ModelTimer {
     double untuned_seconds = 0;
     double tuned_seconds = 0;
     bool same_outputs = true;
+    Gain gain;
   };
 
   // Checks the inputs and builds the untuned model now, so that neither fails after the tuning.
@@ -23,6 +25,9 @@ class ModelTimer {
   // Fails if the outputs differ, or differ from those without Winograd, unless the model is one in
   // which right builds can.
   Times Compare(const std::vector<ChosenSchedule>& schedules, Measurer& measurer) const;
+
+  // With the inputs, for other builds of the model.
+  const ModelJob& job() const { return job_; }
 
  private:
   void Build(const std::vector<ChosenSchedule>& schedules, const Path& library) const;

@@ -48,6 +48,7 @@ struct Options {
   std::optional<double> seconds;
   uint64_t seed = 0;
   bool early_stop = true;
+  bool random_search = false;
 
   // compile
   Path output;  // Or the page of `report`, or the folder of `credentials`.

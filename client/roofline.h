@@ -1,22 +1,20 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
+#include <optional>
+
+#include "measure/measurer.h"
+#include "support/roofline.h"
+#include "support/target.h"
 
 namespace tunesmith {
 
-// What this machine can do at best, as measured.
-struct Roofline {
-  double flops_per_second = 0;  // In float32.
-  double bytes_per_second = 0;
-
-  double LeastSeconds(double flops, double bytes) const {
-    return std::max(flops / flops_per_second, bytes / bytes_per_second);
-  }
-};
-
-// Times a loop of multiply-adds, and a read of `footprint` bytes, which decides the cache that
-// serves it. Both are generated as kernels are.
+// Times a loop of multiply-adds on this machine, and a read of `footprint` bytes, which decides the
+// cache that serves it. Both are generated as kernels are.
 Roofline MeasureRoofline(int threads, int64_t footprint);
+
+// The same wherever a measurer with no job outstanding measures, for weights of `model_bytes` in
+// all. Nothing for a GPU, or if a job fails.
+std::optional<Roofline> MeasureRoofline(Measurer& measurer, const Target& target,
+                                        int64_t model_bytes);
 
 }  // namespace tunesmith

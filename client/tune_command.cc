@@ -4,6 +4,7 @@
 #include "client/model_timer.h"
 #include "client/progress.h"
 #include "client/remote_measurer.h"
+#include "client/roofline.h"
 #include "client/table.h"
 #include "client/tensor_files.h"
 #include "client/workspace.h"
@@ -16,6 +17,7 @@ namespace tunesmith {
 namespace {
 
 constexpr int64_t kFailuresShown = 5;
+constexpr int64_t kTrialsWorthARoofline = 100;
 
 std::unique_ptr<Measurer> MakeMeasurer(const Workspace& workspace) {
   const Target& target = workspace.target;
@@ -36,24 +38,34 @@ std::unique_ptr<Measurer> MakeMeasurer(const Workspace& workspace) {
 }
 
 TuningResult RunSearch(const Options& options, const Workspace& workspace, Measurer& measurer,
-                       int64_t& failures) {
-  Progress progress(options.trials, options.seconds);
+                       const ModelTimer& timer, int64_t& failures) {
+  std::optional<Progress> progress(std::in_place, options.trials, options.seconds);
   const auto note_failure = [&](const Trial& trial) {
     const Measurement& result = trial.measurement;
     if (result.outcome == Outcome::kOk || ++failures > kFailuresShown) return;
     Note(fmt::format("note: a candidate for {} failed and is recorded as {}: {}",
                      BriefKey(trial.key.workload), Name(result.outcome), Printable(result.cause)));
   };
-  const TuningContext context{.target = workspace.target,
-                              .store = *workspace.store,
-                              .measurer = measurer,
-                              .seed = options.seed,
-                              .model_bytes = workspace.model.weight_bytes,
-                              .build_threads = runtime::UsableCores(),
-                              .on_stored = note_failure};
-  return TuneModel(
+  const int64_t model_bytes = workspace.model.weight_bytes;
+  const TuningContext context{
+      .target = workspace.target,
+      .store = *workspace.store,
+      .measurer = measurer,
+      .seed = options.seed,
+      .model_bytes = model_bytes,
+      .build_threads = runtime::UsableCores(),
+      .strategy = options.random_search ? Strategy::kRandom : Strategy::kEvolution,
+      .roofline = options.trials >= kTrialsWorthARoofline
+                      ? MeasureRoofline(measurer, workspace.target, model_bytes)
+                      : std::nullopt,
+      .on_stored = note_failure};
+  TuningResult result = TuneModel(
       workspace.model, context, {options.trials, options.seconds, options.early_stop},
-      [&](const TuningProgress& now) { progress.Update(now.total_trials, now.confirming); });
+      [&](const TuningProgress& now) { progress->Update(now.total_trials, now.confirming); });
+  progress.reset();
+  Note("timing the whole model");
+  if (result.new_trials > 0) ConfirmInModel(workspace.model, context, result, timer.job());
+  return result;
 }
 
 Report DescribeTasks(const TuningResult& result) {
@@ -88,8 +100,7 @@ Report TuneCommand(const Options& options) {
   TuningResult result;
   ModelTimer::Times times;
   try {
-    result = RunSearch(options, workspace, *measurer, failures);
-    Note("timing the whole model");
+    result = RunSearch(options, workspace, *measurer, timer, failures);
     times = timer.Compare(workspace.Schedules(), *measurer);
   } catch (const UserError& error) {
     if (error.status() != Status::kInterrupted && error.status() != Status::kUnavailable) throw;
@@ -97,7 +108,7 @@ Report TuneCommand(const Options& options) {
          error.what());
   }
 
-  const auto [before, after, same_outputs] = times;
+  const auto [before, after, same_outputs, gain] = times;
   const std::string database = options.server
                                    ? "the database of " + ToString(options.server->address)
                                    : Printable(DatabasePath(options).string());
@@ -105,21 +116,23 @@ Report TuneCommand(const Options& options) {
                                       "; stopped early, as no workload was still improving",
                                       "; every schedule has been tried"};
   const Report tasks = DescribeTasks(result);
-  return {
-      {{"trials", result.new_trials},
-       {"total_trials", result.total_trials},
-       {"untuned_ms", before * 1e3},
-       {"tuned_ms", after * 1e3},
-       {"target", workspace.target.name},
-       {"threads", workspace.target.threads},
-       {"workloads", tasks.json}},
-      fmt::format("{}\n{} measured{}, {} in {}{}\nwhole model on {}: {} ms untuned, {} ms "
-                  "tuned ({:.2f}x), {}\n",
-                  tasks.text, Count(result.new_trials, "trial"),
-                  failures > 0 ? fmt::format(" ({} failed)", failures) : "", result.total_trials,
-                  database, kEndings[static_cast<int>(result.ending)], Describe(workspace.target),
-                  Milliseconds(before), Milliseconds(after), before / after,
-                  same_outputs ? "same outputs" : "outputs differ (see the note)")};
+  return {{{"trials", result.new_trials},
+           {"total_trials", result.total_trials},
+           {"untuned_ms", before * 1e3},
+           {"tuned_ms", after * 1e3},
+           {"within_noise", gain.within_noise},
+           {"target", workspace.target.name},
+           {"threads", workspace.target.threads},
+           {"workloads", tasks.json}},
+          fmt::format("{}\n{} measured{}, {} in {}{}\nwhole model on {}: {} ms untuned, {} ms "
+                      "tuned ({}), {}\n",
+                      tasks.text, Count(result.new_trials, "trial"),
+                      failures > 0 ? fmt::format(" ({} failed)", failures) : "",
+                      result.total_trials, database, kEndings[static_cast<int>(result.ending)],
+                      Describe(workspace.target), Milliseconds(before), Milliseconds(after),
+                      gain.within_noise ? "no difference beyond the noise"
+                                        : fmt::format("{:.2f}x", gain.speedup),
+                      same_outputs ? "same outputs" : "outputs differ (see the note)")};
 }
 
 }  // namespace tunesmith

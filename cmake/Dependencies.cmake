@@ -13,6 +13,8 @@ find_program(GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 find_library(PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
 find_library(PROMETHEUS_PULL prometheus-cpp-pull REQUIRED)
+# XGBoost's CMake package insists on its program.
+find_library(XGBOOST_LIBRARY xgboost REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 find_program(LLD_PROGRAM ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 find_file(DLPACK_HEADER dlpack/dlpack.h REQUIRED)

@@ -1,11 +1,29 @@
 #include "measure/bench.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "support/arithmetic.h"
 #include "support/stopwatch.h"
 
 namespace tunesmith {
+namespace {
+
+// The runs that a job asks for suit common noise. A steady ratio needs fewer, and a shaky one more.
+bool NeedsMoreRuns(const Job& job, const std::vector<double>& ratios) {
+  constexpr size_t kFewestToJudge = 3;
+  constexpr double kSteady = 0.003;
+  constexpr double kShaky = 0.04;
+  const size_t runs = ratios.size();
+  if (!job.anchor || runs < kFewestToJudge) return runs < job.min_runs;
+  // About the standard error of the median.
+  const double error =
+      (Quantile(ratios, 0.75) - Quantile(ratios, 0.25)) / Median(ratios) / std::sqrt(runs);
+  const size_t asked = job.min_runs;
+  return runs < (error < kSteady ? (asked + 1) / 2 : error > kShaky ? 2 * asked : asked);
+}
+
+}  // namespace
 
 Measurement TimeAgainstAnchor(const Job& job, const std::function<double()>& candidate,
                               const std::function<double()>& anchor) {
@@ -22,7 +40,7 @@ Measurement TimeAgainstAnchor(const Job& job, const std::function<double()>& can
     if (job.anchor && !anchor_first) anchor_seconds = anchor();
     ratios.push_back(job.anchor ? times.back() / std::max(anchor_seconds, kLeastSeconds) : 1);
   } while (std::ranges::min(ratios) < job.give_up_ratio && times.size() < kMaxRuns &&
-           (times.size() < job.min_runs || total.Seconds() < job.min_seconds));
+           (NeedsMoreRuns(job, ratios) || total.Seconds() < job.min_seconds));
   return {.seconds = Median(times), .ratio = Median(ratios)};
 }
 

@@ -1,17 +1,18 @@
 #include "measure/fixture.h"
 
 #include <algorithm>
+#include <cstring>
+#include <random>
 
 #include "support/accuracy.h"
 #include "support/loaded_code.h"
-#include <random>
-#include <cstring>
 
 namespace tunesmith {
 namespace {
 
 constexpr int64_t kKeptBytes = int64_t{768} << 20;
-constexpr int64_t kFewestWithZeros = 256;  // A zero must not hide a fault.
+constexpr int64_t kKeptPackedBytes = int64_t{256} << 20;  // Of the fixture in use.
+constexpr int64_t kFewestWithZeros = 256;                 // A zero must not hide a fault.
 
 void Fill(const BufferDescription& description, char* data, uint64_t seed) {
   const auto [dtype, elements, constant, low, high] = description;
@@ -26,17 +27,12 @@ void Fill(const BufferDescription& description, char* data, uint64_t seed) {
 
 }  // namespace
 
-PackedOperands::PackedOperands(const Candidate& candidate, const Fixture& fixture,
-                               runtime::Pool& pool)
+PackedOperands::PackedOperands(const Candidate& candidate, Fixture& fixture, runtime::Pool& pool)
     : candidate_(candidate) {
   for (const GuardedBuffer& buffer : fixture.buffers) operands_.push_back(&buffer);
   for (const PackingCode& packing : candidate.packings) {
-    GuardedBuffer& packed = packed_.emplace_back(packing.bytes);
-    void* const buffers[] = {packed.data(), fixture.buffers.at(packing.operand).data()};
-    const LoadedCode pack(packing.code);
-    pack(pool.Call(buffers, nullptr, nullptr));
-    packed.MakeReadOnly();
-    operands_[packing.operand] = &packed;
+    packed_.push_back(fixture.Pack(packing, pool));
+    operands_[packing.operand] = packed_.back().get();
   }
 }
 
@@ -48,6 +44,25 @@ std::vector<void*> PackedOperands::Addresses() const {
   std::vector<void*> addresses(operands_.size());
   std::ranges::transform(operands_, addresses.begin(), &GuardedBuffer::data);
   return addresses;
+}
+
+std::shared_ptr<const GuardedBuffer> Fixture::Pack(const PackingCode& packing,
+                                                   runtime::Pool& pool) {
+  const auto kept =
+      std::ranges::find(packings, packing, [](const auto& entry) -> auto& { return entry.first; });
+  if (kept != packings.end()) {
+    packings.splice(packings.begin(), packings, kept);
+    return kept->second;
+  }
+  int64_t kept_bytes = packing.bytes;
+  packings.remove_if(
+      [&](const auto& entry) { return (kept_bytes += entry.first.bytes) > kKeptPackedBytes; });
+  const auto packed = std::make_shared<GuardedBuffer>(packing.bytes);
+  void* const pair[] = {packed->data(), buffers.at(packing.operand).data()};
+  const LoadedCode code(packing.code);
+  code(pool.Call(pair, nullptr, nullptr));
+  packed->MakeReadOnly();
+  return packings.emplace_front(packing, packed).second;
 }
 
 std::optional<std::string> Fixture::FindMismatch(const char* output) const {
@@ -63,6 +78,7 @@ const PackedOperands& Fixture::OperandsOfAnchor(const Candidate& code, runtime::
 }
 
 Fixture& Fixtures::Prepare(const Problem& problem, runtime::Pool& pool) {
+  if (!kept_.empty() && kept_.front().problem != problem) kept_.front().packings.clear();
   if (const auto kept = std::ranges::find(kept_, problem, &Fixture::problem); kept != kept_.end()) {
     kept_.splice(kept_.begin(), kept_, kept);
     return kept_.front();

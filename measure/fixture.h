@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <list>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -17,7 +18,7 @@ struct Fixture;
 // A fixture's operands as one candidate takes them, with its constants packed.
 class PackedOperands {
  public:
-  PackedOperands(const Candidate& candidate, const Fixture& fixture, runtime::Pool& pool);
+  PackedOperands(const Candidate& candidate, Fixture& fixture, runtime::Pool& pool);
 
   const Candidate& candidate() const { return candidate_; }
   size_t size() const { return operands_.size(); }
@@ -26,7 +27,7 @@ class PackedOperands {
 
  private:
   Candidate candidate_;
-  std::deque<GuardedBuffer> packed_;
+  std::vector<std::shared_ptr<const GuardedBuffer>> packed_;
   std::vector<const GuardedBuffer*> operands_;
 };
 
@@ -36,6 +37,10 @@ struct Fixture {
   std::deque<GuardedBuffer> buffers;  // The right output, then the inputs.
   int64_t bytes = 0;
   std::optional<PackedOperands> anchor;
+  // Many schedules read their weights in the same order. The most recent comes first.
+  std::list<std::pair<PackingCode, std::shared_ptr<const GuardedBuffer>>> packings;
+
+  std::shared_ptr<const GuardedBuffer> Pack(const PackingCode& packing, runtime::Pool& pool);
 
   // Why `output` is wrong, if it is. It started out with every bit set, as the reference's did, so
   // a write into a gap of a strided output shows too.

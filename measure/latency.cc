@@ -15,7 +15,8 @@ constexpr double kLongRunSeconds = 0.25;
 
 }  // namespace
 
-std::vector<std::vector<double>> TimeInTurns(const std::vector<Runner>& runners, double seconds) {
+std::vector<std::vector<double>> TimeInTurns(const std::vector<Runner>& runners, double seconds,
+                                             const std::function<void(size_t)>& after_turn) {
   std::vector<double> first_times;
   first_times.reserve(runners.size());
   for (const Runner& run : runners) first_times.push_back(run());
@@ -31,10 +32,12 @@ std::vector<std::vector<double>> TimeInTurns(const std::vector<Runner>& runners,
         std::this_thread::sleep_for(std::chrono::milliseconds(2));
         if (first_times[index] < kLongRunSeconds) runners[index]();
       }
+      const size_t before = times[index].size();
       const Stopwatch turn;
       do {
         times[index].push_back(runners[index]());
       } while (turn.Seconds() < kTurnSeconds);
+      if (after_turn) after_turn(times[index].size() - before);
     }
   }
   return times;

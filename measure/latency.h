@@ -9,7 +9,9 @@ namespace tunesmith {
 using Runner = std::function<double()>;
 
 // Warms each runner up, then has them take turns for about `seconds`, so that all see the same
-// drift. Returns the times of each.
-std::vector<std::vector<double>> TimeInTurns(const std::vector<Runner>& runners, double seconds);
+// drift. Returns the times of each. `after_turn` is told how many of the latest runs have counted.
+std::vector<std::vector<double>> TimeInTurns(
+    const std::vector<Runner>& runners, double seconds,
+    const std::function<void(size_t runs)>& after_turn = {});
 
 }  // namespace tunesmith

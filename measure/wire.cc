@@ -12,13 +12,15 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BufferDescription, dtype, elements, constant,
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, buffers, reference, seed, flops)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, threads, problem, candidate, model_bytes, min_runs,
                                    min_seconds, give_up_ratio)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelJob, threads, libraries, inputs, flops, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelJob, threads, libraries, inputs, flops, seconds, kernels)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, outcome, cause, seconds, ratio)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelMeasurement, outcome, cause, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelMeasurement, outcome, cause, seconds, turns)
 
 namespace {
 
 using Json = nlohmann::json;
+
+constexpr size_t kMaxCauseBytes = 4 << 10;
 
 std::string Pack(const Json& json) {
   std::string message;
@@ -29,7 +31,7 @@ std::string Pack(const Json& json) {
 template <typename Answer>
 bool Unpack(std::string_view message, Answer& answer) try {
   Json::from_msgpack(message).get_to(answer);
-  return answer.outcome <= Outcome::kTimedOut;
+  return answer.outcome <= Outcome::kTimedOut && answer.cause.size() <= kMaxCauseBytes;
 } catch (const Json::exception&) {
   return false;
 }
@@ -56,7 +58,7 @@ std::string Encode(const Measurement& measurement) { return Pack(measurement); }
 
 std::string Encode(ModelMeasurement measurement) {
   // It may quote a name from the model, of any length.
-  measurement.cause = measurement.cause.substr(0, kMaxAnswerBytes / 2);
+  measurement.cause = measurement.cause.substr(0, kMaxCauseBytes);
   return Pack(measurement);
 }
 

@@ -16,7 +16,7 @@ std::string Encode(const ModelJob& job);
 std::variant<Job, ModelJob> DecodeJob(std::string_view message);
 
 // The child runs other people's code, so its answers are held to what an honest one could be.
-constexpr size_t kMaxAnswerBytes = 4 << 10;
+constexpr size_t kMaxAnswerBytes = 512 << 10;
 
 std::string Encode(const Measurement& measurement);
 std::string Encode(ModelMeasurement measurement);

@@ -125,6 +125,7 @@ v1::Trial ToProto(const Trial& trial) {
   message.set_confirmation(trial.confirmation);
   *message.mutable_measurement() = ToProto(trial.measurement);
   message.set_created_at(trial.created_at);
+  message.set_estimate(trial.estimate);
   return message;
 }
 
@@ -136,7 +137,8 @@ Trial FromProto(const v1::Trial& trial) {
           .anchor = ScheduleIn("anchor", trial.anchor()),
           .confirmation = trial.confirmation(),
           .measurement = FromProto(trial.measurement()),
-          .created_at = trial.created_at()};
+          .created_at = trial.created_at(),
+          .estimate = InRange("estimate", trial.estimate(), 0, kLargest)};
 }
 
 v1::Record ToProto(const Record& record, const Key& asked_for) {
@@ -223,6 +225,7 @@ v1::ModelJob ToProto(const ModelJob& job) {
   message.set_inputs(job.inputs.string());
   message.set_flops(job.flops);
   message.set_seconds(job.seconds);
+  message.mutable_kernels()->Add(job.kernels.begin(), job.kernels.end());
   return message;
 }
 
@@ -234,6 +237,9 @@ ModelJob FromProto(const v1::ModelJob& message) {
                .seconds = InRange("seconds", message.seconds(), 0, 3600)};
   for (const std::string& library : message.libraries())
     job.libraries.emplace_back(Digest("a library", library));
+  InRange("the number of kernels", message.kernels_size(), 0, kMaxProfiledKernels);
+  for (const std::string& kernel : message.kernels())
+    job.kernels.push_back(AtMost("a kernel", kernel, kMaxWorkloadBytes));
   return job;
 }
 
@@ -242,6 +248,8 @@ v1::ModelMeasurement ToProto(const ModelMeasurement& measurement) {
   message.set_outcome(ToProto(measurement.outcome));
   message.set_cause(measurement.cause.substr(0, kMaxCauseBytes));
   message.mutable_seconds()->Add(measurement.seconds.begin(), measurement.seconds.end());
+  for (const std::vector<double>& turn : measurement.turns)
+    message.add_turns()->mutable_seconds()->Add(turn.begin(), turn.end());
   return message;
 }
 
@@ -251,6 +259,13 @@ ModelMeasurement FromProto(const v1::ModelMeasurement& message) {
   InRange("the number of times", message.seconds_size(), 0, 16);
   for (const double seconds : message.seconds())
     measurement.seconds.push_back(Positive("seconds", seconds));
+  InRange("the number of turns", message.turns_size(), 0, kMaxTurns);
+  for (const v1::ModelMeasurement::Turn& turn : message.turns()) {
+    InRange("the times in a turn", turn.seconds_size(), 1, 1 + kMaxProfiledKernels);
+    std::vector<double>& times = measurement.turns.emplace_back();
+    for (const double seconds : turn.seconds())
+      times.push_back(InRange("seconds", seconds, 0, kLargest));
+  }
   return measurement;
 }
 

@@ -71,7 +71,8 @@ void Conveyor::Advance() {
                       .schedule = order.experiment.schedule,
                       .anchor = order.experiment.anchor,
                       .confirmation = order.experiment.purpose != Purpose::kTrial,
-                      .measurement = measurement});
+                      .measurement = measurement,
+                      .estimate = order.tuner->space()->EstimateCycles(order.experiment.schedule)});
   }
   context_.store.Add(trials);
   for (size_t index = 0; index < trials.size(); ++index) {

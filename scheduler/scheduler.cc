@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "scheduler/conveyor.h"
+#include "scheduler/experience.h"
 #include "support/stopwatch.h"
 
 namespace tunesmith {
@@ -13,9 +14,14 @@ namespace {
 constexpr int64_t kRoundSize = 8;
 // The rest of a time limit is for confirming the finalists.
 constexpr double kSearchShareOfTime = 0.85;
+// A workload's search turns to a descent near the end of the budget, or when it is stuck.
+constexpr double kShareBeforeDescent = 0.85;
+constexpr int64_t kStaleTrialsBeforeDescent = 24;
 
 struct Entry {
-  Entry(const Task& of, const TuningContext& context) : task(of), tuner(of.workload, context) {}
+  Entry(const Task& of, const TuningContext& context, CostModel& cost_model,
+        const std::vector<Record>& near)
+      : task(of), tuner(of.workload, context, cost_model, near) {}
 
   double ModelSeconds() const { return task.uses * tuner.anchor_seconds(); }
 
@@ -28,9 +34,16 @@ class Scheduler {
   Scheduler(const Model& model, const TuningContext& context, const Budget& budget,
             const OnProgress& on_progress)
       : budget_(budget), on_progress_(on_progress), conveyor_(context) {
+    std::vector<Key> keys;
     for (const Task& task : model.tasks) {
-      if (task.tunable()) entries_.emplace_back(task, context);
+      if (task.tunable()) keys.push_back(KeyFor(task.workload, context.target));
     }
+    const std::vector<std::vector<Record>> near = context.store.Lookup(keys, Neighbours::kAlways);
+    for (const Task& task : model.tasks) {
+      if (task.tunable()) entries_.emplace_back(task, context, cost_model_, near[entries_.size()]);
+    }
+    if (context.strategy == Strategy::kEvolution && TotalTrials() < budget.trials)
+      LearnFromOthers(cost_model_, context.store, keys, near);
   }
 
   TuningResult Run() {
@@ -44,7 +57,8 @@ class Scheduler {
     for (const auto& [task, tuner] : entries_) {
       result.tasks.push_back({&task, tuner.trials(), tuner.anchor_seconds() * tuner.FallbackRatio(),
                               tuner.anchor_seconds() * tuner.winner().ratio,
-                              tuner.winner().schedule});
+                              tuner.winner().schedule, tuner.anchor(), tuner.device(),
+                              tuner.space()});
     }
     result.total_trials = Report();
     result.new_trials = result.total_trials - stored_trials;
@@ -97,14 +111,24 @@ class Scheduler {
       const auto next = std::ranges::max_element(
           entries_, {}, [&](const Entry& entry) { return Priority(entry); });
       if (next == entries_.end() || Priority(*next) == 0) break;
-      for (Experiment& experiment : next->tuner.NextTrials(std::min(kRoundSize, unspent)))
+      for (Experiment& experiment :
+           next->tuner.NextTrials(std::min(kRoundSize, unspent), PhaseOf(*next, unspent)))
         orders.push_back({&next->tuner, std::move(experiment)});
     }
     return orders;
   }
 
-  // A workload's share of the trials follows its share of the model's time, and shrinks while it
-  // makes no progress, which is assumed of the trials under way. Zero for one that is finished.
+  Search::Phase PhaseOf(const Entry& entry, int64_t unspent) const {
+    const bool late = static_cast<double>(unspent) <
+                          (1 - kShareBeforeDescent) * static_cast<double>(budget_.trials) ||
+                      !HasTime(kShareBeforeDescent * kSearchShareOfTime);
+    return late || entry.tuner.trials_since_progress() >= kStaleTrialsBeforeDescent
+               ? Search::Phase::kDescend
+               : Search::Phase::kExplore;
+  }
+
+  // A workload's share of the trials follows the time that could be recovered from it, and shrinks
+  // while it makes no progress, which is assumed of the trials under way. Zero once it is finished.
   double Priority(const Entry& entry) const {
     const WorkloadTuner& tuner = entry.tuner;
     const double share = entry.ModelSeconds() / model_seconds_;
@@ -112,20 +136,25 @@ class Scheduler {
     const auto stale = static_cast<double>(tuner.trials_since_progress() + tuner.pending_trials());
     const double patience = std::clamp(share * 2000, 8.0, 64.0);
     if (tuner.exhausted() || (budget_.early_stop && stale >= patience)) return 0;
-    return share * tuner.winner().ratio / (spent + stale);
+    return entry.task.uses * tuner.RecoverableSeconds() / (spent + stale);
   }
 
   Ending WhyTheSearchEnded() const {
-    if (Report() >= budget_.trials) return Ending::kTrials;
+    if (TotalTrials() >= budget_.trials) return Ending::kTrials;
     if (!HasTime(kSearchShareOfTime)) return Ending::kTime;
     const bool exhausted =
         std::ranges::all_of(entries_, [](const Entry& entry) { return entry.tuner.exhausted(); });
     return exhausted ? Ending::kExhausted : Ending::kPlateau;
   }
 
-  int64_t Report() const {
+  int64_t TotalTrials() const {
     int64_t total = 0;
     for (const Entry& entry : entries_) total += entry.tuner.trials();
+    return total;
+  }
+
+  int64_t Report() const {
+    const int64_t total = TotalTrials();
     if (on_progress_) on_progress_({total, confirming_});
     return total;
   }
@@ -139,6 +168,7 @@ class Scheduler {
   Stopwatch watch_;
   Conveyor conveyor_;
   bool confirming_ = false;
+  CostModel cost_model_;
   std::deque<Entry> entries_;
   double model_seconds_ = 0;
 };

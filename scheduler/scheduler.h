@@ -22,6 +22,9 @@ struct TunedTask {
   double untuned_seconds;
   double tuned_seconds;
   Schedule schedule;
+  Schedule anchor;
+  std::string device;
+  std::shared_ptr<const ScheduleSpace> space;
 };
 
 struct TuningResult {
@@ -39,7 +42,7 @@ struct TuningProgress {
 // Called at the start, and after each piece of work.
 using OnProgress = std::function<void(const TuningProgress&)>;
 
-// Gives every workload a record, then spends the budget where the model's time is.
+// Gives every workload a record, then spends the budget where the most time can be recovered.
 TuningResult TuneModel(const Model& model, const TuningContext& context, const Budget& budget,
                        const OnProgress& on_progress = {});
 

@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kAttemptsAtFirstRecord = 8;
 constexpr int64_t kTrialsBetweenReviews = 8;
 constexpr size_t kFinalists = 3;
-constexpr int kConfirmationsOfWinner = 3;
+
 constexpr double kProgress = 0.98;  // A ratio this far below the best counts as progress,
 constexpr double kClearLoss = 1.2;  // and one this far above it as a clear loss.
 
@@ -23,6 +23,12 @@ std::vector<Schedule> HintsFor(const ScheduleSpace& space, const std::vector<Rec
     if (std::optional<Schedule> adapted = space.Adapt(record.schedule)) hints.push_back(*adapted);
   }
   return hints;
+}
+
+size_t HashOf(const Candidate& candidate) {
+  std::string bytes = candidate.kernel.bytes;
+  for (const PackingCode& packing : candidate.packings) bytes += packing.code.bytes;
+  return std::hash<std::string>()(bytes);
 }
 
 std::vector<Trial> Usable(const ScheduleSpace& space, std::vector<Trial> trials) {
@@ -38,17 +44,23 @@ int64_t CountUsableTrials(const ScheduleSpace& space, const std::vector<Trial>& 
   return std::ssize(distinct);
 }
 
-WorkloadTuner::WorkloadTuner(const Workload& workload, const TuningContext& context)
+WorkloadTuner::WorkloadTuner(const Workload& workload, const TuningContext& context,
+                             CostModel& cost_model, const std::vector<Record>& near)
     : workload_(workload),
       context_(context),
       key_(KeyFor(workload, context.target)),
-      space_(workload, context.target),
-      search_(space_, context.seed ^ std::hash<std::string>()(workload.key),
-              HintsFor(space_, context.store.Lookup({key_}, Neighbours::kAlways)[0])) {
+      flops_(FlopsOf(workload)),
+      bytes_(BytesOf(workload)),
+      cost_model_(cost_model),
+      space_(std::make_shared<ScheduleSpace>(workload, context.target)),
+      search_(*space_, {.strategy = context.strategy,
+                        .seed = context.seed ^ std::hash<std::string>()(workload.key),
+                        .hints = HintsFor(*space_, near),
+                        .predict = std::bind_front(&WorkloadTuner::Predict, this)}) {
   // Ratios compare only under one anchor, so a later run keeps the anchor of the one before.
-  const std::vector<Trial> stored = Usable(space_, context.store.Trials(key_));
+  const std::vector<Trial> stored = Usable(*space_, context.store.Trials(key_));
   if (const std::vector<Record> records = RankRecords(stored); !records.empty()) {
-    anchor_ = space_.Contains(records[0].anchor) ? records[0].anchor : records[0].schedule;
+    anchor_ = space_->Contains(records[0].anchor) ? records[0].anchor : records[0].schedule;
   }
   for (const Trial& trial : stored) Learn(trial);
   if (anchor_seconds_ == 0 && !records_.empty()) anchor_seconds_ = winner().seconds;
@@ -62,7 +74,7 @@ std::optional<Experiment> WorkloadTuner::NextAnchor() {
       (!first && anchor_attempts_.back().measurement.outcome == Outcome::kGivenUp)) {
     FailForWantOfARecord();
   }
-  const std::vector<Schedule> next = first ? std::vector{space_.fallback()} : search_.Propose(1);
+  const std::vector<Schedule> next = first ? std::vector{space_->fallback()} : search_.Propose(1);
   if (next.empty()) FailForWantOfARecord();
   anchor_ = next[0];
   anchor_code_.reset();
@@ -88,9 +100,9 @@ void WorkloadTuner::FailForWantOfARecord() const {
        anchor_attempts_.size(), key_.workload, Name(failure.outcome), Printable(failure.cause));
 }
 
-std::vector<Experiment> WorkloadTuner::NextTrials(int64_t count) {
+std::vector<Experiment> WorkloadTuner::NextTrials(int64_t count, Search::Phase phase) {
   std::vector<Experiment> experiments;
-  for (const Schedule& schedule : search_.Propose(count))
+  for (const Schedule& schedule : search_.Propose(count, phase))
     experiments.push_back(Ask(Purpose::kTrial, schedule));
   exhausted_ = experiments.size() < count;
   return experiments;
@@ -126,16 +138,27 @@ int64_t& WorkloadTuner::Pending(Purpose purpose) {
 
 double WorkloadTuner::FallbackRatio() const {
   for (const auto& [ratio, schedule] : search_.Best(SIZE_MAX)) {
-    if (schedule == space_.fallback()) return ratio;
+    if (schedule == space_->fallback()) return ratio;
   }
   return 1;
 }
 
+// A bound is never quite reached, nor is it sure: data may come from a nearer cache.
+double WorkloadTuner::RecoverableSeconds() const {
+  constexpr double kLeastShare = 0.1;
+  const double best = anchor_seconds_ * winner().ratio;
+  if (!context_.roofline) return best;
+  const double bound = context_.roofline->LeastSeconds(flops_ * winner_arithmetic_share_, bytes_);
+  return std::max(best - bound, kLeastShare * best);
+}
+
 Candidate WorkloadTuner::Build(const Schedule& schedule) const {
-  return BuildCandidate(space_.Lower(schedule), context_.target);
+  return BuildCandidate(space_->Lower(schedule), context_.target);
 }
 
 std::optional<Job> WorkloadTuner::MakeJob(const Experiment& experiment, Candidate candidate) {
+  const bool is_new_code = code_hashes_.insert(HashOf(candidate)).second;
+  if (experiment.purpose == Purpose::kTrial && !is_new_code) return std::nullopt;
   if (!problem_) problem_ = BuildProblem(workload_, context_.target, context_.seed);
   Job job{.threads = context_.target.threads,
           .problem = *problem_,
@@ -180,6 +203,8 @@ void WorkloadTuner::Abandon(const Experiment& experiment) { --Pending(experiment
 
 void WorkloadTuner::Learn(const Trial& trial) {
   const Measurement& result = trial.measurement;
+  cost_model_.Learn(trial);
+  if (!trial.device.empty()) device_ = trial.device;
   const bool comparable = result.outcome == Outcome::kOk && trial.anchor == anchor_;
   const bool is_new = tried_.insert(trial.schedule).second || anchor_times_.empty();
   search_.Observe(trial.schedule, comparable ? std::optional(result.ratio) : std::nullopt);
@@ -191,6 +216,7 @@ void WorkloadTuner::Learn(const Trial& trial) {
 
   decisive_.push_back(trial);
   records_ = RankRecords(decisive_);
+  if (has_record()) winner_arithmetic_share_ = space_->ArithmeticShare(winner().schedule);
   for (const Record& record : records_) {
     if (record.anchor == anchor_) search_.Observe(record.schedule, record.ratio);
   }
@@ -198,6 +224,15 @@ void WorkloadTuner::Learn(const Trial& trial) {
     ratio_at_progress_ = winner().ratio;
     trials_at_progress_ = trials();
   }
+}
+
+std::vector<double> WorkloadTuner::Predict(const std::vector<Schedule>& schedules) {
+  const double anchor = space_->EstimateCycles(has_record() ? anchor_ : space_->fallback());
+  std::vector<CostModel::Question> questions;
+  questions.reserve(schedules.size());
+  for (const Schedule& schedule : schedules)
+    questions.push_back({&schedule, space_->EstimateCycles(schedule) / anchor});
+  return cost_model_.Predict(key_, questions);
 }
 
 int WorkloadTuner::ConfirmationsOf(const Schedule& schedule) const {

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <memory>
 #include <set>
 #include <vector>
 
 #include "compiler/choose_schedules.h"
 #include "measure/measurer.h"
+#include "search/cost_model.h"
 #include "search/search.h"
+#include "support/roofline.h"
 #include "tunedb/store.h"
 
 namespace tunesmith {
@@ -18,8 +21,12 @@ struct TuningContext {
   uint64_t seed = 0;
   int64_t model_bytes = 0;
   int build_threads = 1;
+  Strategy strategy = Strategy::kEvolution;
+  std::optional<Roofline> roofline;  // Without one, all of a kernel's time counts as recoverable.
   std::function<void(const Trial&)> on_stored;
 };
+
+constexpr int kConfirmationsOfWinner = 3;
 
 // The distinct schedules among `trials` that this version can still build.
 int64_t CountUsableTrials(const ScheduleSpace& space, const std::vector<Trial>& trials);
@@ -38,13 +45,15 @@ struct Experiment {
 // that it hands out has to come back, through Conclude or Abandon.
 class WorkloadTuner {
  public:
-  WorkloadTuner(const Workload& workload, const TuningContext& context);
+  // `near` has the records of its key and of the nearest others.
+  WorkloadTuner(const Workload& workload, const TuningContext& context, CostModel& cost_model,
+                const std::vector<Record>& near);
 
   // An attempt at a first record, if one is needed now. Throws the real error once too many failed.
   std::optional<Experiment> NextAnchor();
 
   // Up to `count` new candidates. This and the next two need a record.
-  std::vector<Experiment> NextTrials(int64_t count);
+  std::vector<Experiment> NextTrials(int64_t count, Search::Phase phase);
 
   // The best of the latest trials, if it promised progress. Confirming as it goes keeps luck out of
   // the search, and leaves a stopped run with its gains.
@@ -56,13 +65,15 @@ class WorkloadTuner {
   // May be called on several threads at once.
   Candidate Build(const Schedule& schedule) const;
 
-  // Nothing if the experiment has lost its point, because its anchor has failed since.
+  // Nothing if the experiment has no point: its anchor has failed since, or the very same code has
+  // been measured under another schedule.
   std::optional<Job> MakeJob(const Experiment& experiment, Candidate candidate);
 
   void Conclude(const Experiment& experiment, const Trial& trial);
   void Abandon(const Experiment& experiment);
 
   const Key& key() const { return key_; }
+  const std::shared_ptr<const ScheduleSpace>& space() const { return space_; }
   int64_t trials() const { return std::ssize(tried_); }
   int64_t pending_trials() const { return pending_trials_; }
   int64_t trials_since_progress() const { return trials() - trials_at_progress_; }
@@ -72,7 +83,11 @@ class WorkloadTuner {
   // These need a record.
   const Record& winner() const { return records_.front(); }
   double anchor_seconds() const { return anchor_seconds_; }
+  const Schedule& anchor() const { return anchor_; }
+  const std::string& device() const { return device_; }
   double FallbackRatio() const;
+  // The winner's time less the hardware's bound.
+  double RecoverableSeconds() const;
 
  private:
   using Purpose = Experiment::Purpose;
@@ -81,12 +96,16 @@ class WorkloadTuner {
   int64_t& Pending(Purpose purpose);
   [[noreturn]] void FailForWantOfARecord() const;
   void Learn(const Trial& trial);
+  std::vector<double> Predict(const std::vector<Schedule>& schedules);
   int ConfirmationsOf(const Schedule& schedule) const;
 
   const Workload& workload_;
   const TuningContext& context_;
   Key key_;
-  ScheduleSpace space_;
+  double flops_;
+  double bytes_;
+  CostModel& cost_model_;
+  std::shared_ptr<const ScheduleSpace> space_;
   Search search_;
   std::optional<Problem> problem_;
 
@@ -102,9 +121,12 @@ class WorkloadTuner {
   std::optional<std::pair<double, Schedule>> best_unreviewed_;
 
   std::set<Schedule> tried_;
+  std::set<size_t> code_hashes_;  // Of this run's trials.
+  std::string device_;            // Of the latest trial.
   // The confirmations and failures, which are all that ranking needs.
   std::vector<Trial> decisive_;
   std::vector<Record> records_;
+  double winner_arithmetic_share_ = 1;
   double ratio_at_progress_ = 1;
   int64_t trials_at_progress_ = 0;
   bool exhausted_ = false;

@@ -2,53 +2,57 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <set>
 
 namespace tunesmith {
 namespace {
 
-constexpr size_t kRankedTrials = 12;
-constexpr double kExploration = 0.15;
 constexpr size_t kParents = 5;
+constexpr size_t kImmigrants = 64;
+constexpr int kGenerations = 3;
+constexpr size_t kChildren = 96;
+constexpr size_t kSurvivors = 24;
+// Of the proposals. They go to plain mutations, which find what the prediction has wrong.
+constexpr double kMutatedShare = 0.25;
+constexpr int kDrawsBeforeGivingUp = 2000;
 
-// The more schedules are drawn, the more the estimate decides. Too many would keep proposing the
-// neighbours of its one favourite.
-constexpr int kDrawsForRanking = 300;
-constexpr int kDrawsForMutation = 3;
-
-// The schedule with the best estimate among `wanted` new ones, if `draw` finds any.
-template <typename Seen, typename Draw>
-std::optional<Schedule> BestOfDraws(const ScheduleSpace& space, const Seen& seen, int wanted,
-                                    Draw draw) {
-  std::optional<Schedule> best;
-  double best_cycles = HUGE_VAL;
-  for (int draws_left = 20 * wanted; wanted > 0 && draws_left > 0; --draws_left) {
-    Schedule schedule = draw();
-    if (seen.contains(schedule)) continue;
-    --wanted;
-    if (const double cycles = space.EstimateCycles(schedule); cycles < best_cycles) {
-      best_cycles = cycles;
-      best = std::move(schedule);
-    }
-  }
-  return best;
+// Schedules that differ in one decision often run alike.
+bool AreClose(const Schedule& a, const Schedule& b) {
+  return a.sketch == b.sketch && std::ranges::count_if(a.decisions, [&](const auto& decision) {
+                                   return b.decisions.at(decision.first) != decision.second;
+                                 }) <= 1;
 }
 
 }  // namespace
 
-Search::Search(const ScheduleSpace& space, uint64_t seed, std::vector<Schedule> hints)
-    : space_(space), random_(seed), hints_(std::move(hints)) {
-  hints_.insert(hints_.begin(), space.fallback());
-  hints_.insert(hints_.end(), space.favourites().begin(), space.favourites().end());
+Search::Search(const ScheduleSpace& space, Options options)
+    : space_(space), options_(std::move(options)), random_(options_.seed) {
+  Schedules& hints = options_.hints;
+  hints.insert(hints.end(), space.favourites().begin(), space.favourites().end());
+  if (options_.strategy == Strategy::kRandom) hints.clear();
+  hints.insert(hints.begin(), space.fallback());
 }
 
-std::vector<Schedule> Search::Propose(size_t count) {
-  std::vector<Schedule> proposals;
-  while (proposals.size() < count) {
-    std::optional<Schedule> next = Next();
-    if (!next) break;
-    seen_.emplace(*next, std::nullopt);
-    proposals.push_back(std::move(*next));
+std::vector<Schedule> Search::Propose(size_t count, Phase phase) {
+  Schedules proposals;
+  const auto offer = [&](const Schedule& schedule) {
+    if (proposals.size() < count && seen_.emplace(schedule, std::nullopt).second)
+      proposals.push_back(schedule);
+  };
+  std::ranges::for_each(options_.hints, offer);
+  if (options_.strategy == Strategy::kEvolution && proposals.size() < count) {
+    for (const Schedule& fastest : Fastest(phase == Phase::kDescend ? 1 : 0))
+      std::ranges::for_each(Ranked(space_.Neighbours(fastest)), offer);
+    const auto mutations =
+        static_cast<size_t>(kMutatedShare * static_cast<double>(count - proposals.size()));
+    std::ranges::for_each(MutationsOfTheFastest(mutations), offer);
+    for (const Schedule& bred : proposals.size() < count ? Evolve() : Schedules()) {
+      if (std::ranges::none_of(proposals, std::bind_front(AreClose, bred))) offer(bred);
+    }
   }
+  for (int draw = 0; draw < kDrawsBeforeGivingUp && proposals.size() < count; ++draw)
+    offer(space_.Sample(random_));
   return proposals;
 }
 
@@ -67,28 +71,70 @@ std::vector<std::pair<double, Schedule>> Search::Best(size_t count) const {
   return best;
 }
 
-std::optional<Schedule> Search::Next() {
-  for (const Schedule& hint : hints_) {
-    if (!seen_.contains(hint)) return hint;
+// Returns the last generation and its parents, the best first. The measured ones always breed,
+// whatever is predicted of them.
+Search::Schedules Search::Evolve() {
+  const Schedules measured = Fastest(kParents);
+  Schedules population = options_.hints;
+  for (size_t index = 0; index < kImmigrants; ++index) population.push_back(space_.Sample(random_));
+  population = Ranked(std::move(population));
+  for (int generation = 0; generation < kGenerations; ++generation) {
+    population.resize(std::min(population.size(), kSurvivors));
+    Schedules parents = measured;
+    parents.insert(parents.end(), population.begin(), population.end());
+    if (parents.empty()) break;
+    for (size_t child = 0; child < kChildren; ++child) {
+      const Schedule& parent = FavouringTheFirst(parents);
+      population.push_back(child % 3 == 0
+                               ? space_.Cross(parent, FavouringTheFirst(parents), random_)
+                               : space_.Mutate(parent, random_));
+    }
+    population = Ranked(std::move(population));
   }
-  if (seen_.size() >= kRankedTrials && Chance() >= kExploration) {
-    if (std::optional<Schedule> mutation = NextMutation()) return mutation;
-  }
-  return NextByEstimate();
+  return population;
 }
 
-std::optional<Schedule> Search::NextByEstimate() {
-  return BestOfDraws(space_, seen_, kDrawsForRanking, [&] { return space_.Sample(random_); });
+// The better half of what is drawn, which spares trials on the hopeless.
+Search::Schedules Search::MutationsOfTheFastest(size_t count) {
+  const Schedules parents = Fastest(kParents);
+  Schedules mutations;
+  for (size_t draw = 0; draw < 3 * count && !parents.empty(); ++draw)
+    mutations.push_back(space_.Mutate(FavouringTheFirst(parents), random_));
+  mutations = Ranked(std::move(mutations));
+  mutations.resize(std::min(mutations.size(), count));
+  return mutations;
 }
 
-std::optional<Schedule> Search::NextMutation() {
-  const auto parents = Best(kParents);
-  if (parents.empty()) return std::nullopt;
-  // Squaring favours the first.
-  const auto index =
-      static_cast<size_t>(std::pow(Chance(), 2) * static_cast<double>(parents.size()));
-  return BestOfDraws(space_, seen_, kDrawsForMutation,
-                     [&] { return space_.Mutate(parents[index].second, random_); });
+// Those that are new, once each, by their predicted cost.
+Search::Schedules Search::Ranked(Schedules schedules) const {
+  std::ranges::sort(schedules);
+  schedules.erase(std::unique(schedules.begin(), schedules.end()), schedules.end());
+  std::erase_if(schedules, [&](const Schedule& schedule) { return seen_.contains(schedule); });
+  std::vector<double> costs(schedules.size());
+  if (options_.predict) {
+    costs = options_.predict(schedules);
+  } else {
+    std::ranges::transform(schedules, costs.begin(),
+                           std::bind_front(&ScheduleSpace::EstimateCycles, &space_));
+  }
+  std::vector<size_t> order(schedules.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t index) { return costs[index]; });
+  Schedules ranked;
+  ranked.reserve(order.size());
+  for (const size_t index : order) ranked.push_back(std::move(schedules[index]));
+  return ranked;
+}
+
+const Schedule& Search::FavouringTheFirst(const Schedules& schedules) {
+  const double chance = std::uniform_real_distribution<>()(random_);
+  return schedules[static_cast<size_t>(chance * chance * static_cast<double>(schedules.size()))];
+}
+
+Search::Schedules Search::Fastest(size_t count) const {
+  Schedules fastest;
+  for (auto& [cost, schedule] : Best(count)) fastest.push_back(std::move(schedule));
+  return fastest;
 }
 
 }  // namespace tunesmith

@@ -82,11 +82,15 @@ struct Job {
 // Times builds of one model in turns, and compares the outputs of the others with the first's.
 struct ModelJob {
   int threads = 1;
-  std::vector<Path> libraries;  // Compiled with the default prefix.
-  Path inputs;                  // The elements of each input, one after another.
-  double flops = 0;             // Sets the time limit.
-  double seconds = 0;           // To spend on timing.
+  std::vector<Path> libraries;       // Compiled with the default prefix.
+  Path inputs;                       // The elements of each input, one after another.
+  double flops = 0;                  // Sets the time limit.
+  double seconds = 0;                // To spend on timing.
+  std::vector<std::string> kernels;  // The keys of those to time one by one, too.
 };
+
+constexpr size_t kMaxProfiledKernels = 128;
+constexpr size_t kMaxTurns = 256;
 
 // The libraries, then the inputs.
 std::vector<Path> FilesOf(const ModelJob& job);

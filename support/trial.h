@@ -30,6 +30,9 @@ struct ModelMeasurement {
   Outcome outcome = Outcome::kOk;
   std::string cause;
   std::vector<double> seconds;  // The median run of each library.
+  // The libraries' turns, round after round: the median run, then the same for each of the job's
+  // kernels, with all its calls together.
+  std::vector<std::vector<double>> turns;
 };
 
 // One immutable row of the database.
@@ -42,6 +45,7 @@ struct Trial {
   bool confirmation = false;  // A finalist timed again, at length. Only these choose a winner.
   Measurement measurement;
   std::string created_at;  // UTC, in ISO 8601. A store sets it.
+  double estimate = 0;  // The sketch's, in cycles, for cost models to learn from. Zero if unknown.
 };
 
 // 128 random bits, in hexadecimal.

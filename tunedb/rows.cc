@@ -18,7 +18,8 @@ std::optional<Trial> TrialIn(const Sqlite::Row& row, const Key& key) {
                .anchor = std::move(*anchor),
                .confirmation = row.Integer(4) != 0,
                .measurement = {*outcome, row.Text(6), row.Real(7), row.Real(8)},
-               .created_at = row.Text(9)};
+               .created_at = row.Text(9),
+               .estimate = row.Real(10)};
 }
 
 bool InsertTrial(Sqlite& database, const Trial& trial,
@@ -36,12 +37,13 @@ bool InsertTrial(Sqlite& database, const Trial& trial,
   database.Query(
       R"sql(
       INSERT INTO trials
-        (key, id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio, created_at)
-      SELECT id, ?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, strftime('%Y-%m-%dT%H:%M:%fZ', 'now'))
+        (key, id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio, estimate,
+         created_at)
+      SELECT id, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, strftime('%Y-%m-%dT%H:%M:%fZ', 'now'))
       FROM keys WHERE workload = ? AND target = ? AND threads = ? ON CONFLICT DO NOTHING)sql",
       {trial.id, trial.device, ToString(trial.schedule), ToString(trial.anchor),
        int64_t{trial.confirmation}, std::string(Name(result.outcome)), result.cause,
-       if_timed(result.seconds), if_timed(result.ratio),
+       if_timed(result.seconds), if_timed(result.ratio), trial.estimate,
        created_at ? Sqlite::Parameter(*created_at) : nullptr, workload, target, threads});
   return database.changes() > 0;
 }

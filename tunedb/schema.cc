@@ -37,6 +37,7 @@ CREATE TABLE trials (
   seconds      REAL,
   ratio        REAL,
   created_at   TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ', 'now')),
+  estimate     REAL NOT NULL DEFAULT 0 CHECK (estimate >= 0),
   CHECK ((outcome = 'ok') = coalesce(seconds > 0 AND ratio > 0, 0))
 );
 CREATE INDEX trials_by_key ON trials (key);

@@ -53,7 +53,7 @@ void SqliteStore::Add(const std::vector<Trial>& trials) {
 std::vector<Trial> SqliteStore::Trials(const Key& key) {
   return Select(R"sql(
       SELECT trials.id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio,
-        created_at
+        created_at, estimate
       FROM trials JOIN keys ON keys.id = trials.key
       WHERE workload = ? AND target = ? AND threads = ? ORDER BY trials.rowid)sql",
                 key);
@@ -61,7 +61,8 @@ std::vector<Trial> SqliteStore::Trials(const Key& key) {
 
 std::vector<Record> SqliteStore::RecordsOf(const Key& key) {
   return RankRecords(Select(R"sql(
-      SELECT trials.id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio, NULL
+      SELECT trials.id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio, NULL,
+        estimate
       FROM keys CROSS JOIN trials INDEXED BY decisive_trials ON keys.id = trials.key
       WHERE workload = ? AND target = ? AND threads = ?
         AND (confirmation = 1 OR outcome != 'ok'))sql",

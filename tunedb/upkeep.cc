@@ -20,7 +20,7 @@ bool SameButForTheDate(const Trial& a, const Trial& b) {
   const auto fields = [](const Trial& trial) {
     const auto& [outcome, cause, seconds, ratio] = trial.measurement;
     return std::tuple(trial.key, trial.device, trial.schedule, trial.anchor, trial.confirmation,
-                      outcome, cause, outcome == Outcome::kOk ? seconds : 0,
+                      trial.estimate, outcome, cause, outcome == Outcome::kOk ? seconds : 0,
                       outcome == Outcome::kOk ? ratio : 0);
   };
   return fields(a) == fields(b);
@@ -64,7 +64,8 @@ std::vector<std::string> FindFlaws(Sqlite& database) {
   database.Query("SELECT id FROM trials WHERE key NOT IN (SELECT id FROM keys)", {},
                  [&](const Sqlite::Row& row) { blame(row, "has no key"); });
   constexpr const char* kTrials = R"sql(
-      SELECT id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio, created_at
+      SELECT id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio, created_at,
+        estimate
       FROM trials)sql";
   database.Query(kTrials, {}, [&](const Sqlite::Row& row) {
     if (!TrialIn(row, {})) blame(row, "has a schedule or an outcome that cannot be read");
@@ -101,7 +102,7 @@ bool SqliteStore::MergeTrial(const Trial& trial) {
   std::optional<Trial> known;
   database_.Query(R"sql(
       SELECT trials.id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio,
-        created_at
+        created_at, estimate
       FROM trials JOIN keys ON keys.id = trials.key
       WHERE trials.id = ? AND workload = ? AND target = ? AND threads = ?)sql",
                   {trial.id, trial.key.workload, trial.key.target, trial.key.threads},

@@ -46,6 +46,8 @@ class Sketch {
   // These take legal choices.
   virtual double EstimateCycles(const Choices& choices) const = 0;
   virtual Program Lower(const Choices& choices) const = 0;
+  // The share of the definition's multiplications that the kernel makes.
+  virtual double ArithmeticShare(const Choices&) const { return 1; }
 };
 
 // Each returns null if its sketch does not fit the workload.

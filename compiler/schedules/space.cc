@@ -16,6 +16,7 @@ constexpr Fit kGpuSketches[] = {FitGpuGemm, FitGpuGemv, FitGpuWindow, FitGpuRows
 size_t Below(size_t count, Random& random) { return random() % count; }
 
 int64_t Nearest(const std::vector<int64_t>& values, int64_t wanted) {
+  if (std::ranges::binary_search(values, wanted)) return wanted;
   const auto scale = [](int64_t value) {
     return std::log1p(std::max(0.0, static_cast<double>(value)));
   };
@@ -140,9 +141,47 @@ Schedule ScheduleSpace::Mutate(const Schedule& schedule, Random& random) const {
   return fitted.ToSchedule(choices);
 }
 
+Schedule ScheduleSpace::Cross(const Schedule& a, const Schedule& b, Random& random) const {
+  if (a.sketch != b.sketch) return Mutate(a, random);
+  const Fitted& fitted = Get(a);
+  Choices choices = fitted.ChoicesOf(a);
+  const Choices others = fitted.ChoicesOf(b);
+  for (size_t index = 0; index < choices.size(); ++index) {
+    if (Below(2, random) == 0) choices[index] = others[index];
+  }
+  return fitted.ToSchedule(choices);
+}
+
+std::vector<Schedule> ScheduleSpace::Neighbours(const Schedule& schedule) const {
+  const Fitted& fitted = Get(schedule);
+  const Choices choices = fitted.ChoicesOf(schedule);
+  std::vector<Schedule> neighbours;
+  for (size_t index = 0; index < choices.size(); ++index) {
+    const std::vector<int64_t>& values = fitted.decisions[index].values;
+    const ptrdiff_t start = std::ranges::find(values, choices[index]) - values.begin();
+    for (const ptrdiff_t step : {-1, 1}) {
+      // The next value may be made legal by being put back.
+      Choices changed = choices;
+      for (ptrdiff_t at = start + step; at >= 0 && at < std::ssize(values); at += step) {
+        changed[index] = values[at];
+        if (Schedule neighbour = fitted.ToSchedule(changed); neighbour != schedule) {
+          neighbours.push_back(std::move(neighbour));
+          break;
+        }
+      }
+    }
+  }
+  return neighbours;
+}
+
 double ScheduleSpace::EstimateCycles(const Schedule& schedule) const {
   const Fitted& fitted = Get(schedule);
   return fitted.sketch->EstimateCycles(fitted.ChoicesOf(schedule));
+}
+
+double ScheduleSpace::ArithmeticShare(const Schedule& schedule) const {
+  const Fitted& fitted = Get(schedule);
+  return fitted.sketch->ArithmeticShare(fitted.ChoicesOf(schedule));
 }
 
 Program ScheduleSpace::Lower(const Schedule& schedule) const {

@@ -31,7 +31,12 @@ class ScheduleSpace {
 
   // The rest take legal schedules.
   Schedule Mutate(const Schedule& schedule, Random& random) const;
+  // Takes each decision from either parent. Of parents from two sketches, it is a mutation.
+  Schedule Cross(const Schedule& a, const Schedule& b, Random& random) const;
+  // With one decision at its next value, up or down.
+  std::vector<Schedule> Neighbours(const Schedule& schedule) const;
   double EstimateCycles(const Schedule& schedule) const;
+  double ArithmeticShare(const Schedule& schedule) const;
   Program Lower(const Schedule& schedule) const;
 
  private:

@@ -106,6 +106,12 @@ class WinogradSketch final : public Sketch {
     return LowerWinograd(form_, TilingFor(choices));
   }
 
+  double ArithmeticShare(const Choices& choices) const override {
+    const WinogradTiling tiling = TilingFor(choices);
+    return Real(tiling.points()) / Real(choices[kHeight] * choices[kWidth]) /
+           PointsIn({form_.slides[0].tap, form_.slides[1].tap});
+  }
+
  private:
   bool IsAccurate(int64_t height, int64_t width) const {
     // The transforms' own rounding counts for as much as that of a few channels.

@@ -2,7 +2,11 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+#include <set>
+
 #include "compiler/targets.h"
+#include "scheduler/whole_model.h"
 #include "support/arithmetic.h"
 #include "tests/harness/test_graph.h"
 #include "tunedb/sqlite_store.h"
@@ -30,12 +34,19 @@ class SimulatedMeasurer final : public Measurer {
     return {result};
   }
 
-  ModelMeasurement MeasureModel(const ModelJob&) override { Bug("the scheduler times no model"); }
+  ModelMeasurement MeasureModel(const ModelJob& job) override {
+    ModelMeasurement result;
+    for (size_t turn = 0; turn < 12 * job.libraries.size(); ++turn)
+      result.turns.emplace_back(1 + job.kernels.size(),
+                                turn % job.libraries.size() == 0 ? 1 : ratio_in_model);
+    return result;
+  }
 
   void DropOutstanding() { outstanding_.clear(); }
 
   size_t capacity = 1;
   int jobs = 0;
+  double ratio_in_model = 1;
   std::vector<double> depths;  // How many jobs were outstanding at each wait.
   std::function<void(const Job&, Measurement&)> script;
 
@@ -62,9 +73,14 @@ class SchedulerTest : public testing::TestWithParam<size_t> {
 
   TuningResult Tune(int64_t trials, bool early_stop = false) {
     measurer.DropOutstanding();  // A run that fails leaves jobs behind, as its process ends.
-    return TuneModel(model,
-                     {.target = target, .store = store, .measurer = measurer, .build_threads = 2},
-                     {.trials = trials, .early_stop = early_stop});
+    return TuneModel(model, Context(), {.trials = trials, .early_stop = early_stop});
+  }
+  TuningContext Context() {
+    return {.target = target,
+            .store = store,
+            .measurer = measurer,
+            .build_threads = 2,
+            .roofline = roofline};
   }
   Key KeyOfTask(int task) const { return KeyFor(model.tasks[task].workload, target); }
   std::vector<Record> RecordsOfTask(int task) {
@@ -79,6 +95,7 @@ class SchedulerTest : public testing::TestWithParam<size_t> {
   SimulatedMeasurer measurer;
   Target target = ResolveTarget("cpu:znver3");
   Model model = TwoLayers();
+  std::optional<Roofline> roofline;
 };
 
 INSTANTIATE_TEST_SUITE_P(AloneAndInAFleet, SchedulerTest, testing::Values(1, 12));
@@ -115,6 +132,60 @@ TEST_P(SchedulerTest, TheBudgetIsATotalAndGoesWhereTheTimeIs) {
   EXPECT_EQ(result.new_trials, 29);
   EXPECT_EQ(result.total_trials, 50);
   EXPECT_GT(result.tasks[0].trials, 3 * result.tasks[1].trials);
+}
+
+TEST_P(SchedulerTest, AWorkloadAtItsBoundGivesWayToASmallerOneFarFromIt) {
+  roofline = {.flops_per_second = 1e10, .bytes_per_second = 1e15};
+  const double large = FlopsOf(model.tasks[0].workload);
+  measurer.script = [&](const Job& job, Measurement& result) {
+    result.seconds = large * (job.problem.flops == large ? 1e-10 : 0.6e-10);
+  };
+  const TuningResult result = Tune(50);
+  EXPECT_GT(result.tasks[1].trials, 2 * result.tasks[0].trials);
+}
+
+TEST_P(SchedulerTest, NoCodeIsTimedTwiceAsATrial) {
+  std::set<std::string> seen;
+  measurer.script = [&](const Job& job, Measurement&) {
+    std::string code = job.candidate.kernel.bytes;
+    for (const PackingCode& packing : job.candidate.packings) code += packing.code.bytes;
+    EXPECT_TRUE(seen.insert(code).second || IsConfirmation(job));
+  };
+  model = DenseModel(4, 4, 4);
+  const TuningResult result = Tune(60);
+  EXPECT_EQ(result.total_trials, seen.size());
+}
+
+TEST_P(SchedulerTest, AWinnerHasToHoldUpInsideTheModel) {
+  target = ResolveTarget("cpu");
+  measurer.script = [](const Job& job, Measurement& result) {
+    if (job.anchor) result.ratio = 0.8;
+  };
+  const TuningResult result = Tune(12);
+  EXPECT_NE(RecordsOfTask(0)[0].schedule, Fallback(0));
+  measurer.ratio_in_model = 1.1;
+  ConfirmInModel(model, Context(), result, {});
+  for (const int task : {0, 1}) EXPECT_EQ(RecordsOfTask(task)[0].schedule, Fallback(task));
+}
+
+// Each turn has 5% of noise, on a machine that drifts by 30%.
+TEST(GainTest, IdenticalModelsShowNoSpeedUpAndAFasterOneDoes) {
+  Random random;
+  const auto claims = [&](double speedup) {
+    int count = 0;
+    for (int run = 0; run < 200; ++run) {
+      ModelMeasurement measurement;
+      for (int turn = 0; turn < 60; ++turn) {
+        const double noise = std::lognormal_distribution<>(0, 0.05)(random);
+        measurement.turns.push_back(
+            {(1 + 0.3 * std::sin(run + turn / 20.0)) * noise / (turn % 2 == 1 ? speedup : 1)});
+      }
+      count += GainOf(measurement).within_noise ? 0 : 1;
+    }
+    return count;
+  };
+  EXPECT_LE(claims(1), 4);
+  EXPECT_GE(claims(1.12), 196);
 }
 
 TEST_P(SchedulerTest, APlateauEndsTheRunAndAlsoItsRepeat) {

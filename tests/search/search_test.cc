@@ -6,6 +6,7 @@
 #include <set>
 
 #include "compiler/targets.h"
+#include "search/cost_model.h"
 #include "tests/harness/test_graph.h"
 
 namespace tunesmith {
@@ -15,36 +16,89 @@ ScheduleSpace DenseSpace(int64_t size) {
   return {DenseModel(size, size, size).tasks[0].workload, ResolveTarget("cpu:znver3")};
 }
 
+// A machine that the estimate knows nothing of.
+double TrueCost(const Schedule& schedule) {
+  if (schedule.sketch != "contraction") return 100.0;
+  const auto off = [&](const char* name, double best) {
+    return std::abs(std::log2(static_cast<double>(schedule.decisions.at(name)) / best));
+  };
+  return 1 + off("rows", 3) + off("slice", 64) + off("unroll", 1);
+}
+
 TEST(SearchTest, StartsAtTheFallbackAndRepeatsWithItsSeed) {
   const ScheduleSpace space = DenseSpace(256);
-  const std::vector<Schedule> proposals = Search(space, 1).Propose(10);
+  const std::vector<Schedule> proposals = Search(space, {.seed = 1}).Propose(10);
   EXPECT_EQ(proposals[0], space.fallback());
-  EXPECT_EQ(proposals, Search(space, 1).Propose(10));
-  EXPECT_NE(proposals, Search(space, 2).Propose(10));
+  EXPECT_EQ(proposals, Search(space, {.seed = 1}).Propose(10));
+  EXPECT_NE(proposals, Search(space, {.seed = 2}).Propose(10));
 }
 
 TEST(SearchTest, ASmallSpaceRunsOutWithoutRepeats) {
   const ScheduleSpace space = DenseSpace(2);
-  const std::vector<Schedule> proposals = Search(space, 1).Propose(1000);
+  const std::vector<Schedule> proposals = Search(space, {.seed = 1}).Propose(1000);
   EXPECT_LT(proposals.size(), 1000);
   EXPECT_EQ(std::set(proposals.begin(), proposals.end()).size(), proposals.size());
 }
 
 TEST(SearchTest, FollowsMeasurementsWhereTheEstimateIsWrong) {
   const ScheduleSpace space = DenseSpace(256);
-  const auto cost = [](const Schedule& schedule) {
-    if (schedule.sketch != "contraction") return 100.0;
-    const auto off = [&](const char* name, double best) {
-      return std::abs(std::log2(static_cast<double>(schedule.decisions.at(name)) / best));
-    };
-    return 1 + off("rows", 3) + off("slice", 64) + off("unroll", 1);
-  };
-  Search search(space, 1);
-  for (int round = 0; round < 40; ++round) {
-    for (const Schedule& schedule : search.Propose(8)) search.Observe(schedule, cost(schedule));
+  Search search(space, {.seed = 1});
+  for (int round = 0; round < 20; ++round) {
+    const auto phase = round < 12 ? Search::Phase::kExplore : Search::Phase::kDescend;
+    for (const Schedule& schedule : search.Propose(8, phase))
+      search.Observe(schedule, TrueCost(schedule));
   }
-  EXPECT_GT(cost(space.fallback()), 2);
+  EXPECT_GT(TrueCost(space.fallback()), 2);
   EXPECT_EQ(search.Best(1)[0].first, 1);
+}
+
+TEST(SearchTest, HintsComeFirstButRandomSearchHeedsNothing) {
+  const ScheduleSpace space = DenseSpace(256);
+  const Schedule hint = space.Neighbours(space.fallback()).at(0);
+  EXPECT_EQ(Search(space, {.hints = {hint}}).Propose(2).at(1), hint);
+  Search blind(space, {.strategy = Strategy::kRandom});
+  Search told(space, {.strategy = Strategy::kRandom, .hints = {hint}});
+  told.Observe(space.fallback(), 0.1);
+  blind.Observe(space.fallback(), 9);
+  EXPECT_EQ(blind.Propose(20), told.Propose(20));
+}
+
+// The machine runs at another pace for each workload, which the ratios hide.
+TEST(CostModelTest, CarriesWhatTheEstimateMissesOverToAnotherWorkload) {
+  const auto slowdown = [](const Schedule& schedule) {
+    return schedule.decisions.at("unroll") == 8 ? 1.5 : 1.0;
+  };
+  const auto key = [](int64_t size) {
+    return Key{DenseModel(size, size, size).tasks[0].workload.key, "cpu:znver3"};
+  };
+  const ScheduleSpace other = DenseSpace(192);
+  Schedule plain = other.fallback();
+  Schedule unrolled = plain;
+  plain.decisions["unroll"] = 2;
+  unrolled.decisions["unroll"] = 8;
+  const std::vector<CostModel::Question> questions = {{&plain, 1.1}, {&unrolled, 1}};
+
+  CostModel model;
+  EXPECT_EQ(model.Predict(key(192), questions), (std::vector<double>{1.1, 1}));
+  Random random;
+  for (const int64_t size : {128, 256}) {
+    const ScheduleSpace space = DenseSpace(size);
+    const Schedule& anchor = space.fallback();
+    for (int index = 0; index < 150; ++index) {
+      const Schedule schedule =
+          index == 0 ? anchor : space.Mutate(space.Mutate(anchor, random), random);
+      const double estimate = space.EstimateCycles(schedule);
+      const double ratio =
+          estimate * slowdown(schedule) / (space.EstimateCycles(anchor) * slowdown(anchor));
+      model.Learn({.key = key(size),
+                   .schedule = schedule,
+                   .anchor = anchor,
+                   .measurement = {.seconds = ratio * static_cast<double>(size), .ratio = ratio},
+                   .estimate = estimate});
+    }
+  }
+  const std::vector<double> costs = model.Predict(key(192), questions);
+  EXPECT_NEAR(costs[1] / costs[0], 1.5 / 1.1, 0.1);
 }
 
 }  // namespace

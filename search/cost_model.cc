@@ -1,0 +1,133 @@
+#include "search/cost_model.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/arithmetic.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+constexpr size_t kSamplesBetweenTrainings = 16;
+constexpr double kGrowthBetweenTrainings = 0.04;
+constexpr double kWeightOfAConfirmation = 3;
+constexpr char kEstimate[] = "estimate";
+
+// The dimensions in the first brackets from `at` on, which moves past them.
+std::vector<float> NextShape(std::string_view key, size_t& at) {
+  const size_t open = std::min(key.find('[', at), key.size());
+  at = std::min(key.find(']', open), key.size());
+  std::vector<float> dims;
+  for (const std::string& dim : Split(key.substr(open, at - open), "[,"))
+    dims.push_back(static_cast<float>(ParseInteger(dim).value_or(1)));
+  return dims;
+}
+
+// They come from the key's text, which is all that the database has of other models' workloads.
+std::vector<std::pair<std::string, float>> FeaturesOf(const Key& key) {
+  const std::string_view text = key.workload;
+  std::vector<std::pair<std::string, float>> features = {
+      {"target " + key.target, 1},
+      {"threads", key.threads},
+      {fmt::format("operator {}", text.substr(0, text.find('('))), 1},
+      {"operators", std::ranges::count(text, '(')}};
+  const std::pair<const char*, size_t> operands[] = {
+      {"first", 0}, {"second", text.find(", ")}, {"output", text.rfind("->")}};
+  for (auto [name, at] : operands) {
+    const std::vector<float> dims = NextShape(text, at);
+    if (dims.size() < 2) continue;
+    float elements = 1;
+    for (const float dim : dims) elements *= dim;
+    features.emplace_back(fmt::format("{} elements", name), elements);
+    features.emplace_back(fmt::format("{} channels", name), dims[1]);
+    features.emplace_back(fmt::format("{} width", name), dims.back());
+  }
+  return features;
+}
+
+}  // namespace
+
+void CostModel::Learn(const Trial& trial) {
+  if (trial.measurement.outcome != Outcome::kOk || trial.estimate <= 0) return;
+  Sample& sample = groups_[{trial.key, trial.anchor}][trial.schedule];
+  samples_ += sample.weight == 0 ? 1 : 0;
+  const double weight = trial.confirmation ? kWeightOfAConfirmation : 1;
+  sample.estimate = trial.estimate;
+  sample.log_ratios += weight * std::log(trial.measurement.ratio);
+  sample.weight += weight;
+}
+
+std::vector<double> CostModel::Predict(const Key& key, const std::vector<Question>& questions) {
+  const auto due =
+      static_cast<size_t>(static_cast<double>(samples_at_training_) * kGrowthBetweenTrainings);
+  if (samples_ - samples_at_training_ >= std::max(kSamplesBetweenTrainings, due)) Train();
+  std::vector<double> costs(questions.size());
+  std::ranges::transform(questions, costs.begin(), &Question::estimate);
+  if (!trees_ || questions.empty()) return costs;
+
+  const Features workload = FeaturesOf(key);
+  FeatureTable table{columns_.size()};
+  for (const Question& question : questions) AddRow(table, workload, question);
+  const std::vector<float> errors = trees_->Predict(table);
+  for (size_t index = 0; index < costs.size(); ++index) costs[index] *= std::exp(errors[index]);
+  return costs;
+}
+
+// Each group's errors are taken around their own median, since its anchor's estimate is off too.
+// Slow schedules weigh less: it matters little how slow they are.
+void CostModel::Train() {
+  samples_at_training_ = samples_;
+  const auto name = [&](const std::string& column) { columns_.emplace(column, columns_.size()); };
+  name(kEstimate);
+  for (const auto& [pair, group] : groups_) {
+    for (const auto& [feature, value] : FeaturesOf(pair.first)) name(feature);
+    for (const auto& [schedule, sample] : group) {
+      name(schedule.sketch);
+      for (const auto& [decision, value] : schedule.decisions) name(decision);
+    }
+  }
+
+  FeatureTable table{columns_.size()};
+  std::vector<float> labels;
+  std::vector<float> weights;
+  for (const auto& [pair, group] : groups_) {
+    const auto anchor = group.find(pair.second);
+    if (anchor == group.end() || group.size() < 2) continue;
+    const Features workload = FeaturesOf(pair.first);
+    std::vector<double> errors;
+    double best = 0;
+    for (const auto& [schedule, sample] : group) {
+      const double estimate = sample.estimate / anchor->second.estimate;
+      AddRow(table, workload, {&schedule, estimate});
+      errors.push_back(sample.LogRatio() - std::log(estimate));
+      best = std::min(best, sample.LogRatio());
+    }
+    const double middle = Median(errors);
+    for (const double error : errors)
+      labels.push_back(static_cast<float>(std::clamp(error - middle, -1.0, 1.0)));
+    for (const auto& [schedule, sample] : group)
+      weights.push_back(
+          static_cast<float>(std::max(0.2, std::exp(2 * (best - sample.LogRatio())))));
+  }
+  trees_.reset();
+  if (!labels.empty()) trees_.emplace(table, labels, weights);
+}
+
+void CostModel::AddRow(FeatureTable& table, const Features& workload,
+                       const Question& question) const {
+  const size_t start = table.values.size();
+  table.values.resize(start + table.columns, NAN);
+  const auto set = [&](std::string_view name, double value) {
+    if (const auto column = columns_.find(name); column != columns_.end())
+      table.values[start + column->second] = static_cast<float>(std::clamp(value, -1e30, 1e30));
+  };
+  for (const auto& [name, value] : workload) set(name, value);
+  set(kEstimate, question.estimate);
+  set(question.schedule->sketch, 1);
+  for (const auto& [name, value] : question.schedule->decisions)
+    set(name, static_cast<double>(value));
+}
+
+}  // namespace tunesmith
