@@ -220,13 +220,15 @@ ValueRef ops::Softmax(GraphBuilder& graph, const ValueRef& input, const AxisSet&
   const auto shifted = [&](const Exprs& at) { return x(at) - peak.Broadcast(at); };
   const auto power = [&](const Exprs& at) { return Exp(shifted(at)); };
   if (logarithm) {
-    const Access norm = op.Temporary(ReduceAlong(x.shape, axes, Reducer::kSum, power,
-                                                 [](const Exprs&, const Expr& sum) { return Log(sum); }));
-    return op.Finish(Map(x.shape, [&](const Exprs& at) { return shifted(at) - norm.Broadcast(at); }));
+    const Access norm =
+        op.Temporary(ReduceAlong(x.shape, axes, Reducer::kSum, power,
+                                 [](const Exprs&, const Expr& sum) { return Log(sum); }));
+    return op.Finish(
+        Map(x.shape, [&](const Exprs& at) { return shifted(at) - norm.Broadcast(at); }));
   }
   const Access powers = op.Temporary(Map(x.shape, power));
-  const Access norm = op.Temporary(ReduceAlong(x.shape, axes, Reducer::kSum, powers,
-                                               [](const Exprs&, const Expr& sum) { return 1 / sum; }));
+  const Access norm = op.Temporary(ReduceAlong(
+      x.shape, axes, Reducer::kSum, powers, [](const Exprs&, const Expr& sum) { return 1 / sum; }));
   return op.Finish(Map(x.shape, [&](const Exprs& at) { return powers(at) * norm.Broadcast(at); }));
 }
 

@@ -1,12 +1,12 @@
 // Reductions over whole axes.
 
+#include <algorithm>
 #include <cmath>
 
 #include "compiler/ops/along_axes.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/routine.h"
 #include "compiler/ops/shared.h"
-#include <algorithm>
 
 namespace tunesmith {
 namespace {
@@ -88,11 +88,12 @@ Stage LogSumExp(Definition& op, const Access& x, const AxisSet& axes) {
 
 Values GlobalLpPool(Call& call) {
   const ops::LpNorm norm(call);
-  return GlobalPool(
-      call, fmt::format("reduce_l{}", norm.p), [&](Definition&, const Access& x, const AxisSet& axes) {
-        return ReduceAlong(
-            x.shape, axes, Reducer::kSum, [&](const Exprs& at) { return norm.Term(x(at)); }, norm);
-      });
+  return GlobalPool(call, fmt::format("reduce_l{}", norm.p),
+                    [&](Definition&, const Access& x, const AxisSet& axes) {
+                      return ReduceAlong(
+                          x.shape, axes, Reducer::kSum,
+                          [&](const Exprs& at) { return norm.Term(x(at)); }, norm);
+                    });
 }
 
 // The position of the extreme along `axis`.

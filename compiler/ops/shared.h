@@ -1,8 +1,8 @@
 #pragma once
 
 #include "compiler/ops/basic.h"
-#include "compiler/ops/shape_rules.h"
 #include "compiler/ops/call.h"
+#include "compiler/ops/shape_rules.h"
 
 // Operators that others are made of. Each is defined in the file of its family.
 namespace tunesmith::ops {
@@ -26,7 +26,9 @@ struct LpNorm {
   }
 
   Expr Term(const Expr& x) const { return Pow(Abs(x), p); }
-  Expr operator()(const Exprs& /*at*/, const Expr& sum) const { return Pow(sum, 1 / static_cast<double>(p)); }
+  Expr operator()(const Exprs& /*at*/, const Expr& sum) const {
+    return Pow(sum, 1 / static_cast<double>(p));
+  }
 
   int64_t p;
 };

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "compiler/jobs.h"
 #include "compiler/ops/basic.h"
 #include "compiler/schedules/space.h"
@@ -12,7 +14,6 @@
 #include "tests/harness/execute.h"
 #include "tests/harness/property.h"
 #include "tests/harness/test_graph.h"
-#include <cmath>
 
 namespace tunesmith {
 namespace {
@@ -83,7 +84,9 @@ TEST_P(SketchTest, SparseRowIsRightWithZerosAndWeightsThatAreNotFinite) {
     const Tensor expected = Execute(workload, {LowerReference(workload, 1)}, target, inputs);
     const Tensor actual = Execute(workload, space.Lower(schedule), target, inputs);
     Check(std::isnan(actual.ToVector<float>()[3]), "a zero cancelled an infinity");
-    const auto mismatch = Compare(DType::kF32, actual.data(), expected.data(), columns, KernelTolerance(DType::kF32)).mismatch;
+    const auto mismatch =
+        Compare(DType::kF32, actual.data(), expected.data(), columns, KernelTolerance(DType::kF32))
+            .mismatch;
     Check(!mismatch, ToString(schedule) + ": " + mismatch.value_or(""));
   });
 }
