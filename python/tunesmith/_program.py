@@ -40,6 +40,7 @@ class TuneResult(TypedDict):
     total_trials: int
     untuned_ms: float
     tuned_ms: float
+    within_noise: bool
     target: str
     threads: int
     workloads: list[TunedWorkload]
