@@ -109,7 +109,7 @@ class FunctionEmitter {
     constexpr int kForReading = 0;
     constexpr int kIntoL2 = 2;
     constexpr int kData = 1;
-    Value* address = exprs_.AddressOf(s.buffer, exprs_.Emit(s.index));
+    Value* address = exprs_.EmitAddress(s.buffer, s.index);
     builder_.CreateIntrinsic(builder_.getVoidTy(), llvm::Intrinsic::prefetch,
                              {address, builder_.getInt32(kForReading), builder_.getInt32(kIntoL2),
                               builder_.getInt32(kData)});

@@ -194,9 +194,20 @@ Value* ExprEmitter::ConvertHalf(const Expr& cast) {
                 : builder_.CreateBitCast(builder_.CreateFPTrunc(x, half), type);
 }
 
-Value* ExprEmitter::AddressOf(int buffer, Value* index) {
-  return builder_.CreateGEP(TypeOf(StoredType({buffers_[buffer].dtype})), buffers_[buffer].pointer,
-                            index);
+Value* ExprEmitter::EmitAddress(int buffer, const Expr& index) {
+  shared_.clear();
+  return AddressOf(buffer, index);
+}
+
+// A constant offset is a step of its own, so that the accesses of a tile share one pointer. LLVM
+// would otherwise work out, hoist and spill an address for each.
+Value* ExprEmitter::AddressOf(int buffer, const Expr& index) {
+  const auto [dtype, pointer] = buffers_[buffer];
+  llvm::Type* element = TypeOf(StoredType({dtype}));
+  const std::optional<int64_t> offset =
+      index.op() == Op::kAdd && index.lanes() == 1 ? AsInteger(index.arg(1)) : std::nullopt;
+  if (!offset) return builder_.CreateGEP(element, pointer, Shared(index));
+  return builder_.CreateConstGEP1_64(element, AddressOf(buffer, index.arg(0)), *offset);
 }
 
 // One address for a contiguous access, and otherwise one for each lane.
@@ -205,7 +216,7 @@ std::vector<Value*> ExprEmitter::AddressesOf(int buffer, const Expr& index) {
   for (int lane = 0; lane < (IsContiguous(index) ? 1 : index.lanes()); ++lane) {
     const Expr element =
         index.op() == Op::kRamp ? index.arg(0) + index.arg(1) * lane : Lanes(index, lane, 1);
-    addresses.push_back(AddressOf(buffer, Shared(element)));
+    addresses.push_back(AddressOf(buffer, element));
   }
   return addresses;
 }
@@ -236,8 +247,8 @@ Value* ExprEmitter::TranslateLoad(const Expr& load) {
       return finish(builder_.CreateMaskedLoad(TypeOf(stored), AddressesOf(SourceOf(load), index)[0],
                                               AlignmentOf(load), guard, fill));
     }
-    return finish(builder_.CreateMaskedGather(
-        TypeOf(stored), AddressOf(SourceOf(load), Shared(index)), AlignmentOf(load), guard, fill));
+    return finish(builder_.CreateMaskedGather(TypeOf(stored), AddressOf(SourceOf(load), index),
+                                              AlignmentOf(load), guard, fill));
   }
 
   // The addresses come before the branch, since later code may share their arithmetic.

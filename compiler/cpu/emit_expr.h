@@ -23,7 +23,7 @@ class ExprEmitter {
 
   llvm::Value* Emit(const Expr& e);
   void EmitStore(int buffer, const Expr& index, const Expr& value);
-  llvm::Value* AddressOf(int buffer, llvm::Value* index);
+  llvm::Value* EmitAddress(int buffer, const Expr& index);
 
   llvm::Type* TypeOf(Type type);
   llvm::BasicBlock* NewBlock(const char* name);
@@ -43,6 +43,7 @@ class ExprEmitter {
   llvm::Value* ConvertHalf(const Expr& cast);
   llvm::Value* TranslateLoad(const Expr& load);
   llvm::Value* LoadLanes(const Expr& load, const std::vector<llvm::Value*>& addresses);
+  llvm::Value* AddressOf(int buffer, const Expr& index);
   std::vector<llvm::Value*> AddressesOf(int buffer, const Expr& index);
 
   llvm::IRBuilder<>& builder_;
