@@ -85,7 +85,11 @@ ScheduleSpace::ScheduleSpace(const Workload& workload, const Target& target) {
       sketches_.push_back({std::move(sketch), std::move(decisions)});
     }
   }
-  favourites_ = FindFavourites();
+}
+
+const std::vector<Schedule>& ScheduleSpace::favourites() const {
+  std::call_once(favourites_found_, [&] { favourites_ = FindFavourites(); });
+  return favourites_;
 }
 
 std::vector<Schedule> ScheduleSpace::FindFavourites() const {

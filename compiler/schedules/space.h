@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <random>
 #include <vector>
@@ -18,9 +19,10 @@ class ScheduleSpace {
   ScheduleSpace(const Workload& workload, const Target& target);
 
   // The schedule with the best estimate.
-  const Schedule& fallback() const { return favourites_.front(); }
-  // That one, then the best of each other sketch that the estimate does not rule out.
-  const std::vector<Schedule>& favourites() const { return favourites_; }
+  const Schedule& fallback() const { return favourites().front(); }
+  // That one, then the best of each other sketch that the estimate does not rule out. The first
+  // call searches for them, which takes far longer than anything else here.
+  const std::vector<Schedule>& favourites() const;
 
   bool Contains(const Schedule& schedule) const;
 
@@ -55,7 +57,8 @@ class ScheduleSpace {
   std::vector<Schedule> FindFavourites() const;
 
   std::vector<Fitted> sketches_;
-  std::vector<Schedule> favourites_;
+  mutable std::once_flag favourites_found_;
+  mutable std::vector<Schedule> favourites_;
 };
 
 }  // namespace tunesmith
