@@ -11,7 +11,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -20,7 +19,8 @@ from typing import Any
 import engines
 import numpy as np
 import onnx
-from engines import Inputs, Runner
+from engines import Inputs
+from libraries import time_turn
 from onnx import numpy_helper
 
 TURN_SECONDS = 0.15
@@ -72,18 +72,6 @@ def build_libraries(case: Path, threads: int, args: argparse.Namespace, work: Pa
     return list(libraries)
 
 
-def time_turn(run: Runner) -> float:
-    """The median of a short burst of runs, after one that warms the caches."""
-    time.sleep(PAUSE_SECONDS)
-    run()
-    times: list[float] = []
-    while sum(times) < TURN_SECONDS:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
 def first_result(engine: str, model: Path, inputs: Path, threads: int) -> list[float]:
     script = Path(__file__).with_name("first_result.py")
     command = [sys.executable, str(script), engine, str(model), str(inputs), str(threads)]
@@ -103,7 +91,9 @@ def compare(case: Path, threads: int, args: argparse.Namespace, work: Path) -> R
         del runners[1:]
     runners += [engines.tunesmith(library, inputs, threads) for library in libraries]
 
-    rounds = [[time_turn(run) for run in runners] for _ in range(args.rounds)]
+    rounds = [
+        [time_turn(run, PAUSE_SECONDS, TURN_SECONDS) for run in runners] for _ in range(args.rounds)
+    ]
     *peers, untuned, tuned = (list(times) for times in zip(*rounds, strict=True))
     faster = min(peers, key=statistics.median)
     speeds = [
