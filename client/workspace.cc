@@ -13,6 +13,7 @@
 #include "compiler/without_winograd.h"
 #include "measure/local_measurer.h"
 #include "runtime/hardware.h"
+#include "support/processor.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -39,7 +40,7 @@ Target ChooseTarget(const Options& options, bool tunes, Workspace& workspace) {
   const bool named = !MeansHost(options.target);
   if (server == nullptr && (!named || !workspace.store)) return LocalTarget(options);
   const std::string name = TargetNameOrKind(options.target);
-  const bool gpu = name.starts_with("cuda");
+  const bool gpu = NamesGpu(name);
   const PlatformWish wish{name, gpu ? 1 : options.threads};
   const bool complete = named && wish.threads;
 

@@ -13,4 +13,6 @@ Model WithoutWinograd(Model model) {
   return model;
 }
 
+bool UsesWinograd(const Schedule& schedule) { return schedule.sketch == "winograd"; }
+
 }  // namespace tunesmith

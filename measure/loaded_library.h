@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "support/files.h"
+#include "support/processor.h"
 #include "support/tensor.h"
 
 namespace tunesmith {
@@ -33,7 +34,7 @@ class LoadedLibrary {
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
   const std::string& target() const { return target_; }
-  bool on_gpu() const { return target_.starts_with("cuda:"); }
+  bool on_gpu() const { return NamesGpu(target_); }
   int threads() const { return threads_; }
   std::vector<Step> Steps() const;
 

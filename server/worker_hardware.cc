@@ -9,7 +9,7 @@
 namespace tunesmith {
 
 std::optional<int> ChooseGpu(std::string_view target, std::optional<int> device) {
-  if (target == "cuda" || target.starts_with("cuda:")) return device.value_or(0);
+  if (NamesGpu(target)) return device.value_or(0);
   if (device) Fail(Status::kUsage, "--device picks a GPU, and needs --target cuda");
   return std::nullopt;
 }

@@ -23,6 +23,11 @@ std::vector<Processor> KnownProcessors();
 // "x86-64-v3": any processor with the instruction set.
 std::string_view LevelName(Isa isa);
 
+// Whether a target is "cuda", or one of that kind.
+inline bool NamesGpu(std::string_view target) {
+  return target == "cuda" || target.starts_with("cuda:");
+}
+
 // Of a target that is a level, such as "cpu:x86-64-v3".
 std::optional<Isa> LevelOf(std::string_view target);
 
