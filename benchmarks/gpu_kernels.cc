@@ -39,9 +39,9 @@ class Comparison {
         TuneModel(model, context, {.seconds = seconds_, .early_stop = false}).tasks.at(0);
     // Timed again, so that ours and the peer's are of one moment.
     const Workload& workload = tuned.task->workload;
-    const ScheduleSpace space(workload, target_);
+    const ScheduleSpace& space = *tuned.space;
     const double untuned_time = Time(workload, space.Lower(space.fallback()));
-    const double tuned_time = Time(workload, space.Lower(tuned.schedule));
+    const double tuned_time = Time(workload, space.Lower(tuned.winner.schedule));
     std::string peer;
     try {
       const double peer_time = TimePeer(layer, gpu_, *bench_);
@@ -50,7 +50,8 @@ class Comparison {
       peer = fmt::format("fails: {} | ", Printable(error.what()));
     }
     fmt::print("| {} | {} | {:.1f} | {:.1f} | {} | {} | {} |\n", layer.name, tuned.trials,
-               untuned_time * 1e6, tuned_time * 1e6, PeerOf(layer), peer, ToString(tuned.schedule));
+               untuned_time * 1e6, tuned_time * 1e6, PeerOf(layer), peer,
+               ToString(tuned.winner.schedule));
     std::fflush(stdout);
   }
 

@@ -64,7 +64,7 @@ void Fill(const Path& database, int64_t keys, const Schedule& like) {
     for (int rank = 0; rank < kRecordsOfAKey; ++rank) {
       Schedule schedule = like;
       schedule.decisions.begin()->second += rank;
-      batch.push_back({NewId(), MadeUpKey(number), "simulated", schedule, like, true,
+      batch.push_back({NewId(), MadeUpKey(number), "simulated", schedule, like, Timing::kLong,
                        Measurement{.seconds = 1e-3, .ratio = 1 - 0.1 * rank}});
     }
     if (batch.size() >= 100'000 || number + 1 == keys) store.Add(std::exchange(batch, {}));

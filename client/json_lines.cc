@@ -38,7 +38,7 @@ Json Write(const Trial& trial) {
                {"device", FromBytes(trial.device)},
                {"schedule", FromBytes(ToString(trial.schedule))},
                {"anchor", FromBytes(ToString(trial.anchor))},
-               {"confirmation", trial.confirmation},
+               {"timing", Name(trial.timing)},
                {"outcome", Name(outcome)},
                {"cause", FromBytes(cause)},
                {"seconds", outcome == Outcome::kOk ? Json(seconds) : Json()},
@@ -90,10 +90,12 @@ class Fields {
     return value;
   }
 
-  bool Flag(const char* name) {
-    const Json value = Take(name);
-    if (!value.is_boolean()) Refuse("{} must be true or false", name);
-    return value;
+  template <typename Enum>
+  Enum Word(const char* name, std::optional<Enum> (*named)(std::string_view)) {
+    const std::string word = Text(name);
+    const std::optional<Enum> value = named(word);
+    if (!value) Refuse("{} {} is not known", name, Quoted(word));
+    return *value;
   }
 
   Schedule AsSchedule(const char* name) {
@@ -123,14 +125,12 @@ class Fields {
 };
 
 Measurement ReadMeasurement(Fields& fields) {
-  const std::string name = fields.Text("outcome");
-  const std::optional<Outcome> outcome = OutcomeNamed(name);
-  if (!outcome) Refuse("outcome {} is not known", Quoted(name));
-  if (*outcome == Outcome::kOk)
-    return {*outcome, fields.Text("cause"), fields.Number("seconds"), fields.Number("ratio")};
+  const Outcome outcome = fields.Word("outcome", OutcomeNamed);
+  if (outcome == Outcome::kOk)
+    return {outcome, fields.Text("cause"), fields.Number("seconds"), fields.Number("ratio")};
   fields.ExpectNull("seconds");
   fields.ExpectNull("ratio");
-  return {*outcome, fields.Text("cause")};
+  return {outcome, fields.Text("cause")};
 }
 
 StoredRow ReadRow(Fields& fields) {
@@ -150,7 +150,7 @@ StoredRow ReadRow(Fields& fields) {
                .device = fields.Text("device"),
                .schedule = fields.AsSchedule("schedule"),
                .anchor = fields.AsSchedule("anchor"),
-               .confirmation = fields.Flag("confirmation"),
+               .timing = fields.Word("timing", TimingNamed),
                .measurement = ReadMeasurement(fields),
                .created_at = fields.Text("created_at"),
                .estimate = fields.Number("estimate")};

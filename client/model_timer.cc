@@ -12,6 +12,8 @@ namespace tunesmith {
 namespace {
 
 constexpr double kTimingSeconds = 3;
+constexpr double kSecondLookSeconds = 10;
+constexpr double kGainWorthASecondLook = 1.03;
 constexpr double kCheckingSeconds = 0.01;
 
 void WriteInputs(const Graph& graph, const std::optional<std::vector<Tensor>>& given,
@@ -52,12 +54,14 @@ ModelTimer::ModelTimer(const Workspace& workspace, const std::optional<std::vect
 ModelTimer::Times ModelTimer::Compare(const std::vector<ChosenSchedule>& schedules,
                                       Measurer& measurer) const {
   Build(schedules, job_.libraries[1]);
-  const auto is_winograd = [](const ChosenSchedule& chosen) {
-    return chosen.schedule.sketch == "winograd";
-  };
-  const bool accurate =
-      std::ranges::none_of(schedules, is_winograd) || MatchesDirectBuild(measurer);
-  const ModelMeasurement result = measurer.MeasureModel(job_);
+  const bool accurate = std::ranges::none_of(schedules, UsesWinograd, &ChosenSchedule::schedule) ||
+                        MatchesDirectBuild(measurer);
+  ModelMeasurement result = measurer.MeasureModel(job_);
+  if (const Gain gain = GainOf(result); gain.within_noise && gain.speedup > kGainWorthASecondLook) {
+    ModelJob longer = job_;
+    longer.seconds = kSecondLookSeconds;
+    result = measurer.MeasureModel(longer);
+  }
   const bool same = Judge(result, "the untuned one", "");
   return {result.seconds[0], result.seconds[1], accurate && same, GainOf(result)};
 }

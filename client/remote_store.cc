@@ -33,7 +33,8 @@ class RemoteStore final : public Store {
       for (v1::ListTrialsResponse response; rpc->Read(response);) {
         for (const v1::Trial& trial : response.trials()) {
           // As in a file, a trial that this version cannot read counts for nothing.
-          if (v1::Outcome_IsValid(trial.measurement().outcome()))
+          if (v1::Outcome_IsValid(trial.measurement().outcome()) &&
+              v1::Timing_IsValid(trial.timing()))
             trials.push_back(FromProto(trial));
         }
       }

@@ -64,7 +64,7 @@ TuningResult RunSearch(const Options& options, const Workspace& workspace, Measu
       [&](const TuningProgress& now) { progress->Update(now.total_trials, now.confirming); });
   progress.reset();
   Note("timing the whole model");
-  if (result.new_trials > 0) ConfirmInModel(workspace.model, context, result, timer.job());
+  ConfirmInModel(workspace.model, context, timer.job(), result.tasks);
   return result;
 }
 
@@ -75,14 +75,14 @@ Report DescribeTasks(const TuningResult& result) {
     const Workload& workload = tuned.task->workload;
     const double flops = FlopsOf(workload);
     table.push_back({std::to_string(tuned.task->uses), std::to_string(tuned.trials),
-                     Milliseconds(tuned.untuned_seconds), Gflops(flops, tuned.untuned_seconds),
-                     Milliseconds(tuned.tuned_seconds), Gflops(flops, tuned.tuned_seconds),
+                     Milliseconds(tuned.untuned_seconds()), Gflops(flops, tuned.untuned_seconds()),
+                     Milliseconds(tuned.tuned_seconds()), Gflops(flops, tuned.tuned_seconds()),
                      BriefKey(workload.key)});
     list.push_back({{"key", workload.key},
                     {"uses", tuned.task->uses},
                     {"trials", tuned.trials},
-                    {"untuned_ms", tuned.untuned_seconds * 1e3},
-                    {"tuned_ms", tuned.tuned_seconds * 1e3}});
+                    {"untuned_ms", tuned.untuned_seconds() * 1e3},
+                    {"tuned_ms", tuned.tuned_seconds() * 1e3}});
   }
   return {list, FormatTable(table)};
 }

@@ -21,11 +21,15 @@ Problem BuildProblem(const Workload& workload, const Target& target, uint64_t se
 }
 
 Candidate BuildCandidate(const Program& program, const Target& target) {
+  return BuildCandidate(program, target,
+                        [&](const Kernel& packing) { return GenerateCode(packing, target); });
+}
+
+Candidate BuildCandidate(const Program& program, const Target& target,
+                         const std::function<MachineCode(const Kernel&)>& compile_packing) {
   Candidate candidate{GenerateKernel(program.kernel, target)};
-  for (const Packing& packing : program.packings) {
-    candidate.packings.push_back(
-        {packing.operand, packing.bytes, GenerateCode(packing.kernel, target)});
-  }
+  for (const Packing& packing : program.packings)
+    candidate.packings.push_back({packing.operand, packing.bytes, compile_packing(packing.kernel)});
   return candidate;
 }
 

@@ -16,4 +16,8 @@ MachineCode GenerateKernel(const Kernel& kernel, const Target& target,
 Problem BuildProblem(const Workload& workload, const Target& target, uint64_t seed);
 Candidate BuildCandidate(const Program& program, const Target& target);
 
+// For a caller that compiles the packings in its own way.
+Candidate BuildCandidate(const Program& program, const Target& target,
+                         const std::function<MachineCode(const Kernel&)>& compile_packing);
+
 }  // namespace tunesmith

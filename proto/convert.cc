@@ -22,12 +22,18 @@ double Positive(std::string_view field, double value) {
   return InRange(field, value, kSmallest, kLargest);
 }
 
-// The message's values are one more, since its zero means none.
+// The messages' values are one more, since their zero means none.
 v1::Outcome ToProto(Outcome outcome) { return v1::Outcome(static_cast<int>(outcome) + 1); }
 Outcome FromProto(v1::Outcome outcome) {
   return Outcome(InRange<int>("outcome", outcome, v1::OUTCOME_OK, v1::Outcome_MAX) - 1);
 }
 static_assert(static_cast<int>(Outcome::kGivenUp) + 1 == v1::Outcome_MAX);
+
+v1::Timing ToProto(Timing timing) { return v1::Timing(static_cast<int>(timing) + 1); }
+Timing FromProto(v1::Timing timing) {
+  return Timing(InRange<int>("timing", timing, v1::TIMING_BRIEF, v1::Timing_MAX) - 1);
+}
+static_assert(static_cast<int>(Timing::kInModel) + 1 == v1::Timing_MAX);
 
 Schedule ScheduleIn(std::string_view field, const std::string& text) {
   std::optional<Schedule> schedule = ParseSchedule(Line(field, text, kMaxScheduleBytes));
@@ -122,7 +128,7 @@ v1::Trial ToProto(const Trial& trial) {
   message.set_device(trial.device);
   message.set_schedule(ToString(trial.schedule));
   message.set_anchor(ToString(trial.anchor));
-  message.set_confirmation(trial.confirmation);
+  message.set_timing(ToProto(trial.timing));
   *message.mutable_measurement() = ToProto(trial.measurement);
   message.set_created_at(trial.created_at);
   message.set_estimate(trial.estimate);
@@ -135,7 +141,7 @@ Trial FromProto(const v1::Trial& trial) {
           .device = AtMost("device", trial.device(), kMaxNameBytes),
           .schedule = ScheduleIn("schedule", trial.schedule()),
           .anchor = ScheduleIn("anchor", trial.anchor()),
-          .confirmation = trial.confirmation(),
+          .timing = FromProto(trial.timing()),
           .measurement = FromProto(trial.measurement()),
           .created_at = trial.created_at(),
           .estimate = InRange("estimate", trial.estimate(), 0, kLargest)};

@@ -65,14 +65,15 @@ void Conveyor::Advance() {
   std::vector<Trial> trials;
   for (const auto& [order, device, measurement] : ended_) {
     // An anchor's own ratio is one by definition, so its first measurement is a confirmation.
-    trials.push_back({.id = NewId(),
-                      .key = order.tuner->key(),
-                      .device = device,
-                      .schedule = order.experiment.schedule,
-                      .anchor = order.experiment.anchor,
-                      .confirmation = order.experiment.purpose != Purpose::kTrial,
-                      .measurement = measurement,
-                      .estimate = order.tuner->space()->EstimateCycles(order.experiment.schedule)});
+    trials.push_back(
+        {.id = NewId(),
+         .key = order.tuner->key(),
+         .device = device,
+         .schedule = order.experiment.schedule,
+         .anchor = order.experiment.anchor,
+         .timing = order.experiment.purpose == Purpose::kTrial ? Timing::kBrief : Timing::kLong,
+         .measurement = measurement,
+         .estimate = order.tuner->space()->EstimateCycles(order.experiment.schedule)});
   }
   context_.store.Add(trials);
   for (size_t index = 0; index < trials.size(); ++index) {

@@ -55,10 +55,9 @@ class Scheduler {
     Drive(1, [&] { return AskEach(&WorkloadTuner::NextFinalist); });
 
     for (const auto& [task, tuner] : entries_) {
-      result.tasks.push_back({&task, tuner.trials(), tuner.anchor_seconds() * tuner.FallbackRatio(),
-                              tuner.anchor_seconds() * tuner.winner().ratio,
-                              tuner.winner().schedule, tuner.anchor(), tuner.device(),
-                              tuner.space()});
+      result.tasks.push_back({&task, tuner.space(), tuner.device(), tuner.trials(), tuner.anchor(),
+                              tuner.anchor_seconds(), tuner.FallbackRatio(), tuner.winner(),
+                              tuner.Contenders()});
     }
     result.total_trials = Report();
     result.new_trials = result.total_trials - stored_trials;

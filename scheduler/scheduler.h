@@ -18,13 +18,17 @@ enum class Ending : uint8_t { kTrials, kTime, kPlateau, kExhausted };
 
 struct TunedTask {
   const Task* task;
-  int64_t trials;
-  double untuned_seconds;
-  double tuned_seconds;
-  Schedule schedule;
-  Schedule anchor;
-  std::string device;
   std::shared_ptr<const ScheduleSpace> space;
+  std::string device;
+  int64_t trials;
+  Schedule anchor;
+  double anchor_seconds;
+  double fallback_ratio;
+  Record winner;
+  std::vector<Schedule> contenders;  // To be timed in the model.
+
+  double untuned_seconds() const { return anchor_seconds * fallback_ratio; }
+  double tuned_seconds() const { return anchor_seconds * winner.ratio; }
 };
 
 struct TuningResult {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
+#include <optional>
 
 #include "compiler/library/library.h"
 #include "support/arithmetic.h"
@@ -10,147 +10,134 @@
 namespace tunesmith {
 namespace {
 
-constexpr size_t kContenders = 2;
-constexpr int kMaxPasses = 3;
-constexpr size_t kConfirmations = kConfirmationsOfWinner + 1;
 constexpr double kRounds = 12;
+constexpr size_t kFewestRounds = 3;
 constexpr double kMaxSeconds = 20;
 
-class Confirmation {
+// Library 0 has the anchors, and library N the Nth contender of every task that has so many.
+class Contest {
  public:
-  Confirmation(const Model& model, const TuningContext& context, const TuningResult& result,
-               ModelJob job)
-      : model_(model),
-        context_(context),
-        job_(std::move(job)),
-        schedules_(ChooseSchedules(model, context.target, {})) {
-    for (const TunedTask& tuned : result.tasks) {
-      entries_.push_back({&tuned});
-      schedules_[tuned.task - model.tasks.data()].schedule = tuned.anchor;
-      model_seconds_ += tuned.task->uses * tuned.untuned_seconds;
+  Contest(const Model& model, const TuningContext& context, const std::vector<TunedTask>& tasks)
+      : model_(model), context_(context), tasks_(tasks) {
+    for (const TunedTask& tuned : tasks) {
+      if (!tuned.contenders.empty()) entrants_.push_back(&tuned);
     }
-    std::ranges::stable_sort(entries_, std::greater(), [](const Entry& entry) {
-      return entry.tuned->task->uses * entry.tuned->untuned_seconds;
-    });
-    entries_.resize(std::min(entries_.size(), kMaxProfiledKernels));
-    for (const Entry& entry : entries_) job_.kernels.push_back(entry.tuned->task->workload.key);
+    std::ranges::stable_sort(entrants_, std::greater(),
+                             [](const TunedTask* tuned) { return SecondsInModel(*tuned); });
+    entrants_.resize(std::min(entrants_.size(), kMaxProfiledKernels));
+    for (const TunedTask* tuned : entrants_)
+      libraries_ = std::max(libraries_, 1 + tuned->contenders.size());
   }
 
-  // When a winner falls, the next may be one that has not been in the model yet.
-  void Run() {
-    for (int pass = 0; pass < kMaxPasses; ++pass) {
-      const size_t contenders = ChooseContenders();
-      if (contenders == 0) return;
-      job_.libraries.resize(1 + contenders);
-      for (size_t library = pass == 0 ? 0 : 1; library <= contenders; ++library) Build(library);
-      // A turn has a run that warms the caches, and one that counts.
-      job_.seconds = std::min(kMaxSeconds, kRounds * static_cast<double>(1 + contenders) *
-                                               std::max(2 * model_seconds_, 0.03));
-      if (!Store(context_.measurer.MeasureModel(job_))) return;
+  // Whether the outputs agree is judged later, of the winners.
+  std::vector<Trial> Run(ModelJob job) const {
+    if (entrants_.empty()) return {};
+    const bool anchors_are_untuned = std::ranges::all_of(
+        tasks_, [](const TunedTask& tuned) { return tuned.anchor == tuned.space->fallback(); });
+    job.libraries.resize(std::min<size_t>(job.libraries.size(), anchors_are_untuned ? 1 : 0));
+    const TemporaryFolder folder;
+    for (size_t library = job.libraries.size(); library < libraries_; ++library) {
+      job.libraries.push_back(folder.path() / fmt::format("{}.so", library));
+      WriteLibrary(model_, context_.target, SchedulesOf(library), {job.libraries.back()});
     }
+    for (const TunedTask* tuned : entrants_) job.kernels.push_back(tuned->task->workload.key);
+    double model_seconds = 0;
+    for (const TunedTask& tuned : tasks_) model_seconds += SecondsInModel(tuned);
+    // A turn has a run that warms the caches, and one that counts.
+    job.seconds = std::min(
+        kMaxSeconds, kRounds * static_cast<double>(libraries_) * std::max(2 * model_seconds, 0.03));
+    return TrialsFrom(context_.measurer.MeasureModel(job).turns);
   }
 
  private:
-  struct Entry {
-    const TunedTask* tuned;
-    std::set<Schedule> confirmed;
-    std::vector<Schedule> contenders;
-  };
+  using Turns = std::vector<std::vector<double>>;
 
-  Key KeyOf(const Entry& entry) const {
-    return KeyFor(entry.tuned->task->workload, context_.target);
+  static double SecondsInModel(const TunedTask& tuned) {
+    return tuned.task->uses * tuned.anchor_seconds;
   }
 
-  // Those that are ahead of the anchor and of all that have had their turn. Returns the most of any
-  // workload.
-  size_t ChooseContenders() {
-    std::vector<Key> keys;
-    for (const Entry& entry : entries_) keys.push_back(KeyOf(entry));
-    const std::vector<std::vector<Record>> records =
-        context_.store.Lookup(keys, Neighbours::kOnMiss);
-    size_t most = 0;
-    for (size_t index = 0; index < entries_.size(); ++index) {
-      Entry& entry = entries_[index];
-      entry.contenders.clear();
-      for (const Record& record : records[index]) {
-        if (record.key != keys[index] || record.anchor != entry.tuned->anchor) continue;
-        if (record.schedule == record.anchor || entry.contenders.size() == kContenders ||
-            entry.confirmed.contains(record.schedule))
-          break;
-        if (entry.tuned->space->Contains(record.schedule))
-          entry.contenders.push_back(record.schedule);
-      }
-      entry.confirmed.insert(entry.contenders.begin(), entry.contenders.end());
-      most = std::max(most, entry.contenders.size());
+  static const Schedule& ScheduleIn(size_t library, const TunedTask& tuned) {
+    const bool contends = library > 0 && library <= tuned.contenders.size();
+    return contends ? tuned.contenders[library - 1] : tuned.anchor;
+  }
+
+  std::vector<ChosenSchedule> SchedulesOf(size_t library) const {
+    std::vector<ChosenSchedule> schedules(model_.tasks.size());
+    for (const Task& task : model_.tasks) {
+      const auto tuned = std::ranges::find(tasks_, &task, &TunedTask::task);
+      schedules[&task - model_.tasks.data()].schedule =
+          tuned != tasks_.end() ? ScheduleIn(library, *tuned)
+                                : ScheduleSpace(task.workload, context_.target).fallback();
     }
-    return most;
+    return schedules;
   }
 
-  // The first has the anchors, and each further one a contender of every workload that has so many.
-  void Build(size_t library) {
-    std::vector<ChosenSchedule> schedules = schedules_;
-    for (const Entry& entry : entries_) {
-      if (library > 0 && library <= entry.contenders.size())
-        schedules[entry.tuned->task - model_.tasks.data()].schedule = entry.contenders[library - 1];
-    }
-    job_.libraries[library] = folder_.path() / fmt::format("{}.so", library);
-    WriteLibrary(model_, context_.target, schedules, {job_.libraries[library]});
-  }
-
-  // Whether the outputs agree is judged later, of the winners. False if there are no times.
-  bool Store(const ModelMeasurement& measurement) {
-    const size_t libraries = job_.libraries.size();
-    const size_t rounds = measurement.turns.size() / libraries;
-    const auto fits = [&](const std::vector<double>& turn) {
-      return turn.size() == 1 + entries_.size();
-    };
-    if (rounds < kConfirmations || !std::ranges::all_of(measurement.turns, fits)) return false;
+  // The anchor gets a trial too, so that it outranks the contenders that it has beaten.
+  std::vector<Trial> TrialsFrom(const Turns& turns) const {
+    const auto fits = [&](const auto& turn) { return turn.size() == 1 + entrants_.size(); };
     std::vector<Trial> trials;
-    for (size_t index = 0; index < entries_.size(); ++index) {
-      const Entry& entry = entries_[index];
-      for (size_t library = 1; library <= entry.contenders.size(); ++library) {
-        for (size_t part = 0; part < kConfirmations; ++part) {
-          std::vector<double> times;
-          std::vector<double> ratios;
-          for (size_t round = part; round < rounds; round += kConfirmations) {
-            const double anchor = measurement.turns[round * libraries][1 + index];
-            const double own = measurement.turns[round * libraries + library][1 + index];
-            // A kernel in a branch that was not taken has no time.
-            if (anchor <= 0 || own <= 0) continue;
-            times.push_back(own / entry.tuned->task->uses);
-            ratios.push_back(own / anchor);
-          }
-          if (times.empty()) continue;
-          const Schedule& schedule = entry.contenders[library - 1];
-          trials.push_back({.id = NewId(),
-                            .key = KeyOf(entry),
-                            .device = entry.tuned->device,
-                            .schedule = schedule,
-                            .anchor = entry.tuned->anchor,
-                            .confirmation = true,
-                            .measurement = {.seconds = Median(times), .ratio = Median(ratios)},
-                            .estimate = entry.tuned->space->EstimateCycles(schedule)});
-        }
+    if (!std::ranges::all_of(turns, fits)) return trials;
+    for (size_t entrant = 0; entrant < entrants_.size(); ++entrant) {
+      const TunedTask& tuned = *entrants_[entrant];
+      for (size_t library = 0; library <= tuned.contenders.size(); ++library) {
+        const std::optional<Measurement> measurement = Summarize(turns, entrant, library);
+        if (!measurement) continue;
+        const Schedule& schedule = ScheduleIn(library, tuned);
+        trials.push_back({.id = NewId(),
+                          .key = tuned.winner.key,
+                          .device = tuned.device,
+                          .schedule = schedule,
+                          .anchor = tuned.anchor,
+                          .timing = Timing::kInModel,
+                          .measurement = *measurement,
+                          .estimate = tuned.space->EstimateCycles(schedule)});
       }
     }
-    context_.store.Add(trials);
-    return true;
+    return trials;
+  }
+
+  std::optional<Measurement> Summarize(const Turns& turns, size_t entrant, size_t library) const {
+    std::vector<double> times;
+    std::vector<double> ratios;
+    for (size_t round = 0; round + libraries_ <= turns.size(); round += libraries_) {
+      const double anchor = turns[round][1 + entrant];
+      const double own = turns[round + library][1 + entrant];
+      // A kernel in a branch that was not taken has no time.
+      if (anchor <= 0 || own <= 0) continue;
+      times.push_back(own / entrants_[entrant]->task->uses);
+      ratios.push_back(own / anchor);
+    }
+    if (times.size() < kFewestRounds) return std::nullopt;
+    return Measurement{.seconds = Median(times), .ratio = Median(ratios)};
   }
 
   const Model& model_;
   const TuningContext& context_;
-  ModelJob job_;
-  std::vector<ChosenSchedule> schedules_;
-  std::vector<Entry> entries_;  // Those that take the most time.
-  double model_seconds_ = 0;
-  TemporaryFolder folder_;
+  const std::vector<TunedTask>& tasks_;
+  std::vector<const TunedTask*> entrants_;  // The slowest of those with contenders.
+  size_t libraries_ = 1;
 };
+
+void TakeWinnersFrom(Store& store, std::vector<TunedTask>& tasks) {
+  std::vector<Key> keys(tasks.size());
+  std::ranges::transform(tasks, keys.begin(),
+                         [](const TunedTask& tuned) { return tuned.winner.key; });
+  const std::vector<std::vector<Record>> records = store.Lookup(keys, Neighbours::kOnMiss);
+  for (size_t index = 0; index < tasks.size(); ++index) {
+    const auto winner = std::ranges::find_if(records[index], [&](const Record& record) {
+      return record.key == keys[index] && tasks[index].space->Contains(record.schedule);
+    });
+    if (winner != records[index].end()) tasks[index].winner = *winner;
+  }
+}
 
 }  // namespace
 
-void ConfirmInModel(const Model& model, const TuningContext& context, const TuningResult& result,
-                    ModelJob job) {
-  Confirmation(model, context, result, std::move(job)).Run();
+void ConfirmInModel(const Model& model, const TuningContext& context, ModelJob job,
+                    std::vector<TunedTask>& tasks) {
+  const std::vector<Trial> trials = Contest(model, context, tasks).Run(std::move(job));
+  if (!trials.empty()) context.store.Add(trials);
+  TakeWinnersFrom(context.store, tasks);
 }
 
 // By the sign test, which assumes nothing of the noise: the median lies between these two order

@@ -9,11 +9,11 @@
 
 namespace tunesmith {
 
-// Times the tuned workloads' leading schedules inside the model, in turns with their anchors, and
-// stores the ratios as confirmations. Those outnumber the ones of a kernel alone, so a schedule
-// that is slower in the model does not win. `job` brings the inputs.
-void ConfirmInModel(const Model& model, const TuningContext& context, const TuningResult& result,
-                    ModelJob job);
+// Times the tasks' contenders inside the model, in turns with their anchors, and stores the ratios,
+// which outrank those of a kernel alone. Then each task's winner is the one that a build would
+// take. `job` brings the inputs and, if there is one, the untuned model as its first library.
+void ConfirmInModel(const Model& model, const TuningContext& context, ModelJob job,
+                    std::vector<TunedTask>& tasks);
 
 struct Gain {
   double speedup = 1;  // Of the second library over the first: the median over their turns.

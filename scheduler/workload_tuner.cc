@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kAttemptsAtFirstRecord = 8;
 constexpr int64_t kTrialsBetweenReviews = 8;
 constexpr size_t kFinalists = 3;
+constexpr int kConfirmationsOfLeader = 2;
 
 constexpr double kProgress = 0.98;  // A ratio this far below the best counts as progress,
 constexpr double kClearLoss = 1.2;  // and one this far above it as a clear loss.
@@ -56,7 +57,8 @@ WorkloadTuner::WorkloadTuner(const Workload& workload, const TuningContext& cont
       search_(*space_, {.strategy = context.strategy,
                         .seed = context.seed ^ std::hash<std::string>()(workload.key),
                         .hints = HintsFor(*space_, near),
-                        .predict = std::bind_front(&WorkloadTuner::Predict, this)}) {
+                        .predict = std::bind_front(&WorkloadTuner::Predict, this)}),
+      candidates_(*space_, context.target) {
   // Ratios compare only under one anchor, so a later run keeps the anchor of the one before.
   const std::vector<Trial> stored = Usable(*space_, context.store.Trials(key_));
   if (const std::vector<Record> records = RankRecords(stored); !records.empty()) {
@@ -77,7 +79,6 @@ std::optional<Experiment> WorkloadTuner::NextAnchor() {
   const std::vector<Schedule> next = first ? std::vector{space_->fallback()} : search_.Propose(1);
   if (next.empty()) FailForWantOfARecord();
   anchor_ = next[0];
-  anchor_code_.reset();
   return Ask(Purpose::kAnchor, anchor_);
 }
 
@@ -123,7 +124,7 @@ std::optional<Experiment> WorkloadTuner::NextFinalist() {
       return Ask(Purpose::kConfirmation, schedule);
   }
   const Schedule& leader = winner().schedule;
-  if (leader == anchor_ || ConfirmationsOf(leader) >= kConfirmationsOfWinner) return std::nullopt;
+  if (leader == anchor_ || ConfirmationsOf(leader) >= kConfirmationsOfLeader) return std::nullopt;
   return Ask(Purpose::kConfirmation, leader);
 }
 
@@ -152,8 +153,15 @@ double WorkloadTuner::RecoverableSeconds() const {
   return std::max(best - bound, kLeastShare * best);
 }
 
-Candidate WorkloadTuner::Build(const Schedule& schedule) const {
-  return BuildCandidate(space_->Lower(schedule), context_.target);
+std::vector<Schedule> WorkloadTuner::Contenders() const {
+  std::vector<Schedule> leaders;
+  for (const Record& record : records_) {
+    if (record.anchor != anchor_) continue;
+    if (record.schedule == anchor_ || record.ratio >= 1 || leaders.size() == kFinalists) break;
+    leaders.push_back(record.schedule);
+  }
+  std::erase_if(leaders, [&](const Schedule& leader) { return timed_in_model_.contains(leader); });
+  return leaders;
 }
 
 std::optional<Job> WorkloadTuner::MakeJob(const Experiment& experiment, Candidate candidate) {
@@ -169,8 +177,7 @@ std::optional<Job> WorkloadTuner::MakeJob(const Experiment& experiment, Candidat
   if (experiment.purpose == Purpose::kAnchor) return job;
   if (!has_record() || experiment.anchor != anchor_) return std::nullopt;
 
-  if (!anchor_code_) anchor_code_ = Build(anchor_);
-  job.anchor = anchor_code_;
+  job.anchor = Build(anchor_);
   // Long kernels average out noise within one run, and so get fewer.
   const auto runs = [&](double seconds, double least, double most) {
     return static_cast<int>(std::clamp(seconds / anchor_seconds_, least, most));
@@ -192,6 +199,9 @@ void WorkloadTuner::Conclude(const Experiment& experiment, const Trial& trial) {
   if (experiment.purpose == Purpose::kAnchor) anchor_attempts_.push_back(trial);
   if (has_record()) anchor_attempts_.clear();
   if (experiment.purpose != Purpose::kTrial) return;
+  // Only one that looks better than the winner can be asked for again.
+  if (result.outcome != Outcome::kOk || !has_record() || result.ratio >= winner().ratio)
+    candidates_.Forget(trial.schedule);
   ++trials_unreviewed_;
   if (result.outcome == Outcome::kOk &&
       (!best_unreviewed_ || result.ratio < best_unreviewed_->first)) {
@@ -199,12 +209,19 @@ void WorkloadTuner::Conclude(const Experiment& experiment, const Trial& trial) {
   }
 }
 
-void WorkloadTuner::Abandon(const Experiment& experiment) { --Pending(experiment.purpose); }
+void WorkloadTuner::Abandon(const Experiment& experiment) {
+  --Pending(experiment.purpose);
+  candidates_.Forget(experiment.schedule);
+}
 
 void WorkloadTuner::Learn(const Trial& trial) {
   const Measurement& result = trial.measurement;
   cost_model_.Learn(trial);
   if (!trial.device.empty()) device_ = trial.device;
+  if (trial.timing == Timing::kInModel) {
+    if (trial.anchor == anchor_) timed_in_model_.insert(trial.schedule);
+    return;
+  }
   const bool comparable = result.outcome == Outcome::kOk && trial.anchor == anchor_;
   const bool is_new = tried_.insert(trial.schedule).second || anchor_times_.empty();
   search_.Observe(trial.schedule, comparable ? std::optional(result.ratio) : std::nullopt);
@@ -212,7 +229,7 @@ void WorkloadTuner::Learn(const Trial& trial) {
     anchor_times_.push_back(result.seconds / result.ratio);
     anchor_seconds_ = Median(anchor_times_);
   }
-  if (!trial.confirmation && result.outcome == Outcome::kOk) return;
+  if (trial.timing == Timing::kBrief && result.outcome == Outcome::kOk) return;
 
   decisive_.push_back(trial);
   records_ = RankRecords(decisive_);

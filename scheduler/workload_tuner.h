@@ -6,6 +6,7 @@
 
 #include "compiler/choose_schedules.h"
 #include "measure/measurer.h"
+#include "scheduler/candidate_cache.h"
 #include "search/cost_model.h"
 #include "search/search.h"
 #include "support/roofline.h"
@@ -25,8 +26,6 @@ struct TuningContext {
   std::optional<Roofline> roofline;  // Without one, all of a kernel's time counts as recoverable.
   std::function<void(const Trial&)> on_stored;
 };
-
-constexpr int kConfirmationsOfWinner = 3;
 
 // The distinct schedules among `trials` that this version can still build.
 int64_t CountUsableTrials(const ScheduleSpace& space, const std::vector<Trial>& trials);
@@ -63,7 +62,7 @@ class WorkloadTuner {
   std::optional<Experiment> NextFinalist();
 
   // May be called on several threads at once.
-  Candidate Build(const Schedule& schedule) const;
+  Candidate Build(const Schedule& schedule) { return candidates_.Get(schedule); }
 
   // Nothing if the experiment has no point: its anchor has failed since, or the very same code has
   // been measured under another schedule.
@@ -80,7 +79,7 @@ class WorkloadTuner {
   bool exhausted() const { return exhausted_; }
   bool has_record() const { return !records_.empty(); }
 
-  // These need a record.
+  // These need a record, and judge by timings of the kernel alone.
   const Record& winner() const { return records_.front(); }
   double anchor_seconds() const { return anchor_seconds_; }
   const Schedule& anchor() const { return anchor_; }
@@ -88,6 +87,8 @@ class WorkloadTuner {
   double FallbackRatio() const;
   // The winner's time less the hardware's bound.
   double RecoverableSeconds() const;
+  // Those of the leading schedules that beat the anchor, and have yet to be timed in a model.
+  std::vector<Schedule> Contenders() const;
 
  private:
   using Purpose = Experiment::Purpose;
@@ -107,10 +108,10 @@ class WorkloadTuner {
   CostModel& cost_model_;
   std::shared_ptr<const ScheduleSpace> space_;
   Search search_;
+  CandidateCache candidates_;
   std::optional<Problem> problem_;
 
   Schedule anchor_;
-  std::optional<Candidate> anchor_code_;
   std::vector<double> anchor_times_;  // One from each trial, since any one may be disturbed.
   double anchor_seconds_ = 0;
   std::vector<Trial> anchor_attempts_;  // Since it last had a record.
@@ -123,7 +124,8 @@ class WorkloadTuner {
   std::set<Schedule> tried_;
   std::set<size_t> code_hashes_;  // Of this run's trials.
   std::string device_;            // Of the latest trial.
-  // The confirmations and failures, which are all that ranking needs.
+  std::set<Schedule> timed_in_model_;
+  // The long timings and the failures, which are all that ranking needs.
   std::vector<Trial> decisive_;
   std::vector<Record> records_;
   double winner_arithmetic_share_ = 1;

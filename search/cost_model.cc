@@ -53,7 +53,7 @@ void CostModel::Learn(const Trial& trial) {
   if (trial.measurement.outcome != Outcome::kOk || trial.estimate <= 0) return;
   Sample& sample = groups_[{trial.key, trial.anchor}][trial.schedule];
   samples_ += sample.weight == 0 ? 1 : 0;
-  const double weight = trial.confirmation ? kWeightOfAConfirmation : 1;
+  const double weight = trial.timing == Timing::kBrief ? 1 : kWeightOfAConfirmation;
   sample.estimate = trial.estimate;
   sample.log_ratios += weight * std::log(trial.measurement.ratio);
   sample.weight += weight;

@@ -1,25 +1,37 @@
 #include "support/trial.h"
 
+#include <algorithm>
 #include <random>
+#include <span>
 
 #include "support/error.h"
 
 namespace tunesmith {
 namespace {
 
-// In the order of Outcome. The database stores these words.
+// In the order of their enums. The database stores these words.
 constexpr std::string_view kOutcomeNames[] = {"ok",      "not-built", "wrong",
                                               "crashed", "timed-out", "given-up"};
+constexpr std::string_view kTimingNames[] = {"brief", "long", "in-model"};
+
+template <typename Enum>
+std::optional<Enum> Named(std::span<const std::string_view> names, std::string_view name) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) return std::nullopt;
+  return static_cast<Enum>(found - names.begin());
+}
 
 }  // namespace
 
 std::string_view Name(Outcome outcome) { return kOutcomeNames[static_cast<int>(outcome)]; }
+std::string_view Name(Timing timing) { return kTimingNames[static_cast<int>(timing)]; }
 
 std::optional<Outcome> OutcomeNamed(std::string_view name) {
-  for (const std::string_view& known : kOutcomeNames) {
-    if (known == name) return static_cast<Outcome>(&known - kOutcomeNames);
-  }
-  return std::nullopt;
+  return Named<Outcome>(kOutcomeNames, name);
+}
+
+std::optional<Timing> TimingNamed(std::string_view name) {
+  return Named<Timing>(kTimingNames, name);
 }
 
 std::string NewId() {

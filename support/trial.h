@@ -17,6 +17,16 @@ enum class Outcome : uint8_t { kOk, kNotBuilt, kWrong, kCrashed, kTimedOut, kGiv
 std::string_view Name(Outcome outcome);
 std::optional<Outcome> OutcomeNamed(std::string_view name);
 
+// How a trial was timed, from the least trusted to the most.
+enum class Timing : uint8_t {
+  kBrief,    // Enough to guide a search, but never to win.
+  kLong,     // A finalist, again and at length.
+  kInModel,  // Inside a whole model, where it meets the caches as its neighbours leave them.
+};
+
+std::string_view Name(Timing timing);
+std::optional<Timing> TimingNamed(std::string_view name);
+
 // What came of checking and timing one candidate.
 struct Measurement {
   Outcome outcome = Outcome::kOk;
@@ -42,7 +52,7 @@ struct Trial {
   std::string device;  // The exact model of the hardware.
   Schedule schedule;
   Schedule anchor;
-  bool confirmation = false;  // A finalist timed again, at length. Only these choose a winner.
+  Timing timing = Timing::kBrief;
   Measurement measurement;
   std::string created_at;  // UTC, in ISO 8601. A store sets it.
   double estimate = 0;  // The sketch's, in cycles, for cost models to learn from. Zero if unknown.
@@ -56,7 +66,7 @@ struct Record {
   Key key;
   Schedule schedule;
   Schedule anchor;
-  double ratio = 1;  // The medians over its confirmations.
+  double ratio = 1;  // The medians over its confirmations, or over those in a model if it has any.
   double seconds = 0;
   int confirmations = 0;
 };

@@ -32,7 +32,7 @@ TIMED = {"outcome": "OUTCOME_OK", "seconds": 1e-3, "ratio": 1}
 
 def trial(**changes):
     usual = {"id": secrets.token_hex(16), "key": KEY, "schedule": "s/1 a=1", "anchor": "s/1 a=1"}
-    return usual | {"confirmation": True, "measurement": TIMED} | changes
+    return usual | {"timing": "TIMING_LONG", "measurement": TIMED} | changes
 
 
 class Refusal(Exception):

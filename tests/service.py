@@ -123,9 +123,8 @@ class Service:
     def assert_holds_each_once(self, trials):
         """The database has so many candidates, none of them twice, and none is blamed."""
         assert self.query("SELECT DISTINCT outcome FROM trials") == [("ok",)]
-        firsts = self.query(
-            "SELECT key, schedule FROM trials WHERE NOT confirmation OR schedule = anchor"
-        )
+        firsts = self.query("""SELECT key, schedule FROM trials
+            WHERE timing = 'brief' OR (timing = 'long' AND schedule = anchor)""")
         assert len(firsts) == len(set(firsts)) == trials
 
     def close(self):

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "support/trial.h"
 #include "tunedb/sqlite.h"
@@ -13,8 +14,10 @@ namespace tunesmith {
 // Of a query that starts with the columns workload, target and threads.
 Key KeyIn(const Sqlite::Row& row);
 
-// Of a query that starts with the columns of `trials` in their order, without `key`. Nothing if
-// this version cannot read the row.
+// A query for the rows that TrialIn reads. `rest` is its FROM clause, and what follows that.
+std::string SelectTrials(std::string_view rest);
+
+// Nothing if this version cannot read the row.
 std::optional<Trial> TrialIn(const Sqlite::Row& row, const Key& key);
 
 // Adds a trial, and its key if that is new. It is dated `created_at`, or else now. Returns false,

@@ -26,22 +26,22 @@ CREATE TABLE keys (
 CREATE INDEX keys_by_family ON keys (family);
 
 CREATE TABLE trials (
-  id           TEXT NOT NULL UNIQUE,
-  key          INTEGER NOT NULL REFERENCES keys (id),
-  device       TEXT NOT NULL,
-  schedule     TEXT NOT NULL,
-  anchor       TEXT NOT NULL,
-  confirmation INTEGER NOT NULL CHECK (confirmation IN (0, 1)),
-  outcome      TEXT NOT NULL,
-  cause        TEXT NOT NULL,
-  seconds      REAL,
-  ratio        REAL,
-  created_at   TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ', 'now')),
-  estimate     REAL NOT NULL DEFAULT 0 CHECK (estimate >= 0),
+  id         TEXT NOT NULL UNIQUE,
+  key        INTEGER NOT NULL REFERENCES keys (id),
+  device     TEXT NOT NULL,
+  schedule   TEXT NOT NULL,
+  anchor     TEXT NOT NULL,
+  timing     TEXT NOT NULL,
+  outcome    TEXT NOT NULL,
+  cause      TEXT NOT NULL,
+  seconds    REAL,
+  ratio      REAL,
+  created_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ', 'now')),
+  estimate   REAL NOT NULL DEFAULT 0 CHECK (estimate >= 0),
   CHECK ((outcome = 'ok') = coalesce(seconds > 0 AND ratio > 0, 0))
 );
 CREATE INDEX trials_by_key ON trials (key);
-CREATE INDEX decisive_trials ON trials (key) WHERE confirmation = 1 OR outcome != 'ok';
+CREATE INDEX decisive_trials ON trials (key) WHERE timing != 'brief' OR outcome != 'ok';
 
 CREATE TRIGGER trials_are_immutable BEFORE UPDATE ON trials
 BEGIN SELECT RAISE(ABORT, 'trials are immutable'); END;

@@ -52,12 +52,12 @@ void Sqlite::Execute(const std::string& script) {
   Expect(sqlite3_exec(connection_.get(), script.c_str(), nullptr, nullptr, nullptr), SQLITE_OK);
 }
 
-void Sqlite::Query(const char* sql, const std::vector<Parameter>& parameters,
+void Sqlite::Query(const std::string& sql, const std::vector<Parameter>& parameters,
                    const std::function<void(const Row&)>& each_row) {
   auto kept = statements_.find(sql);
   if (kept == statements_.end()) {
     sqlite3_stmt* compiled = nullptr;
-    Expect(sqlite3_prepare_v2(connection_.get(), sql, -1, &compiled, nullptr), SQLITE_OK);
+    Expect(sqlite3_prepare_v2(connection_.get(), sql.c_str(), -1, &compiled, nullptr), SQLITE_OK);
     kept = statements_.emplace(sql, Statement(compiled, sqlite3_finalize)).first;
   }
   sqlite3_stmt* statement = kept->second.get();

@@ -33,8 +33,8 @@ class Sqlite {
   // Runs statements that have no parameters and no results.
   void Execute(const std::string& script);
 
-  // `sql` is compiled once and kept under its address, so it has to be a literal.
-  void Query(const char* sql, const std::vector<Parameter>& parameters,
+  // Each `sql` is compiled once and kept, so values belong in `parameters`.
+  void Query(const std::string& sql, const std::vector<Parameter>& parameters,
              const std::function<void(const Row&)>& each_row = {});
   int64_t QueryInteger(const char* sql);
 
@@ -59,7 +59,7 @@ class Sqlite {
 
   std::string quoted_path_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
-  std::map<const char*, Statement> statements_;
+  std::map<std::string, Statement> statements_;
 };
 
 }  // namespace tunesmith

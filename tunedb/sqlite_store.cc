@@ -52,8 +52,6 @@ void SqliteStore::Add(const std::vector<Trial>& trials) {
 
 std::vector<Trial> SqliteStore::Trials(const Key& key) {
   return Select(R"sql(
-      SELECT trials.id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio,
-        created_at, estimate
       FROM trials JOIN keys ON keys.id = trials.key
       WHERE workload = ? AND target = ? AND threads = ? ORDER BY trials.rowid)sql",
                 key);
@@ -61,21 +59,22 @@ std::vector<Trial> SqliteStore::Trials(const Key& key) {
 
 std::vector<Record> SqliteStore::RecordsOf(const Key& key) {
   return RankRecords(Select(R"sql(
-      SELECT trials.id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio, NULL,
-        estimate
       FROM keys CROSS JOIN trials INDEXED BY decisive_trials ON keys.id = trials.key
       WHERE workload = ? AND target = ? AND threads = ?
-        AND (confirmation = 1 OR outcome != 'ok'))sql",
+        AND (timing != 'brief' OR outcome != 'ok'))sql",
                             key));
 }
 
-std::vector<Trial> SqliteStore::Select(const char* sql, const Key& key) {
+std::vector<Trial> SqliteStore::Select(std::string_view from, const Key& key) {
   std::vector<Trial> trials;
   if (!has_tables_) return trials;
-  database_.Query(sql, {key.workload, key.target, key.threads}, [&](const Sqlite::Row& row) {
-    // A row that this version cannot read stays in the file, and counts for nothing.
-    if (std::optional<Trial> trial = TrialIn(row, key)) trials.push_back(std::move(*trial));
-  });
+  database_.Query(SelectTrials(from), {key.workload, key.target, key.threads},
+                  [&](const Sqlite::Row& row) {
+                    // A row that this version cannot read stays in the file, and counts for
+                    // nothing.
+                    if (std::optional<Trial> trial = TrialIn(row, key))
+                      trials.push_back(std::move(*trial));
+                  });
   return trials;
 }
 

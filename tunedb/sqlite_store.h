@@ -48,7 +48,7 @@ class SqliteStore final : public Store {
  private:
   bool MergeTrial(const Trial& trial);
   void MergeMiss(const Miss& miss);
-  std::vector<Trial> Select(const char* sql, const Key& key);
+  std::vector<Trial> Select(std::string_view from, const Key& key);
   std::vector<Record> RecordsOf(const Key& key);
 
   Sqlite database_;

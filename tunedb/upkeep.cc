@@ -19,7 +19,7 @@ constexpr size_t kFlawsShown = 10;
 bool SameButForTheDate(const Trial& a, const Trial& b) {
   const auto fields = [](const Trial& trial) {
     const auto& [outcome, cause, seconds, ratio] = trial.measurement;
-    return std::tuple(trial.key, trial.device, trial.schedule, trial.anchor, trial.confirmation,
+    return std::tuple(trial.key, trial.device, trial.schedule, trial.anchor, trial.timing,
                       trial.estimate, outcome, cause, outcome == Outcome::kOk ? seconds : 0,
                       outcome == Outcome::kOk ? ratio : 0);
   };
@@ -63,12 +63,8 @@ std::vector<std::string> FindFlaws(Sqlite& database) {
   };
   database.Query("SELECT id FROM trials WHERE key NOT IN (SELECT id FROM keys)", {},
                  [&](const Sqlite::Row& row) { blame(row, "has no key"); });
-  constexpr const char* kTrials = R"sql(
-      SELECT id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio, created_at,
-        estimate
-      FROM trials)sql";
-  database.Query(kTrials, {}, [&](const Sqlite::Row& row) {
-    if (!TrialIn(row, {})) blame(row, "has a schedule or an outcome that cannot be read");
+  database.Query(SelectTrials("FROM trials"), {}, [&](const Sqlite::Row& row) {
+    if (!TrialIn(row, {})) blame(row, "has a schedule, a timing or an outcome that cannot be read");
   });
   return flaws;
 }
@@ -92,7 +88,7 @@ SqliteStore::MergedTrials SqliteStore::Merge(const RowSource& source) {
           SELECT 1 FROM keys JOIN trials ON trials.key = keys.id
           WHERE (keys.workload, keys.target, keys.threads)
               = (misses.workload, misses.target, misses.threads)
-            AND confirmation = 1 AND outcome = 'ok' AND created_at > asked_at))sql");
+            AND timing != 'brief' AND outcome = 'ok' AND created_at > asked_at))sql");
   });
   return counts;
 }
@@ -100,12 +96,10 @@ SqliteStore::MergedTrials SqliteStore::Merge(const RowSource& source) {
 bool SqliteStore::MergeTrial(const Trial& trial) {
   if (InsertTrial(database_, trial, trial.created_at)) return true;
   std::optional<Trial> known;
-  database_.Query(R"sql(
-      SELECT trials.id, device, schedule, anchor, confirmation, outcome, cause, seconds, ratio,
-        created_at, estimate
+  const std::string query = SelectTrials(R"sql(
       FROM trials JOIN keys ON keys.id = trials.key
-      WHERE trials.id = ? AND workload = ? AND target = ? AND threads = ?)sql",
-                  {trial.id, trial.key.workload, trial.key.target, trial.key.threads},
+      WHERE trials.id = ? AND workload = ? AND target = ? AND threads = ?)sql");
+  database_.Query(query, {trial.id, trial.key.workload, trial.key.target, trial.key.threads},
                   [&](const Sqlite::Row& row) { known = TrialIn(row, trial.key); });
   if (!known || !SameButForTheDate(*known, trial))
     Refuse("another trial has the same id, and other contents");

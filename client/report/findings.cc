@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compiler/without_winograd.h"
 #include "support/arithmetic.h"
 #include "tunedb/ranking.h"
 
@@ -25,7 +26,7 @@ void AddTrials(KernelFindings& kernel, const std::vector<Trial>& trials) {
     for (const Trial* trial : runs) {
       if (trial->measurement.outcome != Outcome::kOk || trial->anchor != record->anchor) continue;
       times.push_back(trial->measurement.ratio / record->ratio);
-      if (trial->confirmation && schedule == record->schedule)
+      if (Confirms(*trial) && schedule == record->schedule)
         kernel.confirmations.push_back(times.back());
     }
     if (!times.empty()) kernel.candidates.push_back(Median(times));
@@ -46,7 +47,7 @@ std::optional<Roofline> BestRates(const std::vector<KernelFindings>& kernels) {
     if (!kernel.seconds) continue;
     best.bytes_per_second = std::max(best.bytes_per_second, kernel.bytes / *kernel.seconds);
     // Winograd's method does less arithmetic than it is counted for.
-    if (kernel.chosen->schedule.sketch != "winograd")
+    if (!UsesWinograd(kernel.chosen->schedule))
       best.flops_per_second = std::max(best.flops_per_second, kernel.flops / *kernel.seconds);
   }
   if (best.flops_per_second == 0 || best.bytes_per_second == 0) return std::nullopt;

@@ -62,12 +62,17 @@ std::vector<Milestone> ReplayTuning(const std::vector<WorkloadTrials>& workloads
   std::ranges::stable_sort(events, {}, &Event::time);
   std::vector<Milestone> history = {now};
   double last_time = events[0].time;
+  bool after_verdict = false;
   for (const auto& [time, trial, standing] : events) {
     const double gap = time - std::exchange(last_time, time);
     if (gap < kPauseSeconds) now.tuning_seconds += gap;
     const double change = standing->Learn(*trial);
     now.model_seconds += change;
-    if (change != 0) history.push_back(now);
+    if (change == 0) continue;
+    // The timings in a model come as one verdict, and what lies between them never held.
+    const bool in_model = trial->timing == Timing::kInModel;
+    if (std::exchange(after_verdict, in_model) && in_model) history.pop_back();
+    history.push_back(now);
   }
   history.push_back(now);
   return history;

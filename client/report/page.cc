@@ -86,8 +86,8 @@ Html HistorySection(const std::vector<Milestone>& history) {
   constexpr std::string_view kHeading = "Latency against tuning time";
   if (history.empty()) return Section(kHeading, {}, "The database has no record for this model.");
   return Section(kHeading, HistoryChart(history),
-                 fmt::format("From {} to {} ms: the sum of the kernels, each timed alone while it "
-                             "was tuned. Pauses of over a minute are left out.",
+                 fmt::format("From {} to {} ms: the sum of the kernels, each timed alone and at "
+                             "last in the model. Pauses of over a minute are left out.",
                              Milliseconds(history.front().model_seconds),
                              Milliseconds(history.back().model_seconds)));
 }

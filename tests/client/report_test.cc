@@ -39,22 +39,30 @@ TEST(TimestampTest, OnlyTheOneFormIsRead) {
 
 TEST(HistoryTest, LatencyFollowsTheConfirmedWinnersAndPausesDoNotCount) {
   // Each anchor takes 1 ms.
-  const auto at = [](const char* time, int choice, double ratio, bool confirmation) {
-    Trial trial = MakeTrial(choice, ratio, confirmation);
+  const auto at = [](const char* time, int choice, double ratio, Timing timing) {
+    Trial trial = MakeTrial(choice, ratio, timing);
     trial.measurement.seconds = 1e-3 * ratio;
     trial.created_at = fmt::format("2026-01-01T{}.000Z", time);
     return trial;
   };
   const std::vector<Milestone> history = ReplayTuning({
       {2,
-       {at("00:00:00", 0, 1, true), at("00:00:02", 1, 0.1, false), at("00:00:03", 1, 0.5, true)}},
-      {1, {at("00:00:01", 0, 1, true), at("09:00:00", 1, 2, false), at("09:00:04", 2, 0.8, true)}},
+       {at("00:00:00", 0, 1, kLong), at("00:00:02", 1, 0.1, kBrief),
+        at("00:00:03", 1, 0.5, kLong)}},
+      {1,
+       {at("00:00:01", 0, 1, kLong), at("09:00:00", 1, 2, kBrief), at("09:00:04", 2, 0.8, kLong)}},
       {1, {}},
   });
   const auto is = [](double seconds, double ms) {
     return FieldsAre(seconds, DoubleNear(ms * 1e-3, 1e-12));
   };
   EXPECT_THAT(history, ElementsAre(is(0, 3), is(3, 2), is(7, 1.8), is(7, 1.8)));
+
+  // The anchor's own timing in the model is no step back to the untuned latency.
+  EXPECT_THAT(ReplayTuning({{1,
+                             {at("00:00:00", 0, 1, kLong), at("00:00:01", 1, 0.5, kLong),
+                              at("00:00:02", 0, 1, kInModel), at("00:00:02", 1, 0.6, kInModel)}}}),
+              ElementsAre(is(0, 1), is(1, 0.5), is(2, 0.6), is(2, 0.6)));
 }
 
 }  // namespace

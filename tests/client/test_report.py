@@ -69,8 +69,7 @@ def test_for_a_named_target_the_figures_are_those_of_the_records():
         tune_json("db", "export")["rows"], key=lambda row: row["schedule"] != row["anchor"]
     )
     rows = [anchor | {"seconds": 0.004}] + [
-        other
-        | {"id": f"{number:032}", "confirmation": True, "seconds": ratio / 250, "ratio": ratio}
+        other | {"id": f"{number:032}", "timing": "long", "seconds": ratio / 250, "ratio": ratio}
         for number, ratio in enumerate([0.45, 0.5, 0.6])
     ]
     tune("db", "import", "-", "--db", "set.db", input="\n".join(map(json.dumps, rows)))

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "compiler/targets.h"
+#include "measure/bench.h"
 #include "scheduler/whole_model.h"
 #include "support/arithmetic.h"
 #include "tests/harness/test_graph.h"
@@ -35,10 +36,12 @@ class SimulatedMeasurer final : public Measurer {
   }
 
   ModelMeasurement MeasureModel(const ModelJob& job) override {
+    ++model_jobs;
     ModelMeasurement result;
-    for (size_t turn = 0; turn < 12 * job.libraries.size(); ++turn)
-      result.turns.emplace_back(1 + job.kernels.size(),
-                                turn % job.libraries.size() == 0 ? 1 : ratio_in_model);
+    for (size_t turn = 0; turn < 12 * job.libraries.size(); ++turn) {
+      for (double& seconds : result.turns.emplace_back(1 + job.kernels.size()))
+        seconds = time_in_model(turn % job.libraries.size());
+    }
     return result;
   }
 
@@ -46,7 +49,8 @@ class SimulatedMeasurer final : public Measurer {
 
   size_t capacity = 1;
   int jobs = 0;
-  double ratio_in_model = 1;
+  int model_jobs = 0;
+  std::function<double(size_t library)> time_in_model;
   std::vector<double> depths;  // How many jobs were outstanding at each wait.
   std::function<void(const Job&, Measurement&)> script;
 
@@ -115,7 +119,7 @@ TEST_P(SchedulerTest, AFirstJobThatCostsWorkersEndsTheRunAtOnce) {
               testing::ThrowsMessage<UserError>(testing::HasSubstr("lost three")));
   EXPECT_LE(measurer.jobs, 2);
   measurer.script = nullptr;
-  EXPECT_EQ(Tune(0).tasks[0].schedule, Fallback(0));
+  EXPECT_EQ(Tune(0).tasks[0].winner.schedule, Fallback(0));
 }
 
 TEST_P(SchedulerTest, EveryWorkloadGetsARecordWhateverTheBudget) {
@@ -156,16 +160,66 @@ TEST_P(SchedulerTest, NoCodeIsTimedTwiceAsATrial) {
   EXPECT_EQ(result.total_trials, seen.size());
 }
 
-TEST_P(SchedulerTest, AWinnerHasToHoldUpInsideTheModel) {
-  target = ResolveTarget("cpu");
-  measurer.script = [](const Job& job, Measurement& result) {
-    if (job.anchor) result.ratio = 0.8;
+// Alone, every candidate is faster than its anchor.
+class InModelTest : public SchedulerTest {
+ protected:
+  InModelTest() {
+    target = ResolveTarget("cpu");
+    measurer.script = [](const Job& job, Measurement& result) {
+      if (job.anchor) result.ratio = 0.8;
+    };
+  }
+
+  std::vector<TunedTask> TuneAndConfirm(int64_t trials) {
+    std::vector<TunedTask> tasks = Tune(trials).tasks;
+    ConfirmInModel(model, Context(), {}, tasks);
+    return tasks;
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Alone, InModelTest, testing::Values(1));
+
+TEST_P(InModelTest, AWinnerHasToHoldUpInsideTheModel) {
+  measurer.time_in_model = [](size_t library) { return library == 0 ? 1 : 1.1; };
+  for (const int64_t trials : {12, 24}) {
+    const std::vector<TunedTask> tasks = TuneAndConfirm(trials);
+    for (const int task : {0, 1}) {
+      EXPECT_EQ(RecordsOfTask(task)[0].schedule, Fallback(task));
+      EXPECT_EQ(tasks[task].tuned_seconds(), tasks[task].untuned_seconds());
+    }
+  }
+}
+
+TEST_P(InModelTest, AStoppedRunIsConfirmedByTheNextAndOnlyOnce) {
+  measurer.time_in_model = [](size_t library) { return library == 0 ? 1 : 0.9; };
+  EXPECT_EQ(Tune(12).tasks[0].winner.ratio, 0.8);
+  for (int run = 0; run < 2; ++run) {
+    EXPECT_EQ(TuneAndConfirm(12)[0].winner.ratio, 0.9);
+    EXPECT_EQ(measurer.model_jobs, 1);
+  }
+}
+
+// Each run has 5% of noise, on a machine that drifts by 30%. The luckiest of the trials looks far
+// faster than it is, and neither the table nor the verdict may repeat that.
+TEST_P(InModelTest, IdenticalCandidatesShowNoSpeedUpUnderNoiseAndDrift) {
+  Random random;
+  double clock = 0;
+  const auto run_once = [&] {
+    return 1e-3 * (1 + 0.3 * std::sin(++clock / 200)) *
+           std::lognormal_distribution<>(0, 0.05)(random);
   };
-  const TuningResult result = Tune(12);
-  EXPECT_NE(RecordsOfTask(0)[0].schedule, Fallback(0));
-  measurer.ratio_in_model = 1.1;
-  ConfirmInModel(model, Context(), result, {});
-  for (const int task : {0, 1}) EXPECT_EQ(RecordsOfTask(task)[0].schedule, Fallback(task));
+  double luckiest = 1;
+  measurer.script = [&](const Job& job, Measurement& result) {
+    Job by_runs = job;
+    by_runs.min_seconds = 0;
+    result = TimeAgainstAnchor(by_runs, run_once, run_once);
+    luckiest = std::min(luckiest, result.ratio);
+  };
+  measurer.time_in_model = [&](size_t) { return run_once(); };
+  for (const TunedTask& tuned : TuneAndConfirm(100))
+    EXPECT_GT(tuned.winner.ratio, (1 + luckiest) / 2);
+  EXPECT_LT(luckiest, 0.95);
+  EXPECT_TRUE(GainOf(measurer.MeasureModel({.libraries = {"untuned", "tuned"}})).within_noise);
 }
 
 // Each turn has 5% of noise, on a machine that drifts by 30%.
@@ -199,7 +253,7 @@ TEST_P(SchedulerTest, ALuckyTrialIsNotPromoted) {
   measurer.script = [](const Job& job, Measurement& result) {
     if (job.anchor) result.ratio = IsConfirmation(job) ? 1.05 : 0.5;
   };
-  EXPECT_EQ(Tune(20).tasks[0].schedule, Fallback(0));
+  EXPECT_EQ(Tune(20).tasks[0].winner.schedule, Fallback(0));
 }
 
 TEST_P(SchedulerTest, AConfirmedGainIsPromotedAndSeenRepeatedly) {
@@ -207,9 +261,9 @@ TEST_P(SchedulerTest, AConfirmedGainIsPromotedAndSeenRepeatedly) {
     if (job.anchor) result.ratio = 0.8;
   };
   const TunedTask tuned = Tune(20).tasks[0];
-  EXPECT_NE(tuned.schedule, Fallback(0));
-  EXPECT_DOUBLE_EQ(tuned.tuned_seconds / tuned.untuned_seconds, 0.8);
-  EXPECT_GE(RecordsOfTask(0)[0].confirmations, 3);
+  EXPECT_NE(tuned.winner.schedule, Fallback(0));
+  EXPECT_DOUBLE_EQ(tuned.tuned_seconds() / tuned.untuned_seconds(), 0.8);
+  EXPECT_GE(RecordsOfTask(0)[0].confirmations, 2);
 }
 
 TEST_P(SchedulerTest, FailuresAreStoredWithTheirCauseAndTheRunGoesOn) {

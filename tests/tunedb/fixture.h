@@ -7,19 +7,20 @@
 namespace tunesmith {
 
 using Mode = SqliteStore::Mode;
+using enum Timing;
 
 inline Key MatMulKey(int rows, int threads = 2) {
   return {"matmul(f32[" + std::to_string(rows) + ",64])", "cpu:znver3", threads};
 }
 
-inline Trial MakeTrial(int choice, double ratio, bool confirmation = true,
+inline Trial MakeTrial(int choice, double ratio, Timing timing = kLong,
                        const Key& key = MatMulKey(8)) {
   return {NewId(),
           key,
           "a CPU",
           {"sketch", 1, {{"choice", choice}}},
           {"sketch", 1, {{"choice", 0}}},
-          confirmation,
+          timing,
           {.seconds = 1e-3, .ratio = ratio}};
 }
 

@@ -14,7 +14,7 @@ using testing::ElementsAre;
 using testing::Pair;
 
 TEST_F(StoreTest, ATrialComesBackAsItWasStoredAndOnlyOnce) {
-  Trial trial = MakeTrial(1, 1, false, {"it's \"text\"); DROP TABLE trials; --", "cpu:znver3", 1});
+  Trial trial = MakeTrial(1, 1, kBrief, {"it's \"text\"); DROP TABLE trials; --", "cpu:znver3", 1});
   trial.measurement = {Outcome::kCrashed, "it's \xff"};
   store.Add({trial});
   store.Add({trial});
@@ -28,8 +28,8 @@ TEST_F(StoreTest, ATrialComesBackAsItWasStoredAndOnlyOnce) {
 }
 
 TEST_F(StoreTest, TheLowestMedianConfirmedRatioWinsInAnyOrder) {
-  std::vector<Trial> trials = {MakeTrial(0, 1),    MakeTrial(1, 0.1, false), MakeTrial(2, 0.5),
-                               MakeTrial(2, 0.95), MakeTrial(2, 0.96),       MakeTrial(4, 0.9),
+  std::vector<Trial> trials = {MakeTrial(0, 1),    MakeTrial(1, 0.1, kBrief), MakeTrial(2, 0.5),
+                               MakeTrial(2, 0.95), MakeTrial(2, 0.96),        MakeTrial(4, 0.9),
                                MakeTrial(3, 0.9)};
   SqliteStore reversed(folder.path() / "reversed.db", Mode::kWrite);
   for (const Trial& trial : trials) store.Add({trial});
@@ -39,8 +39,16 @@ TEST_F(StoreTest, TheLowestMedianConfirmedRatioWinsInAnyOrder) {
   EXPECT_THAT(Choices(reversed, MatMulKey(8)), ElementsAre(3, 4, 2, 0));
 }
 
+TEST_F(StoreTest, OneTimingInAModelOutweighsAnyNumberOfTheKernelAlone) {
+  store.Add({MakeTrial(0, 1), MakeTrial(1, 0.5), MakeTrial(1, 0.5), MakeTrial(2, 0.7),
+             MakeTrial(3, 0.6)});
+  store.Add({MakeTrial(0, 1, kInModel), MakeTrial(1, 1.1, kInModel), MakeTrial(2, 0.9, kInModel)});
+  store.Add({MakeTrial(1, 0.5)});
+  EXPECT_THAT(Choices(store, MatMulKey(8)), ElementsAre(2, 0, 1, 3));
+}
+
 TEST_F(StoreTest, AScheduleThatWasOnceWrongNeverWins) {
-  Trial wrong = MakeTrial(1, 1, false);
+  Trial wrong = MakeTrial(1, 1, kBrief);
   wrong.measurement = {Outcome::kWrong};
   for (const Trial& trial : {MakeTrial(0, 1), MakeTrial(1, 0.5), wrong}) store.Add({trial});
   EXPECT_THAT(Choices(store, MatMulKey(8)), ElementsAre(0));
@@ -54,11 +62,11 @@ TEST_F(StoreTest, AJobThatWasGivenUpIsNotHeldAgainstItsSchedule) {
 }
 
 TEST_F(StoreTest, NearKeysFollowTheExactOneNearestFirst) {
-  store.Add({MakeTrial(1, 1, true, MatMulKey(512))});
-  store.Add({MakeTrial(2, 1, true, MatMulKey(8, 1))});
-  store.Add({MakeTrial(3, 1, true, MatMulKey(8))});
-  store.Add({MakeTrial(4, 1, true, MatMulKey(9))});
-  store.Add({MakeTrial(5, 1, true, {"matmul(f64[8,64])", "cpu:znver3", 2})});
+  store.Add({MakeTrial(1, 1, kLong, MatMulKey(512))});
+  store.Add({MakeTrial(2, 1, kLong, MatMulKey(8, 1))});
+  store.Add({MakeTrial(3, 1, kLong, MatMulKey(8))});
+  store.Add({MakeTrial(4, 1, kLong, MatMulKey(9))});
+  store.Add({MakeTrial(5, 1, kLong, {"matmul(f64[8,64])", "cpu:znver3", 2})});
   EXPECT_THAT(Choices(store, MatMulKey(8)), ElementsAre(3, 4, 2, 1));
   EXPECT_THAT(Choices(store, MatMulKey(8), Neighbours::kOnMiss), ElementsAre(3));
   EXPECT_THAT(Choices(store, MatMulKey(10), Neighbours::kOnMiss), ElementsAre(4, 3, 2, 1));
@@ -79,7 +87,7 @@ TEST_F(StoreTest, TheNearestOfManyKeysAreThoseThatComparingWithEachFinds) {
   for (int round = 0; round < 20; ++round) {
     std::vector<Trial> trials;
     while (trials.size() < 50)
-      trials.push_back(MakeTrial(1, 1, true, key_of(stored.emplace_back(draw()))));
+      trials.push_back(MakeTrial(1, 1, kLong, key_of(stored.emplace_back(draw()))));
     store.Add(trials);
 
     const Sizes wanted = draw();
@@ -97,23 +105,23 @@ TEST_F(StoreTest, TheNearestOfManyKeysAreThoseThatComparingWithEachFinds) {
 }
 
 TEST_F(StoreTest, ALookupSeesKeysThatAnotherWriterAddedSinceTheLast) {
-  store.Add({MakeTrial(1, 1, true, MatMulKey(64))});
+  store.Add({MakeTrial(1, 1, kLong, MatMulKey(64))});
   ASSERT_THAT(Choices(store, MatMulKey(8)), ElementsAre(1));
-  SqliteStore(path, Mode::kWrite).Add({MakeTrial(2, 1, true, MatMulKey(9))});
+  SqliteStore(path, Mode::kWrite).Add({MakeTrial(2, 1, kLong, MatMulKey(9))});
   EXPECT_THAT(Choices(store, MatMulKey(8)), ElementsAre(2, 1));
 }
 
 TEST_F(StoreTest, EquallyNearKeysComeInOneOrderHoweverTheyWereAdded) {
-  store.Add({MakeTrial(4, 1, true, MatMulKey(8, 4)), MakeTrial(1, 1, true, MatMulKey(8, 1))});
+  store.Add({MakeTrial(4, 1, kLong, MatMulKey(8, 4)), MakeTrial(1, 1, kLong, MatMulKey(8, 1))});
   EXPECT_THAT(Choices(store, MatMulKey(8, 2)), ElementsAre(1, 4));
 }
 
 TEST_F(StoreTest, PlatformsAreThoseOfTheWorkloadsIfTheyHaveRecords) {
   const std::string workload = MatMulKey(9).workload;
-  store.Add({MakeTrial(1, 1, true, MatMulKey(8, 1)), MakeTrial(1, 1, true, MatMulKey(9, 2)),
-             MakeTrial(1, 1, false, MatMulKey(9, 3)),
-             MakeTrial(1, 1, true, {workload, "cpu:znver4", 4}),
-             MakeTrial(1, 1, true, {workload, "cuda:sm_90", 1})});
+  store.Add({MakeTrial(1, 1, kLong, MatMulKey(8, 1)), MakeTrial(1, 1, kLong, MatMulKey(9, 2)),
+             MakeTrial(1, 1, kBrief, MatMulKey(9, 3)),
+             MakeTrial(1, 1, kLong, {workload, "cpu:znver4", 4}),
+             MakeTrial(1, 1, kLong, {workload, "cuda:sm_90", 1})});
   EXPECT_THAT(store.Platforms("cpu:znver3", {workload}), ElementsAre(Platform{"cpu:znver3", 2}));
   EXPECT_THAT(store.Platforms("cpu", {workload}),
               ElementsAre(Platform{"cpu:znver3", 2}, Platform{"cpu:znver4", 4}));
@@ -154,9 +162,9 @@ TEST_F(StoreTest, MissesCountEachBuildOnceUntilTheKeyHasARecord) {
   store.AddMisses("first", {small, large});
   EXPECT_THAT(wanted(), ElementsAre(Pair(large.key, 1), Pair(small.key, 1)));
   store.AddMisses("second", {small});
-  store.Add({MakeTrial(1, 1, false, small.key)});
+  store.Add({MakeTrial(1, 1, kBrief, small.key)});
   EXPECT_THAT(wanted(), ElementsAre(Pair(small.key, 2), Pair(large.key, 1)));
-  store.Add({MakeTrial(1, 1, true, small.key)});
+  store.Add({MakeTrial(1, 1, kLong, small.key)});
   EXPECT_THAT(wanted(), ElementsAre(Pair(large.key, 1)));
 }
 

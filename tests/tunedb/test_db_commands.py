@@ -85,6 +85,7 @@ def test_only_a_command_that_writes_changes_a_file(released):
 def test_export_then_import_loses_nothing(released):
     assert {row["kind"] for row in ROWS} == {"trial", "miss"}
     assert len({row["outcome"] for row in TRIALS}) == 6
+    assert len({row["timing"] for row in TRIALS}) == 3
     Path("x.jsonl").write_text(export(), encoding="utf-8")
     assert tune_json("db", "import", "x.jsonl", "--db", "copy.db")["added"] == len(TRIALS)
 
@@ -92,7 +93,7 @@ def test_export_then_import_loses_nothing(released):
         with closing(sqlite3.connect(path)) as database:
             database.text_factory = bytes
             trials = """SELECT workload, target, threads, family, trials.id, device, schedule,
-                anchor, confirmation, outcome, cause, seconds, ratio, created_at
+                anchor, timing, outcome, cause, seconds, ratio, created_at
                 FROM trials JOIN keys ON keys.id = key"""
             misses = "SELECT workload, target, threads, model, flops, builds, asked_at FROM misses"
             return [set(database.execute(query)) for query in (trials, misses)]
@@ -140,7 +141,7 @@ def altered(**fields):
         (altered(target="cpu\x1b[2J"), "control character"),
         (altered(schedule="'); DROP TABLE trials; --"), "schedule is not"),
         (altered(device=[256]), "device must be a string"),
-        (altered(confirmation=1), "true or false"),
+        (altered(timing="exact"), 'timing "exact" is not known'),
         (altered(outcome="fine"), "outcome"),
         (altered(outcome="wrong"), "seconds must be null"),
         (altered(ratio=-1), "ratio is -1"),
@@ -187,7 +188,7 @@ def test_a_merge_may_name_its_own_destination(released):
 def test_pruning_shrinks_the_file_and_leaves_the_library_the_same():
     model = dense_model()
     tune(model, "--trials", 40, "--no-early-stop")
-    load("tune.db", [row | {"confirmation": False} for row in made_up_trials(500)])
+    load("tune.db", [row | {"timing": "brief"} for row in made_up_trials(500)])
     tune("compile", model, "-o", "before.so")
     size = os.path.getsize("tune.db")
     result = tune_json("db", "prune")

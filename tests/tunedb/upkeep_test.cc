@@ -82,9 +82,9 @@ TEST_F(StoreTest, TwoTrialsWithOneIdUndoTheWholeMerge) {
 }
 
 TEST_F(StoreTest, PruningKeepsEveryConfirmationOfTheWinner) {
-  store.Add({MakeTrial(0, 1), MakeTrial(1, 0.1, false), MakeTrial(2, 0.4, false), MakeTrial(2, 0.5),
-             MakeTrial(2, 0.6), MakeTrial(2, 0.9), MakeTrial(3, 0.7),
-             MakeTrial(1, 1, false, MatMulKey(9))});
+  store.Add({MakeTrial(0, 1), MakeTrial(1, 0.1, kBrief), MakeTrial(2, 0.4, kBrief),
+             MakeTrial(2, 0.5), MakeTrial(2, 0.6), MakeTrial(2, 0.9), MakeTrial(3, 0.7),
+             MakeTrial(1, 1, kBrief, MatMulKey(9))});
   EXPECT_EQ(store.Prune(), 5);
   EXPECT_EQ(store.Prune(), 0);
   const std::vector<KeySummary> summaries = AllSummaries(store);
@@ -101,9 +101,18 @@ TEST_F(StoreTest, PruningKeepsAWinnerForAReleaseThatCannotLowerTheFastest) {
   EXPECT_THAT(Choices(store, MatMulKey(8)), ElementsAre(3, 1));
 }
 
+TEST_F(StoreTest, PruningKeepsAnAnchorThatWonInAModel) {
+  Trial other_sketch = MakeTrial(2, 0.6);
+  other_sketch.schedule.sketch = "other";
+  store.Add({MakeTrial(0, 1), MakeTrial(1, 0.5), other_sketch, MakeTrial(0, 1, kInModel),
+             MakeTrial(1, 1.1, kInModel)});
+  store.Prune();
+  EXPECT_THAT(Choices(store, MatMulKey(8)), ElementsAre(0, 2));
+}
+
 TEST_F(StoreTest, AScheduleThatWasWrongCannotWinAfterPruningAndMerging) {
   const Trial fast = Dated(MakeTrial(1, 0.5), 1);
-  Trial wrong = MakeTrial(1, 1, false);
+  Trial wrong = MakeTrial(1, 1, kBrief);
   wrong.measurement = {Outcome::kWrong};
   store.Add({MakeTrial(0, 1), fast, wrong});
   EXPECT_EQ(store.Prune(), 1);
@@ -112,10 +121,10 @@ TEST_F(StoreTest, AScheduleThatWasWrongCannotWinAfterPruningAndMerging) {
 }
 
 TEST_F(StoreTest, ALookupOutlastsAPruningByAnotherProcess) {
-  store.Add({MakeTrial(1, 1, false, MatMulKey(9)), MakeTrial(2, 1, true, MatMulKey(16))});
+  store.Add({MakeTrial(1, 1, kBrief, MatMulKey(9)), MakeTrial(2, 1, kLong, MatMulKey(16))});
   ASSERT_THAT(Choices(store, MatMulKey(8)), ElementsAre(2));
   SqliteStore(path, Mode::kWrite).Prune();
-  store.Add({MakeTrial(3, 1, true, MatMulKey(9))});
+  store.Add({MakeTrial(3, 1, kLong, MatMulKey(9))});
   EXPECT_THAT(Choices(store, MatMulKey(8)), ElementsAre(3, 2));
 }
 
