@@ -8,6 +8,8 @@
 namespace tunesmith {
 namespace {
 
+constexpr int64_t kMultiprocessorRegisters = 64 << 10;
+constexpr int64_t kMaxResidentBlocks = 16;
 constexpr double kLaunchCycles = 3000;
 constexpr double kBlockCycles = 20;
 constexpr double kSchedulers = 4;
@@ -17,11 +19,15 @@ constexpr double kOverlapLoss = 0.15;    // The share of the lesser bounds that 
 
 }  // namespace
 
+int64_t ResidentBlocks(const GpuModel& gpu, int64_t threads, int64_t registers) {
+  return std::min({kMaxResidentBlocks, gpu.max_threads / threads,
+                   kMultiprocessorRegisters / (registers * threads)});
+}
+
 double LaunchCycles(const GpuModel& gpu, const LaunchCost& cost) {
   const int64_t resident =
-      std::max<int64_t>(1, std::min({kMaxResidentBlocks, gpu.max_threads / cost.threads,
-                                     kMultiprocessorRegisters / (cost.registers * cost.threads),
-                                     gpu.shared_bytes / (cost.shared_bytes + 1)}));
+      std::max<int64_t>(1, std::min(ResidentBlocks(gpu, cost.threads, cost.registers),
+                                    gpu.shared_bytes / (cost.shared_bytes + 1)));
   const double blocks = std::ceil(cost.blocks / gpu.multiprocessors);  // On the busiest.
   const double waves = std::ceil(blocks / static_cast<double>(resident));
   const double warps = static_cast<double>(cost.threads) / kWarpSize;

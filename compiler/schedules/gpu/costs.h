@@ -10,9 +10,11 @@
 namespace tunesmith {
 
 constexpr int64_t kMaxRegisters = 255;  // Of one thread.
-constexpr int64_t kMultiprocessorRegisters = 64 << 10;
-constexpr int64_t kMaxResidentBlocks = 16;
 constexpr double kMemoryLatency = 600;
+
+// The blocks that a multiprocessor holds at once, unless their shared memory allows fewer.
+// `registers` are those of one thread.
+int64_t ResidentBlocks(const GpuModel& gpu, int64_t threads, int64_t registers);
 
 struct LaunchCost {
   double blocks = 1;

@@ -177,8 +177,8 @@ class GpuGemmSketch final : public Sketch {
   int64_t SharedBytes(const GemmTiling& t) const { return t.shared_elements() * 4 * words_; }
 
   int64_t Resident(const GemmTiling& t, int64_t registers) const {
-    return std::min({kMultiprocessorRegisters / (registers * t.threads()), kMaxResidentBlocks,
-                     form_.gpu.max_threads / t.threads(), form_.gpu.shared_bytes / SharedBytes(t)});
+    return std::min(ResidentBlocks(form_.gpu, t.threads(), registers),
+                    form_.gpu.shared_bytes / SharedBytes(t));
   }
 
   GpuProduct form_;

@@ -149,8 +149,7 @@ class GemmWriter {
     const Exprs grid = {product_.batches, tiling_.parts, CeilDiv(rows_.count(), tiling_.rows()),
                         CeilDiv(product_.columns, tiling_.columns())};
     const int64_t threads = tiling_.threads();
-    const int64_t resident = std::min({kMultiprocessorRegisters / (tiling_.registers * threads),
-                                       product_.gpu.max_threads / threads, kMaxResidentBlocks});
+    const int64_t resident = ResidentBlocks(product_.gpu, threads, tiling_.registers);
     loops_.Launch({Product(grid), threads, resident}, [&](const Expr& block, const Expr& thread) {
       const Exprs at = Unravel(block, grid);
       WriteBlock(Walk(product_.batch, 1).At(loops_, at[0]).point, loops_.Let("part", at[1]),
