@@ -46,9 +46,9 @@ ThreadNest::ThreadNest(Nest nest, const GpuModel& gpu)
 ThreadNest::Options ThreadNest::Fit(Options options) const {
   options.lanes = std::min(options.lanes, widest_);
   double steps = terms_ / static_cast<double>(along_reduction_ ? options.lanes : 1);
+  options.team = std::min(options.team, options.threads);
   for (int64_t* share : {&options.team, &options.parts, &options.unroll}) {
     *share = std::min(*share, PowerOfTwoBelow(steps));
-    if (share == &options.team) options.team = std::min(options.team, options.threads);
     steps /= static_cast<double>(*share);
   }
   return options;
