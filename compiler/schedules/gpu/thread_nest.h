@@ -15,8 +15,6 @@ class ThreadNest {
     int64_t team = 1;
     int64_t parts = 1;  // Blocks that share a reduction. A second launch joins their totals.
     int64_t unroll = 4;
-
-    bool operator==(const Options&) const = default;
   };
 
   ThreadNest(Nest nest, const GpuModel& gpu);

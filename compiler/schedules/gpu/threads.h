@@ -59,7 +59,6 @@ struct Team {
 
   Expr Member() const { return thread / spacing % size; }
   Expr Number() const { return thread / (spacing * size) * spacing + thread % spacing; }
-  int64_t PerBlock() const { return block_size / size; }
 
   // Gives every member the reduction of all members' values. The whole block has to take part.
   Expr Reduce(LoopBuilder& loops, Reducer reducer, Expr value) const;
