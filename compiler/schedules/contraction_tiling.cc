@@ -265,9 +265,7 @@ class Lowering {
         }
       };
       // A short run is one piece of straight code.
-      const int64_t unroll = run < 2 * tiling_.unroll ? run : tiling_.unroll;
-      loops_.For("k", run / unroll, [&](const Expr& k) { steps(k * unroll, unroll); });
-      steps(run - run % unroll, run % unroll);
+      ForChunks(loops_, "k", run, run < 2 * tiling_.unroll ? run : tiling_.unroll, steps);
     });
   }
 

@@ -60,6 +60,12 @@ double CyclesAlong(const Expr& e, const Axis& axis, int lanes) {
 
 }  // namespace
 
+void ForChunks(LoopBuilder& loops, std::string_view name, int64_t total, int64_t size,
+               const std::function<void(const Expr&, int64_t)>& body) {
+  loops.For(name, total / size, [&](const Expr& index) { body(index * size, size); });
+  if (const int64_t rest = total % size; rest > 0) body(total - rest, rest);
+}
+
 void StoreResults(LoopBuilder& loops, const Nest& nest, const Expr& axis, const Piece& piece,
                   Bindings point, const Expr& total) {
   if (total.defined()) point.emplace_back(nest.total, total);

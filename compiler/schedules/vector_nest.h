@@ -38,6 +38,10 @@ class VectorNest {
   double value_cycles_ = 0;
 };
 
+// Covers `total` points with a loop over chunks of `size`, and then a shorter chunk if any is left.
+void ForChunks(LoopBuilder& loops, std::string_view name, int64_t total, int64_t size,
+               const std::function<void(const Expr& first, int64_t count)>& body);
+
 // Writes the results for a vector of points along `axis`, given their reduction's `total`, if any.
 void StoreResults(LoopBuilder& loops, const Nest& nest, const Expr& axis, const Piece& piece,
                   Bindings point, const Expr& total);

@@ -200,11 +200,9 @@ class WindowSketch final : public Sketch {
 
   void ForChannels(LoopBuilder& loops, int64_t vectors,
                    const std::function<void(const std::vector<Piece>&)>& body) const {
-    const int64_t step = vectors * lanes_;
-    loops.For("channels", channels_ / step,
-              [&](const Expr& index) { body(CutIntoVectors(index * step, step, lanes_)); });
-    if (const int64_t rest = channels_ % step; rest > 0)
-      body(CutIntoVectors(channels_ - rest, rest, lanes_));
+    ForChunks(
+        loops, "channels", channels_, vectors * lanes_,
+        [&](const Expr& first, int64_t count) { body(CutIntoVectors(first, count, lanes_)); });
   }
 
   // Interior tiles share a loop. The others have fixed positions, so their guards fold away.

@@ -137,11 +137,9 @@ class Lowering {
                : Less(position, extent + reach);
   }
 
-  void ForVectors(const Expr& start, int64_t count, const std::function<void(const Piece&)>& body) {
-    const int lanes = tiling_.lanes;
-    loops_.For("vector", count / lanes,
-               [&](const Expr& vector) { body({start + vector * lanes, lanes}); });
-    if (count % lanes != 0) body({start + count / lanes * lanes, static_cast<int>(count % lanes)});
+  void ForVectors(int64_t count, const std::function<void(const Piece&)>& body) {
+    ForChunks(loops_, "vector", count, tiling_.lanes,
+              [&](const Expr& first, int64_t lanes) { body({first, static_cast<int>(lanes)}); });
   }
 
   // In float64, so that the packed weights have one rounding. The last panel is filled with zeros.
@@ -215,7 +213,7 @@ class Lowering {
       };
       const bool flat = outer_.points() == 1;
       loops_.For("column", flat ? 0 : inner_.points(), [&](const Expr& column) {
-        ForVectors(0, count, [&](const Piece& piece) {
+        ForVectors(count, [&](const Piece& piece) {
           const Exprs values =
               Apply(outer_.input, [&](int row) { return input(row, column, piece); });
           for (int row = 0; row < values.size(); ++row)
@@ -223,7 +221,7 @@ class Lowering {
         });
       });
       loops_.For("row", outer_.points(), [&](const Expr& row) {
-        ForVectors(0, count, [&](const Piece& piece) {
+        ForVectors(count, [&](const Piece& piece) {
           const Exprs values = Apply(inner_.input, [&](int column) {
             return flat ? input(0, column, piece) : Load(halves_, kFloat, half(row, column, piece));
           });
@@ -237,10 +235,7 @@ class Lowering {
         });
       });
     };
-    loops_.For("channels", channels_ / kChannelsAtOnce,
-               [&](const Expr& index) { some_channels(index * kChannelsAtOnce, kChannelsAtOnce); });
-    if (const int64_t rest = channels_ % kChannelsAtOnce; rest > 0)
-      some_channels(channels_ - rest, rest);
+    ForChunks(loops_, "channels", channels_, kChannelsAtOnce, some_channels);
   }
 
   Exprs Apply(const ToomCook::Matrix& matrix, const std::function<Expr(int)>& value) {
@@ -299,9 +294,7 @@ class Lowering {
             });
       }
     };
-    loops_.For("k", channels_ / tiling_.unroll,
-               [&](const Expr& k) { steps(k * tiling_.unroll, tiling_.unroll); });
-    steps(channels_ - channels_ % tiling_.unroll, channels_ % tiling_.unroll);
+    ForChunks(loops_, "k", channels_, tiling_.unroll, steps);
     tile.ForEach([&](int r, int v, const Expr& sum) {
       loops_.Store(
           products_,
@@ -320,7 +313,7 @@ class Lowering {
                   piece.lanes);
     };
     loops_.For("column", outer_.points() == 1 ? 0 : inner_.points(), [&](const Expr& column) {
-      ForVectors(0, RoundUp(filters, tiling_.lanes), [&](const Piece& piece) {
+      ForVectors(RoundUp(filters, tiling_.lanes), [&](const Piece& piece) {
         const Exprs values = Apply(outer_.output, [&](int row) {
           return Load(products_, kFloat, at(row, column, piece));
         });
@@ -330,7 +323,7 @@ class Lowering {
     });
     loops_.For("row", outer_.outputs(), [&](const Expr& row) {
       loops_.If(IsInside(0, corner.positions[0] + row, 0), [&] {
-        ForVectors(0, filters, [&](const Piece& piece) {
+        ForVectors(filters, [&](const Piece& piece) {
           const Exprs values = Apply(inner_.output, [&](int column) {
             return Load(products_, kFloat, at(row, column, piece));
           });
