@@ -54,7 +54,6 @@ class ExprWriter {
   std::string VectorType(int buffer, int width) const;
 
   Text Spell(const Expr& scalar);
-
   Text Name(const Expr& scalar);
   Text NameFor(std::string_view type, const Text& value);
   std::string NewName(std::string_view stem);
@@ -65,7 +64,7 @@ class ExprWriter {
   std::set<int> used_buffers_;
   IndexAnalysis indices_;
 
-  // Keys keep their expressions alive, so that no address is used again.
+  // Each entry holds its key's expression, so that the address is not used again.
   template <typename T>
   using ByNode = std::unordered_map<const ExprNode*, std::pair<Expr, T>>;
   ByNode<Exprs> lanes_of_variables_;

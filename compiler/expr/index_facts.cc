@@ -21,6 +21,8 @@ IndexFacts Spanning(std::initializer_list<Wide> ends, int64_t divisor) {
   return facts;
 }
 
+// Unlike RangeOf, which takes sizes for exact numbers, this follows the machine's arithmetic: a
+// result that may overflow can be anything.
 IndexFacts Combined(Op op, const IndexFacts& a, const IndexFacts& b) {
   const Wide a0 = a.range.min;
   const Wide a1 = a.range.max;

@@ -255,8 +255,8 @@ class ContractionSketch final : public Sketch {
   double epilogue_cycles_;
   std::vector<VectorNest> nests_;  // For each stage.
   double other_cycles_ = 0;
-  double rows_per_set_ =
-      0;  // The share of a tile's rows that compete for one set of the nearest cache.
+  // The share of a tile's rows that compete for one set of the nearest cache.
+  double rows_per_set_ = 0;
 };
 
 }  // namespace

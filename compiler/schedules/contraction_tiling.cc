@@ -14,7 +14,7 @@ namespace {
 // Steps between streams. Without them, a round depth has all reach the end of a page at once.
 constexpr int64_t kStreamGap = 9;
 
-int64_t SizeOf(const Axes& axes) { return AsInteger(Product(ExtentsOf(axes))).value(); }
+int64_t CountOf(const Axes& axes) { return AsInteger(Product(ExtentsOf(axes))).value(); }
 
 Bindings PointAt(const Axes& axes, const Expr& position) {
   return Bind(VariablesOf(axes), Unravel(position, ExtentsOf(axes)));
@@ -40,18 +40,18 @@ class Lowering {
         dtype_(contraction.a.dtype()),
         rows_(static_cast<int64_t>(PointsIn(contraction.rows))),
         actual_rows_(Product(ExtentsOf(contraction.rows))),
-        columns_(SizeOf({contraction.column})),
-        depth_(SizeOf(contraction.nest.reduced)),
+        columns_(CountOf({contraction.column})),
+        depth_(CountOf(contraction.nest.reduced)),
         packed_depth_(tiling.streams ? depth_ + kStreamGap : depth_),
         slices_(depth_ / tiling.slice),
         slice_axes_(InnerAxes(contraction.nest.reduced, tiling.slice)),
         packed_(program.Pack(
             SourceOf(form_.b),
-            SizeOf(form_.batch) * tiling.panels * packed_depth_ * tiling.panel_width,
+            CountOf(form_.batch) * tiling.panels * packed_depth_ * tiling.panel_width,
             [&](LoopBuilder& loops, int source, int packed) { Pack(loops, source, packed); })) {}
 
   void Run() {
-    Exprs grid = {SizeOf(form_.batch), tiling_.row_blocks, tiling_.column_blocks};
+    Exprs grid = {CountOf(form_.batch), tiling_.row_blocks, tiling_.column_blocks};
     if (tiling_.columns_outer) std::swap(grid[1], grid[2]);
     loops_.Parallel(Product(grid), [&](const Expr& task) {
       Exprs cell = Unravel(task, grid);
@@ -106,7 +106,7 @@ class Lowering {
     const Expr guard = columns_ % tiling_.panel_width == 0 ? Expr() : Less(column, columns_);
     const Expr element = Load(source, form_.b.dtype(), form_.b.arg(0), guard, 0);
     constexpr int64_t kElementsWorthATask = 16384;
-    const int64_t panels = SizeOf(form_.batch) * tiling_.panels;
+    const int64_t panels = CountOf(form_.batch) * tiling_.panels;
     const int64_t tasks = CeilDiv(panels * depth_ * tiling_.panel_width, kElementsWorthATask);
     loops.ParallelFor("panel", panels, tasks, [&](const Expr& index) {
       const Expr item = index / tiling_.panels;
@@ -230,8 +230,7 @@ class Lowering {
   }
 
   void Multiply(RegisterTile& tile, const Site& site, const std::vector<Bindings>& rows) {
-    // The index into `a` is linear, so it is where a row's slice starts plus an offset for the
-    // step.
+    // The index into `a` is linear, so it is the start of a row's slice plus a step's offset.
     const Expr& index = form_.a.arg(0);
     const Axes& depth = form_.nest.reduced;
     const Expr first_step = site.slice * tiling_.slice;
@@ -271,7 +270,7 @@ class Lowering {
 
   void Prefetch(const Site& site, const Expr& step, int64_t steps) {
     if (!site.prefetch_from.defined()) return;
-    const int64_t line = runtime::kAlignment / tunesmith::SizeOf(form_.b.dtype());
+    const int64_t line = runtime::kAlignment / SizeOf(form_.b.dtype());
     for (int64_t done = 0; done < steps * PrefetchStride(); done += line) {
       loops_.Prefetch(packed_, site.prefetch_from + step * PrefetchStride() + done);
     }

@@ -36,7 +36,6 @@ class SparseRowWriter {
         panels_(choices[kPanels]),
         width_(RoundUp(CeilDiv(columns_, panels_), kLine)),
         streams_(choices[kStreams]),
-
         weights_(program_.Pack(SourceOf(form.b), RowAt(panels_, 0) + depth_,
                                std::bind_front(&SparseRowWriter::Pack, this))),
         kept_(loops_.Scratch(DType::kI64, depth_ + streams_)),
@@ -119,7 +118,6 @@ class SparseRowWriter {
     Exprs factors;
     for (int64_t stream = 0; stream < streams_; ++stream) {
       rows.push_back(loops_.Let("row", RowAt(panel, Load(kept_, DType::kI64, first + stream))));
-
       factors.push_back(
           loops_.Let("factor", Broadcast(Load(factors_, kFloat, first + stream), lanes_)));
     }

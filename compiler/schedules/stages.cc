@@ -18,11 +18,11 @@ class StagesSketch final : public Sketch {
     for (const Stage& stage : workload.stages)
       nests_.emplace_back(CanonicalNest(workload, stage), target);
     // Other sketches count the time to fetch a product's weights, so this one must too.
-    const bool reduces = std::ranges::any_of(workload.stages, [](const Stage& stage) {
+    const bool has_product = std::ranges::any_of(workload.stages, [](const Stage& stage) {
       return stage.reducer == Reducer::kSum && stage.term.op() == Op::kMul;
     });
     for (const Operand& operand : workload.operands) {
-      if (!reduces || operand.role != Operand::Role::kConstant) continue;
+      if (!has_product || operand.role != Operand::Role::kConstant) continue;
       fetch_cycles_ += static_cast<double>(Typical(SpanOf(operand)) * SizeOf(operand.dtype)) *
                        kMemoryCyclesPerByte;
     }

@@ -24,7 +24,7 @@ constexpr double kMaxErrorGrowth = 640;
 
 double Real(int64_t count) { return static_cast<double>(count); }
 
-// By their outputs.
+// The transforms that one slide can use. A size is the number of outputs.
 struct Transforms {
   explicit Transforms(const DenseConvolution::Slide& slide)
       : positions(*AsInteger(slide.position.extent)) {

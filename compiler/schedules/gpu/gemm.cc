@@ -160,7 +160,7 @@ class GpuGemmSketch final : public Sketch {
     return CeilDiv(side * t.depth / lanes, t.threads());
   }
 
-  // With fewer the kernel is sure to spill. With the second number it should not.
+  // With fewer the kernel is sure to spill.
   int64_t LeastRegisters(const GemmTiling& t) const {
     const int64_t a = Items(t, t.rows(), a_.lanes);
     const int64_t b = Items(t, t.columns(), b_lanes_);
@@ -168,6 +168,8 @@ class GpuGemmSketch final : public Sketch {
                            a * a_.lanes + b * b_lanes_;
     return values * words_ + a * (IsGuarded(form_.a) ? 4 : 2) + b + 16;
   }
+
+  // With so many it should not spill.
   int64_t AmpleRegisters(const GemmTiling& t) const {
     // A lone slice has no loop, and is all read before any of it is multiplied.
     const int64_t ahead = form_.depth <= t.depth ? t.depth : 1;
