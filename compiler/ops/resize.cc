@@ -33,6 +33,11 @@ struct Sampling {
   bool antialias = false;
   bool exclude_outside = false;
   float outside = 0;
+  bool shrinking_rounds_up = false;  // As Resize did in opset 10, which had no `nearest_mode`.
+
+  bool RoundsUp(const ResizedAxis& axis) const {
+    return shrinking_rounds_up && IsInteger(Less(axis.scale, 1), 1);
+  }
 
   // Where an output position lies in the input.
   Expr Source(const ResizedAxis& axis, const Expr& x, const Exprs& crop) const {
@@ -52,7 +57,9 @@ struct Sampling {
                : centre + (Real(axis.from) - Real(axis.to) / axis.scale) / 2;
   }
 
-  Expr Nearest(const Expr& x) const {
+  Expr Nearest(const ResizedAxis& axis, const Expr& x) const {
+    // 7 / 0.7f is 10 in float32, and just over in float64.
+    if (RoundsUp(axis)) return Ceil(Cast(DType::kF32, x));
     if (rounding == "round_prefer_floor") return Ceil(x - 0.5);
     if (rounding == "round_prefer_ceil") return Floor(x + 0.5);
     return rounding == "floor" ? Floor(x) : Ceil(x);
@@ -61,8 +68,8 @@ struct Sampling {
   // What tells one table from another.
   std::string Attributes(const ResizedAxis& axis) const {
     return fmt::format("{} {} {} a={} antialias={} exclude_outside={} from={} scale={}", mode,
-                       coordinates, rounding, cubic_a, antialias, exclude_outside,
-                       ToString(axis.from), ToString(axis.scale));
+                       coordinates, RoundsUp(axis) ? "ceil_f32" : rounding, cubic_a, antialias,
+                       exclude_outside, ToString(axis.from), ToString(axis.scale));
   }
 };
 
@@ -88,9 +95,11 @@ ValueRef PickNearest(GraphBuilder& graph, const ValueRef& x, const ResizedAxes& 
   Shape shape = x->shape;
   AxisSet resized(shape.size());
   for (const ResizedAxis& axis : axes) {
-    inputs.push_back(ops::Elementwise(
-        graph, "resize_nearest", sampling.Attributes(axis), {Centres(graph, axis, sampling)}, 0,
-        [&](const Exprs& centre) { return IndexAt(sampling.Nearest(Snapped(centre[0])), axis); }));
+    inputs.push_back(
+        ops::Elementwise(graph, "resize_nearest", sampling.Attributes(axis),
+                         {Centres(graph, axis, sampling)}, 0, [&](const Exprs& centre) {
+                           return IndexAt(sampling.Nearest(axis, Snapped(centre[0])), axis);
+                         }));
     shape[axis.index] = axis.to;
     resized[axis.index] = true;
   }
@@ -239,7 +248,7 @@ Values Upsample(Call& call) {
   }
   const bool nearest = call.Choice("mode", {"nearest", "linear", "bilinear"}) == "nearest";
   return Resample(call, ByScales(call.graph, x, AllAxes(RankOf(x)), scales),
-                  {nearest ? "nearest" : "linear"});
+                  {.mode = nearest ? "nearest" : "linear", .shrinking_rounds_up = nearest});
 }
 
 void AddCrop(Call& call, ResizedAxes& axes) {

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from driver import assert_right, make_model, node, random, run, save_model, tune, tune_json
 from onnx.reference import ReferenceEvaluator
+from peer import agree
 
 F = np.float32
 
@@ -278,3 +279,9 @@ def test_resize(attributes, scales, sizes):
     inputs = ["x", "", "k"] if scales else ["x", "", "", "k"]
     nodes = [node("Resize", inputs, axes=[2, 3], **attributes)]
     check_untuned(nodes, {"x": random(1, 3, 4, 6)}, {"k": F(scales) if scales else sizes}, opset=19)
+
+
+@pytest.mark.parametrize("scales", [[0.6, 0.6], [1.5, 0.7]])
+def test_resize_in_opset_10_rounds_up_along_an_axis_that_shrinks(scales):
+    nodes = [node("Resize", "x k")]
+    agree(nodes, {"x": random(1, 2, 4, 21)}, {"k": F([1, 1, *scales])}, opset=10)
