@@ -63,10 +63,11 @@ Stage SumSquare(Definition&, const Access& x, const AxisSet& axes) {
 
 Expr Real(const Expr& x) { return IsFloat(x.dtype()) ? x : Cast(DType::kF64, x); }
 
-Stage L2(Definition& op, const Access& x, const AxisSet& axes) {
-  Stage stage = SumSquare(op, x, axes);
-  stage.value = Cast(x.dtype, Sqrt(Real(stage.total)));
-  return stage;
+// The squares of integers may not fit their type, though the root of their sum does.
+Stage L2(Definition&, const Access& x, const AxisSet& axes) {
+  return ReduceAlong(
+      x.shape, axes, Reducer::kSum, [&](const Exprs& at) { return Square(Real(x(at))); },
+      [&](const Exprs&, const Expr& sum) { return Cast(x.dtype, Sqrt(sum)); });
 }
 
 Stage LogSum(Definition&, const Access& x, const AxisSet& axes) {

@@ -285,3 +285,7 @@ def test_resize(attributes, scales, sizes):
 def test_resize_in_opset_10_rounds_up_along_an_axis_that_shrinks(scales):
     nodes = [node("Resize", "x k")]
     agree(nodes, {"x": random(1, 2, 4, 21)}, {"k": F([1, 1, *scales])}, opset=10)
+
+
+def test_the_l2_norm_of_integers_whose_squares_overflow():
+    check_untuned([node("ReduceL2", "x")], {"x": np.int32([60_000, 80_000])}, expected=[[100_000]])
