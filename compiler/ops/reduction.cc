@@ -61,9 +61,9 @@ Stage SumSquare(Definition&, const Access& x, const AxisSet& axes) {
   return ReduceAlong(x.shape, axes, Reducer::kSum, [&](const Exprs& at) { return Square(x(at)); });
 }
 
+// A sum of integers may not fit their type, though its root or its logarithm does.
 Expr Real(const Expr& x) { return IsFloat(x.dtype()) ? x : Cast(DType::kF64, x); }
 
-// The squares of integers may not fit their type, though the root of their sum does.
 Stage L2(Definition&, const Access& x, const AxisSet& axes) {
   return ReduceAlong(
       x.shape, axes, Reducer::kSum, [&](const Exprs& at) { return Square(Real(x(at))); },
@@ -71,8 +71,9 @@ Stage L2(Definition&, const Access& x, const AxisSet& axes) {
 }
 
 Stage LogSum(Definition&, const Access& x, const AxisSet& axes) {
-  return ReduceAlong(x.shape, axes, Reducer::kSum, x,
-                     [&](const Exprs&, const Expr& sum) { return Cast(x.dtype, Log(Real(sum))); });
+  return ReduceAlong(
+      x.shape, axes, Reducer::kSum, [&](const Exprs& at) { return Real(x(at)); },
+      [&](const Exprs&, const Expr& sum) { return Cast(x.dtype, Log(sum)); });
 }
 
 // Measured from the largest element, unless that is infinite.

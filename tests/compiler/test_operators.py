@@ -287,5 +287,9 @@ def test_resize_in_opset_10_rounds_up_along_an_axis_that_shrinks(scales):
     agree(nodes, {"x": random(1, 2, 4, 21)}, {"k": F([1, 1, *scales])}, opset=10)
 
 
-def test_the_l2_norm_of_integers_whose_squares_overflow():
-    check_untuned([node("ReduceL2", "x")], {"x": np.int32([60_000, 80_000])}, expected=[[100_000]])
+@pytest.mark.parametrize(
+    ("kind", "x", "y"),
+    [("ReduceL2", [60_000, 80_000], 100_000), ("ReduceLogSum", [2_000_000_000] * 2, 22)],
+)
+def test_a_reduction_of_integers_whose_sum_overflows(kind, x, y):
+    check_untuned([node(kind, "x")], {"x": np.array(x, np.int32)}, expected=[[y]])
