@@ -26,6 +26,12 @@ bool TakesMoreRows(const Node& node) {
   return node.routine == kIndices || node.routine == kTopK || node.routine == kCumulate;
 }
 
+bool DrawsNoise(const Node& node) {
+  return node.Is("noise") || std::ranges::any_of(node.bodies, [](const Graph& body) {
+           return std::ranges::any_of(body.nodes, DrawsNoise);
+         });
+}
+
 class Batcher {
  public:
   Batcher(Graph& graph, int64_t samples) : graph_(graph), samples_(samples) {}
@@ -70,7 +76,7 @@ class Batcher {
   bool FitsInKernels() const {
     std::unordered_set<ValueRef> batched(singles_.begin(), singles_.end());
     for (const Node& node : graph_.nodes) {
-      if (node.Is("noise")) return false;  // Each sample needs its own.
+      if (DrawsNoise(node)) return false;  // Each sample needs its own.
       if (std::ranges::none_of(node.inputs, [&](const ValueRef& v) { return batched.contains(v); }))
         continue;
       if (!TakesMoreRows(node)) return false;

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from driver import assert_right, make_model, node, random, run, save_model, tune, tune_json
+from onnx import TensorProto, ValueInfoProto, helper
 from onnx.reference import ReferenceEvaluator
 from peer import agree
 
@@ -293,3 +294,19 @@ def test_resize_in_opset_10_rounds_up_along_an_axis_that_shrinks(scales):
 )
 def test_a_reduction_of_integers_whose_sum_overflows(kind, x, y):
     check_untuned([node(kind, "x")], {"x": np.array(x, np.int32)}, expected=[[y]])
+
+
+def test_each_sample_gets_its_own_noise_from_a_loop_that_reads_no_input():
+    body = helper.make_graph(
+        [node("Identity", "go", "again"), node("RandomNormal", "", "noise", shape=[1, 8])],
+        "body",
+        [
+            helper.make_tensor_value_info("i", TensorProto.INT64, []),
+            helper.make_tensor_value_info("go", TensorProto.BOOL, []),
+        ],
+        [ValueInfoProto(name="again"), ValueInfoProto(name="noise")],
+    )
+    nodes = [node("Loop", ["count", ""], "stack", body=body), node("Add", "x stack")]
+    model = save_model(nodes, {"x": [1, 1, 8]}, {"count": 1})
+    [y] = run(model, [np.zeros((2, 1, 8), F)])
+    assert (y[0] != y[1]).all()
