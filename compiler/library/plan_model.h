@@ -21,7 +21,8 @@ struct PlacedWeights {
   int64_t bytes = 0;
 };
 
-// Stores a constant as operand `operand` of task `task` reads it. The task is -1 for a routine.
+// Stores a constant as operand `operand` of task `task` reads it. With a task of -1, it is
+// stored as it is.
 using PlaceWeights = std::function<PlacedWeights(const Tensor& constant, int task, int operand)>;
 
 // Turns a model's nodes into steps, and gives every value its memory. A buffer is reused as soon as

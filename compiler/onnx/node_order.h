@@ -14,8 +14,8 @@ namespace tunesmith {
 
 // How the nodes of one graph depend on each other. The names point into the graph.
 struct NodeOrder {
-  std::vector<int>
-      nodes;  // Each after those that it reads from, and otherwise in the file's order.
+  // Each after those that it reads from, and otherwise in the file's order.
+  std::vector<int> nodes;
   std::unordered_set<std::string_view> read;  // By a node, a graph within one, or the caller.
   std::vector<std::string_view> foreign;      // Those of them that the graph does not make.
 };

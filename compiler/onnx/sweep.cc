@@ -58,7 +58,7 @@ class Sweeper {
     const Frame frame{source_.opset};
     Scope scope(source_.graph, frame, nullptr);
     scope.Bind(inputs);
-    builder.NoteWeights(0);
+    builder.NoteWeights(0);  // So that the limit on folding holds for a model with none.
     for (const int index : orders_.Of(scope.graph).nodes) {
       try {
         AddNode(builder, scope, index);

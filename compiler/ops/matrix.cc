@@ -6,7 +6,7 @@
 namespace tunesmith {
 namespace {
 
-// Both have a rank of two or more. Transposing `b` here spares a copy of large weights.
+// Both have a rank of two or more.
 ValueRef Multiply(GraphBuilder& graph, ValueRef a, ValueRef b, bool transpose_b) {
   ExpectSameType({a, b});
   if (a->dtype == DType::kBool) Refuse("it does not take bool");

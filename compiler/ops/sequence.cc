@@ -90,7 +90,7 @@ Values SequenceErase(Call& call) {
 Values SequenceAt(Call& call) {
   const Sequence& sequence = SequenceInput(call);
   if (IsInteger(LengthOf(sequence), 0)) Refuse("its sequence is empty");
-  call.Input(1);
+  call.Input(1);  // Refuses a missing position, which PositionIn would take as the last.
   const Expr position = PositionIn(call, sequence, 1, 0);
   if (!sequence.stacked && AsInteger(position)) return {sequence.items[Fixed(position)]};
   return {ops::Pick(call.graph, Stacked(call.graph, sequence), 0, position)};
