@@ -2,6 +2,8 @@
 set(stand_in_folder ${PROJECT_BINARY_DIR}/stand-in)
 add_library(stand-in-driver MODULE stand_in/devices.cc stand_in/grid.cc stand_in/kernels.cc
                                    stand_in/memory.cc stand_in/streams.cc)
+find_library(BOOST_CONTEXT boost_context REQUIRED)
+target_link_libraries(stand-in-driver PRIVATE ${BOOST_CONTEXT})
 add_library(stand-in-nvrtc MODULE stand_in/nvrtc.cc)
 target_compile_definitions(stand-in-nvrtc PRIVATE STAND_IN_COMPILER="${CMAKE_CXX_COMPILER}"
                            STAND_IN_SHIM="${CMAKE_CURRENT_SOURCE_DIR}/stand_in/shim.cuh")

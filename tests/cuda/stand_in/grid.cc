@@ -1,8 +1,7 @@
 #include "tests/cuda/stand_in/grid.h"
 
-#include <ucontext.h>
-
 #include <algorithm>
+#include <boost/context/detail/fcontext.hpp>
 #include <csignal>
 #include <cstring>
 #include <deque>
@@ -14,6 +13,13 @@
 namespace stand_in {
 namespace {
 
+// The bare switch. libc's makes a system call each time, and Boost's fibers unwind when they are
+// dropped, which one that has faulted cannot.
+using boost::context::detail::fcontext_t;
+using boost::context::detail::jump_fcontext;
+using boost::context::detail::make_fcontext;
+using boost::context::detail::transfer_t;
+
 constexpr unsigned kWarpSize = 32;
 constexpr size_t kStackBytes = 64 << 10;
 constexpr int kFaults[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP};
@@ -22,7 +28,7 @@ enum class State : unsigned char { kFresh, kReady, kAtBarrier, kAtShuffle, kDone
 
 struct Fiber {
   State state;
-  ucontext_t context;
+  fcontext_t context;
   unsigned long long offered;
   unsigned long long received;
   int mask;
@@ -36,6 +42,7 @@ class Scheduler {
     *grid.thread = {.shared_memory = shared_.data(), .barrier = Barrier, .exchange = Exchange};
     struct sigaction action{};
     action.sa_handler = OnFault;
+    action.sa_flags = SA_NODEFER;  // It never returns.
     for (size_t index = 0; index < std::size(kFaults); ++index)
       sigaction(kFaults[index], &action, &handlers_[index]);
   }
@@ -94,30 +101,34 @@ class Scheduler {
     Fiber& fiber = Current();
     if (fiber.state == State::kFresh) {
       while (stacks.size() <= position_) stacks.emplace_back(kStackBytes);
-      getcontext(&fiber.context);
-      fiber.context.uc_stack = {.ss_sp = stacks[position_].data(), .ss_size = kStackBytes};
-      fiber.context.uc_link = &context_;
-      makecontext(&fiber.context, StartThreads, 0);
+      fiber.context =
+          make_fcontext(stacks[position_].data() + kStackBytes, kStackBytes, StartThreads);
     }
-    swapcontext(&context_, &fiber.context);
+    // By then, the fiber may be running a later thread.
+    const fcontext_t suspended = jump_fcontext(fiber.context, nullptr).fctx;
+    Current().context = suspended;
   }
 
+  static void Suspend() { running->context_ = jump_fcontext(running->context_, nullptr).fctx; }
+
   // A thread that ends without waiting leaves its stack to the next, which spares two switches.
-  static void StartThreads() {
+  static void StartThreads(transfer_t from) {
     Scheduler& self = *running;
+    self.context_ = from.fctx;
     for (;; ++self.position_) {
       self.Current().state = State::kFresh;
       self.grid_.thread->thread.x = self.Number();
       self.grid_.function->run(self.grid_.parameters);
       const bool waited = self.Current().state != State::kFresh;
       self.Current().state = State::kDone;
-      if (waited || (self.position_ + 1) % kWarpSize == 0) return;
+      if (waited || (self.position_ + 1) % kWarpSize == 0) break;
     }
+    Suspend();
   }
 
   static void Wait(State state) {
     running->Current().state = state;
-    swapcontext(&running->Current().context, &running->context_);
+    Suspend();
   }
 
   static void Barrier() { Wait(State::kAtBarrier); }
@@ -132,7 +143,7 @@ class Scheduler {
   // The compiler's checks trap, and are mostly those of alignment.
   static void OnFault(int signal) {
     running->status_ = signal == SIGSEGV ? kIllegalAddress : kMisalignedAddress;
-    setcontext(&running->context_);
+    Suspend();
   }
 
   static inline Scheduler* running = nullptr;
@@ -140,8 +151,8 @@ class Scheduler {
   const Grid& grid_;
   std::vector<Fiber> fibers_;
   Guarded shared_;
-  ucontext_t context_{};
-  unsigned position_ = 0;  // In the order of running.
+  fcontext_t context_ = nullptr;  // Where the running fiber goes back to.
+  unsigned position_ = 0;         // In the order of running.
   Status status_ = kSuccess;
   struct sigaction handlers_[std::size(kFaults)];
 };
