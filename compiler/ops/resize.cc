@@ -39,6 +39,11 @@ struct Sampling {
     return shrinking_rounds_up && IsInteger(Less(axis.scale, 1), 1);
   }
 
+  // 6 / 1.2f is 5 in float32, as exporters mean it, and just under in float64: another neighbour.
+  Expr Unscaled(const ResizedAxis& axis, const Expr& x) const {
+    return mode == "nearest" ? Real(Cast(DType::kF32, x / axis.scale)) : x / axis.scale;
+  }
+
   // Where an output position lies in the input.
   Expr Source(const ResizedAxis& axis, const Expr& x, const Exprs& crop) const {
     const Expr last = Real(axis.from - 1);
@@ -47,10 +52,10 @@ struct Sampling {
       return Select(single, (crop[0] + crop[1]) * 0.5 * last,
                     crop[0] * last + x * (crop[1] - crop[0]) * last / Real(axis.to - 1));
     }
-    if (coordinates == "asymmetric") return x / axis.scale;
+    if (coordinates == "asymmetric") return Unscaled(axis, x);
     if (coordinates == "align_corners") return Select(single, 0, x * last / Real(axis.to - 1));
-    if (coordinates == "tf_half_pixel_for_nn") return (x + 0.5) / axis.scale;
-    const Expr centre = (x + 0.5) / axis.scale - 0.5;
+    if (coordinates == "tf_half_pixel_for_nn") return Unscaled(axis, x + 0.5);
+    const Expr centre = Unscaled(axis, x + 0.5) - 0.5;
     if (coordinates == "pytorch_half_pixel") return Select(single, 0, centre);
     return coordinates == "half_pixel"
                ? centre
@@ -58,17 +63,17 @@ struct Sampling {
   }
 
   Expr Nearest(const ResizedAxis& axis, const Expr& x) const {
-    // 7 / 0.7f is 10 in float32, and just over in float64.
-    if (RoundsUp(axis)) return Ceil(Cast(DType::kF32, x));
-    if (rounding == "round_prefer_floor") return Ceil(x - 0.5);
-    if (rounding == "round_prefer_ceil") return Floor(x + 0.5);
+    constexpr double kHalf = 0.5 + 1e-6;  // 9 / 1.2f misses its tie even in float32.
+    if (RoundsUp(axis)) return Ceil(x);
+    if (rounding == "round_prefer_floor") return Ceil(x - kHalf);
+    if (rounding == "round_prefer_ceil") return Floor(x + kHalf);
     return rounding == "floor" ? Floor(x) : Ceil(x);
   }
 
   // What tells one table from another.
   std::string Attributes(const ResizedAxis& axis) const {
     return fmt::format("{} {} {} a={} antialias={} exclude_outside={} from={} scale={}", mode,
-                       coordinates, RoundsUp(axis) ? "ceil_f32" : rounding, cubic_a, antialias,
+                       coordinates, RoundsUp(axis) ? "ceil" : rounding, cubic_a, antialias,
                        exclude_outside, ToString(axis.from), ToString(axis.scale));
   }
 };

@@ -288,6 +288,20 @@ def test_resize_in_opset_10_rounds_up_along_an_axis_that_shrinks(scales):
     agree(nodes, {"x": random(1, 2, 4, 21)}, {"k": F([1, 1, *scales])}, opset=10)
 
 
+@pytest.mark.parametrize("coordinates", ["asymmetric", "half_pixel"])
+@pytest.mark.parametrize("rounding", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])
+def test_the_nearest_neighbour_under_an_inexact_scale_is_onnx_runtimes(coordinates, rounding):
+    nodes = [
+        node(
+            "Resize",
+            ["x", "", "k"],
+            coordinate_transformation_mode=coordinates,
+            nearest_mode=rounding,
+        )
+    ]
+    agree(nodes, {"x": random(1, 1, 40, 40)}, {"k": F([1, 1, 1.2, 0.6])}, opset=13)
+
+
 @pytest.mark.parametrize(
     ("kind", "x", "y"),
     [("ReduceL2", [60_000, 80_000], 100_000), ("ReduceLogSum", [2_000_000_000] * 2, 22)],
