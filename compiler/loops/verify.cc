@@ -58,7 +58,10 @@ class Verifier {
     Expect(s.index, {DType::kI64, s.value.lanes()});
     Expect(s.value, {kernel_.buffers.at(s.buffer).dtype, s.index.lanes()});
   }
-  void operator()(const Prefetch& s) { Expect(s.index, Type()); }
+  void operator()(const Prefetch& s) {
+    Check(s.buffer >= 0 && s.buffer < kernel_.buffers.size(), "a prefetch from no buffer");
+    Expect(s.index, Type());
+  }
 
  private:
   void VerifyTask(const Parallel& region) {
