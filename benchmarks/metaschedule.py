@@ -1,8 +1,8 @@
 """Tunes a CASE with TVM's MetaSchedule and with Tunesmith, and times the results in turns.
 
-It needs apache-tvm, xgboost, cloudpickle, scipy and tornado. CASE is a folder in the ONNX model
-zoo's layout, with one output. TVM gets this CPU's name and cores, NHWC convolutions, prepacked
-weights, and rounds small enough for every task to be tuned.
+It needs apache-tvm[all] 0.27 and apache-tvm-ffi 0.1.14: with 0.1.16, TVM crashes. CASE is a folder
+in the ONNX model zoo's layout, with one output. TVM gets this CPU's name and cores, NHWC
+convolutions, prepacked weights, and rounds small enough for every task to be tuned.
 """
 
 import argparse
@@ -41,8 +41,14 @@ def prepare(case: Case, target: Any) -> Any:
         return tvm.transform.Sequential(passes)(from_onnx(onnx.load(case.model)))
 
 
+def build_candidate(module: Any, target: Any, _params: object) -> Any:
+    """TVM's own imports every tensor intrinsic anew in each round, and float32 uses none."""
+    strip = tvm.s_tir.transform.RemoveWeightLayoutRewriteBlock(skip_tensor_rewrite=True)
+    return tvm.driver.build(strip(module), target=target)
+
+
 def tune(module: Any, target: Any, work: Path, seconds: float) -> None:
-    """Ends after the round in which the time runs out."""
+    """Ends after the round in which the time runs out, but not before every task has had one."""
     end = time.monotonic() + seconds
 
     @derived_object
@@ -59,6 +65,7 @@ def tune(module: Any, target: Any, work: Path, seconds: float) -> None:
             work_dir=str(work),
             max_trials_global=1_000_000,
             num_trials_per_iter=TRIALS_IN_A_ROUND,
+            builder=meta_schedule.builder.LocalBuilder(f_build=build_candidate),
             measure_callbacks=[*meta_schedule.MeasureCallback.create("default"), Deadline()],
         )
 

@@ -133,7 +133,7 @@ TEST_F(StoreTest, PagesOfSummariesHoldEachKeyOnce) {
   std::vector<Trial> trials;
   for (int rows = 1; rows <= 450; ++rows) {
     for (const int choice : {1, 2, 2})
-      trials.push_back(MakeTrial(choice, 1.0 / choice, rows > 1, MatMulKey(rows)));
+      trials.push_back(MakeTrial(choice, 1.0 / choice, rows > 1 ? kLong : kBrief, MatMulKey(rows)));
   }
   store.Add(trials);
   int rows = 0;
