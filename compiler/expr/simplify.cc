@@ -1,5 +1,7 @@
 #include "compiler/expr/simplify.h"
 
+#include <cmath>
+
 namespace tunesmith {
 namespace {
 
@@ -54,9 +56,10 @@ Expr SimplifyPower(const Expr& base, double exponent) {
   if (exponent == 2) return base * base;
   if (exponent == 3) return base * base * base;
   if (exponent == -1) return 1 / base;
-  if (exponent == 0.5) return Sqrt(base);
-  if (exponent == 0.75) return Sqrt(base) * Sqrt(Sqrt(base));
-  return {};
+  if (exponent != 0.5 && exponent != 0.75) return {};
+  // Unlike a square root, pow drops the sign of zero and of infinity.
+  const Expr root = Sqrt(Select(Equal(base, -HUGE_VAL), HUGE_VAL, base + 0));
+  return exponent == 0.5 ? root : root * Sqrt(root);
 }
 
 }  // namespace

@@ -80,13 +80,19 @@ Values Power(Call& call) {
       return Unary(call, inputs[0], "cube", true, [](const Expr& x) { return x * x * x; });
   }
   return {ops::Elementwise(call.graph, "pow", "", inputs, 0, [&](const Exprs& x) {
-    if (IsFloat(dtype)) return Pow(x[0], Cast(dtype, x[1]));
     if (IsFloat(x[1].dtype())) {
+      if (IsFloat(dtype)) return Pow(x[0], Cast(dtype, x[1]));
       // A whole result must not be truncated from just below.
       return Cast(dtype, Pow(Cast(DType::kF64, x[0]), Cast(DType::kF64, x[1])) * (1 + 1e-14));
     }
-    // Square and multiply. An exponent past six bits overflows all but 0 and powers of -1.
     const Expr n = Cast(DType::kI64, x[1]);
+    if (IsFloat(dtype)) {
+      // As a float, a large exponent would always be even. The reciprocal shows a zero's sign.
+      const Expr magnitude = Pow(Abs(x[0]), Cast(dtype, x[1]));
+      const Expr negative = Or(Less(x[0], 0), Less(1 / x[0], 0));
+      return Select(And(negative, Equal(And(n, 1), 1)), -magnitude, magnitude);
+    }
+    // Square and multiply. An exponent past six bits overflows all but 0 and powers of -1.
     const Expr unit = LessEqual(Abs(x[0]), 1);
     const Expr bits = Select(And(unit, Not(Equal(n, 0))), And(n, 1) + 2, n);
     Expr result = Cast(dtype, 1);

@@ -78,6 +78,19 @@ def test_grid_sample_far_outside_the_image(mode, corners, padding):
     agree([sample], {"x": random(2, 9, 4, 5), "grid": random(2, 6, 7, 2) * 2}, opset=16)
 
 
+@pytest.mark.parametrize(
+    "exponent", [F(0.5), F(0.75), F(-1), np.int64(5), np.int64(-4), np.int64(2**25 + 1)]
+)
+def test_a_power_has_the_sign_that_c_gives_it(exponent):
+    x = F([-np.inf, -2, -1, -0.0, 0, 1, 16, np.inf])
+    y = run(save_model([node("Pow", "x n")], {"x": x}, {"n": exponent}), [x])[0]
+    with np.errstate(all="ignore"):
+        expected = F([np.float64(base) ** float(exponent) for base in x])
+    np.testing.assert_allclose(y, expected, rtol=1e-6)
+    real = ~np.isnan(expected)
+    np.testing.assert_array_equal(np.signbit(y[real]), np.signbit(expected[real]))
+
+
 def test_the_remainder_of_floats_is_exact():
     a, b = F([1e30, -1e10, 5.5, 3, 1e-40]), F([3, 0.1, -2, np.inf, 3e-42])
     model = save_model([node("Mod", "a b", fmod=1)], {"a": a, "b": b})
