@@ -27,7 +27,7 @@ int64_t ResidentBlocks(const GpuModel& gpu, int64_t threads, int64_t registers) 
 double LaunchCycles(const GpuModel& gpu, const LaunchCost& cost) {
   const int64_t resident =
       std::max<int64_t>(1, std::min(ResidentBlocks(gpu, cost.threads, cost.registers),
-                                    gpu.shared_bytes / (cost.shared_bytes + 1)));
+                                    gpu.shared_bytes / std::max<int64_t>(1, cost.shared_bytes)));
   const double blocks = std::ceil(cost.blocks / gpu.multiprocessors);  // On the busiest.
   const double waves = std::ceil(blocks / static_cast<double>(resident));
   const double warps = static_cast<double>(cost.threads) / kWarpSize;
