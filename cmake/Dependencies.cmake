@@ -16,7 +16,7 @@ find_library(PROMETHEUS_PULL prometheus-cpp-pull REQUIRED)
 # XGBoost's CMake package insists on its program.
 find_library(XGBOOST_LIBRARY xgboost REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
-find_program(LLD_PROGRAM ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+find_program(LLD_PROGRAM ld.lld PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 find_file(DLPACK_HEADER dlpack/dlpack.h REQUIRED)
 # Only for a test and a benchmark. The product loads CUDA at run time.
 find_path(CUDA_HEADERS cuda.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)

@@ -23,7 +23,8 @@ std::string_view RuntimeObject(const Target& target) {
 // As a process, because LLD 19 keeps pointers from one link in globals, and a second link in the
 // same process writes through them.
 void RunLinker(const Target& target, std::vector<std::string> arguments) {
-  const Path bundled = ProgramFolder() / "ld.lld";
+  // Under a name of our own, since a plain ld.lld in /usr/bin may be of any version.
+  const Path bundled = ProgramFolder() / "tune-ld";
   arguments.insert(arguments.begin(),
                    {Exists(bundled) ? bundled.string() : TUNESMITH_LINKER, "-shared", "-m",
                     target.isa == Isa::kNeon ? "aarch64linux" : "elf_x86_64"});

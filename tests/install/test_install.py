@@ -142,6 +142,8 @@ def test_the_debian_packages_hold_the_main_job_and_name_what_they_need():
     output_of("dpkg-deb", "--extract", worker, "root")
     assert os.listdir("root/usr/bin") == ["tune-worker"]
     output_of("dpkg-deb", "--extract", main, "root")
+    # The system's default linker shares this folder, and may be too old.
+    Path("root/usr/bin/ld.lld").symlink_to(shutil.which("false"))
     output_of("root/usr/bin/tune", EXAMPLE, "--trials", 1)
     output_of("root/usr/bin/tune", "compile", EXAMPLE, "--require-tuned", "-o", "m.so")
     output_of("root/usr/bin/tune", "run", "m.so", "--inputs", EXAMPLE_DATA, "--check")
