@@ -38,6 +38,10 @@ constexpr int kAllowedCalls[] = {
     SCMP_SYS(sigaltstack), SCMP_SYS(restart_syscall),
     // Time and chance.
     SCMP_SYS(clock_gettime), SCMP_SYS(clock_nanosleep), SCMP_SYS(nanosleep), SCMP_SYS(getrandom),
+#ifdef __SANITIZE_ADDRESS__
+    // UBSan, which is built in beside ASan, learns if a vptr is readable by writing it to a pipe.
+    SCMP_SYS(pipe2), SCMP_SYS(write),
+#endif
 };
 
 // Each reaches another process, or gets round the filter.
