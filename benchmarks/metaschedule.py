@@ -8,7 +8,6 @@ convolutions, prepacked weights, and rounds small enough for every task to be tu
 import argparse
 import os
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +56,7 @@ def tune(module: Any, target: Any, work: Path, seconds: float) -> None:
             if time.monotonic() > end:
                 raise TimeoutError
 
-    with suppress(TimeoutError):
+    try:
         meta_schedule.relax_integration.tune_relax(
             module,
             params={},
@@ -68,6 +67,9 @@ def tune(module: Any, target: Any, work: Path, seconds: float) -> None:
             builder=meta_schedule.builder.LocalBuilder(f_build=build_candidate),
             measure_callbacks=[*meta_schedule.MeasureCallback.create("default"), Deadline()],
         )
+    except RuntimeError:  # What the deadline's error becomes on its way through TVM.
+        if time.monotonic() <= end:
+            raise
 
 
 def load(case: Case, module: Any, target: Any, work: Path) -> Runner:
