@@ -23,6 +23,14 @@ bool NeedsMoreRuns(const Job& job, const std::vector<double>& ratios) {
   return runs < (error < kSteady ? (asked + 1) / 2 : error > kShaky ? 2 * asked : asked);
 }
 
+// One short run proves nothing: an interruption can make it several times as long.
+bool HasClearlyLost(const Job& job, const std::vector<double>& times,
+                    const std::vector<double>& ratios) {
+  constexpr double kLongestInterruption = 0.005;
+  if (std::ranges::min(ratios) < job.give_up_ratio) return false;
+  return times.size() > 1 || times[0] * (1 - job.give_up_ratio / ratios[0]) > kLongestInterruption;
+}
+
 }  // namespace
 
 Measurement TimeAgainstAnchor(const Job& job, const std::function<double()>& candidate,
@@ -39,7 +47,7 @@ Measurement TimeAgainstAnchor(const Job& job, const std::function<double()>& can
     times.push_back(std::max(candidate(), kLeastSeconds));
     if (job.anchor && !anchor_first) anchor_seconds = anchor();
     ratios.push_back(job.anchor ? times.back() / std::max(anchor_seconds, kLeastSeconds) : 1);
-  } while (std::ranges::min(ratios) < job.give_up_ratio && times.size() < kMaxRuns &&
+  } while (!HasClearlyLost(job, times, ratios) && times.size() < kMaxRuns &&
            (NeedsMoreRuns(job, ratios) || total.Seconds() < job.min_seconds));
   return {.seconds = Median(times), .ratio = Median(ratios)};
 }
