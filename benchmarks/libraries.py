@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import random
 import statistics
 import subprocess
 import time
@@ -24,7 +25,7 @@ PAUSE_SECONDS = 0.005
 def add_common_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("work", type=Path, help="keeps the finished runs, which are not repeated")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--seconds", type=float, default=300, help="for timing a case's libraries")
     parser.add_argument("--tune", type=Path, default=Path(__file__).parents[1] / "build/bin/tune")
 
 
@@ -33,10 +34,12 @@ class Run:
     """One `tune MODEL` from an empty database."""
 
     database: Path
+    started: float  # In seconds since the epoch.
     seconds: float
     peak_bytes: int
     reported_ms: float
     bench_ms: float  # Of `tune bench`, straight afterwards.
+    bench_again_ms: float  # Differs from that by the machine's drift alone.
 
 
 def resident_bytes(process: psutil.Process) -> int:
@@ -79,7 +82,7 @@ class Case:
         return Run(database, **json.loads(figures.read_text()))
 
     def _measure_tuning(self, database: Path, *flags: object) -> dict[str, float]:
-        start = time.perf_counter()
+        started = time.time()
         report = self.work / "report"
         with report.open("w") as output:
             process = psutil.Popen(
@@ -89,18 +92,20 @@ class Case:
         while process.poll() is None:
             peak_bytes = max(peak_bytes, resident_bytes(process))
             time.sleep(0.5)
-        seconds = time.perf_counter() - start
+        seconds = time.time() - started
         if process.returncode != 0:
             raise SystemExit(f"tuning {self.name} failed")
         library = self.work / "bench.so"
         self.call("compile", self.model, "--db", database, "-o", library)
-        bench = self.call("bench", library)
+        bench, again = (self.call("bench", library)["median_ms"] for _ in range(2))
         library.unlink()
         return {
+            "started": started,
             "seconds": seconds,
             "peak_bytes": peak_bytes,
             "reported_ms": json.loads(report.read_text())["tuned_ms"],
-            "bench_ms": bench["median_ms"],
+            "bench_ms": bench,
+            "bench_again_ms": again,
         }
 
     def empty_database(self) -> Path:
@@ -130,11 +135,17 @@ def time_turn(run: Runner, pause: float = PAUSE_SECONDS, seconds: float = TURN_S
 
 
 def time_in_turns(
-    runners: Sequence[Runner], rounds: int, pause: float = PAUSE_SECONDS
+    runners: Sequence[Runner], seconds: float, pause: float = PAUSE_SECONDS
 ) -> list[float]:
     """Each runner's milliseconds. A turn counts by its share of its round, so drift cancels."""
-    table = [[time_turn(run, pause) for run in runners] for _ in range(rounds)]
-    paces = [statistics.geometric_mean(turns) for turns in table]
+    shuffler = random.Random(0)
+    table: list[list[float]] = []
+    end = time.monotonic() + seconds
+    while not table or time.monotonic() < end:
+        order = shuffler.sample(range(len(runners)), len(runners))
+        timed = {index: time_turn(runners[index], pause) for index in order}
+        table.append([timed[index] for index in sorted(timed)])
+    paces = [statistics.median(turns) for turns in table]
     shares = [[turn / pace for turn in turns] for turns, pace in zip(table, paces, strict=True)]
     usual_ms = 1e3 * statistics.median(paces)
     return [usual_ms * statistics.median(column) for column in zip(*shares, strict=True)]
@@ -144,3 +155,8 @@ def summary(values: Sequence[float], pattern: str) -> str:
     """The median, and the range."""
     low, median, high = (pattern.format(f(values)) for f in (min, statistics.median, max))
     return median if low == high else f"{median} ({low} to {high})"
+
+
+def print_table(heads: list[str], rows: list[list[str]]) -> None:
+    lines = [f"| {' | '.join(row)} |" for row in (heads, *rows)]
+    print(lines[0], "|---" * len(heads) + "|", *lines[1:], "", sep="\n")

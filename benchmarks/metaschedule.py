@@ -119,7 +119,7 @@ def main() -> None:
         f"Tunesmith, `--time 40s` | {ours.seconds:.0f}": case.load(ours.database),
     }
     print("| | Seconds of tuning | Latency, ms |\n|---|---|---|")
-    times = time_in_turns(list(rows.values()), args.rounds, PAUSE_SECONDS)
+    times = time_in_turns(list(rows.values()), args.seconds, PAUSE_SECONDS)
     for row, milliseconds in zip(rows, times, strict=True):
         print(f"| {row} | {milliseconds:.1f} |")
 

@@ -10,16 +10,16 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import psutil
-from libraries import Case, Run, add_common_flags, summary, time_in_turns
+from libraries import Case, Run, add_common_flags, print_table, summary, time_in_turns
 
 Curve = list[tuple[float, float]]  # Seconds of tuning, and milliseconds of latency.
 
 # Of the first seed's long runs: where they are cut short for the plot.
-CUTS = (1 / 12, 1 / 6, 1 / 3, 2 / 3)
+CUTS = (1 / 8, 1 / 4, 1 / 2)
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,9 @@ class Recipe:
             return case.tune(seed, *flags, label="busy_" if self.busy else "")
 
 
-PLOTTED = [Recipe("evolution", 2000), Recipe("random", 2000)]
-RECIPES = [Recipe("evolution", 300), *PLOTTED, Recipe("evolution", 300, busy=True)]
+EVOLUTION = Recipe("evolution", 2000)
+RANDOM = Recipe("random", 2000)
+RECIPES = [Recipe("evolution", 300), EVOLUTION, RANDOM, Recipe("evolution", 300, busy=True)]
 
 
 @contextmanager
@@ -53,56 +54,73 @@ def busy_core() -> Iterator[None]:
 
 
 def cut_short(case: Case, run: Run, seconds: float) -> Path:
-    """The database that the run would have left, so long after its first trial."""
+    """The database that the run would have left, if stopped so long after its start."""
     export = subprocess.check_output([case.program, "db", "export", "--db", run.database])
-    dated = [
-        (datetime.fromisoformat(json.loads(line)["created_at"]).timestamp(), line)
+    end = datetime.fromtimestamp(run.started + seconds, UTC)
+    kept = [
+        line
         for line in export.splitlines()
+        if datetime.fromisoformat(json.loads(line)["created_at"]) <= end
     ]
-    end = min(dated)[0] + seconds
     database = run.database.with_suffix(f".{seconds:.0f}s.db")
     subprocess.check_output(
-        [case.program, "db", "import", "-", "--db", database],
-        input=b"\n".join(line for date, line in dated if date <= end),
+        [case.program, "db", "import", "-", "--db", database], input=b"\n".join(kept)
     )
     return database
 
 
-def print_row(case: Case, recipe: Recipe, runs: list[Run], times: dict[Path, float]) -> None:
-    untuned, best = times[case.empty_database()], min(times.values())
-    latencies = [times[run.database] for run in runs]
-    gaps = [run.reported_ms / run.bench_ms - 1 for run in runs]
-    cells = [
-        summary([run.seconds for run in runs], "{:.0f}"),
-        f"{max(run.peak_bytes for run in runs) / 1e9:.2f}",
-        summary([untuned / latency for latency in latencies], "{:.2f}"),
-        summary([latency / best - 1 for latency in latencies], "{:.1%}"),
-        "" if recipe.busy else summary(gaps, "{:+.0%}"),
-    ]
-    print(f"| {case.name} | {recipe} | {' | '.join(cells)} |", flush=True)
+class Study:
+    """One case's runs, and the latencies of all their libraries."""
 
-
-def measure(case: Case, args: argparse.Namespace) -> dict[str, Curve]:
-    runs: dict[Recipe, list[Run]] = {recipe: [] for recipe in RECIPES}
-    for seed in range(args.seeds):
-        for recipe in RECIPES:
-            runs[recipe].append(recipe.run(case, seed))
-    stages: dict[str, list[tuple[float, Path]]] = {}
-    for recipe in PLOTTED if args.plot else []:
-        run = runs[recipe][0]
-        stages[recipe.strategy] = [
-            (0, case.empty_database()),
-            *((cut * run.seconds, cut_short(case, run, cut * run.seconds)) for cut in CUTS),
-            (run.seconds, run.database),
+    def __init__(self, case: Case, seeds: int, seconds: float) -> None:
+        self.case = case
+        self.runs: dict[Recipe, list[Run]] = {recipe: [] for recipe in RECIPES}
+        for seed in range(seeds):
+            for recipe in RECIPES:
+                self.runs[recipe].append(recipe.run(case, seed))
+        self.thirds = [
+            cut_short(case, evolved, drawn.seconds / 3)
+            for evolved, drawn in zip(self.runs[EVOLUTION], self.runs[RANDOM], strict=True)
         ]
+        self.stages = {each: self._stages(self.runs[each][0]) for each in (EVOLUTION, RANDOM)}
 
-    databases = {case.empty_database(), *(run.database for each in runs.values() for run in each)}
-    databases.update(database for stage in stages.values() for _, database in stage)
-    runners = {database: case.load(database) for database in databases}
-    times = dict(zip(runners, time_in_turns(list(runners.values()), args.rounds), strict=True))
-    for recipe in RECIPES:
-        print_row(case, recipe, runs[recipe], times)
-    return {name: [(at, times[db]) for at, db in stage] for name, stage in stages.items()}
+        databases = {run.database for runs in self.runs.values() for run in runs}
+        databases.update(self.thirds, *(stages.values() for stages in self.stages.values()))
+        runners = {database: case.load(database) for database in sorted(databases)}
+        self.ms = dict(zip(runners, time_in_turns(list(runners.values()), seconds), strict=True))
+
+    def _stages(self, run: Run) -> dict[float, Path]:
+        cuts = {at * run.seconds: cut_short(self.case, run, at * run.seconds) for at in CUTS}
+        return {0: self.case.empty_database(), **cuts, run.seconds: run.database}
+
+    def recipe_rows(self) -> Iterator[list[str]]:
+        untuned, best = self.ms[self.case.empty_database()], min(self.ms.values())
+        for recipe, runs in self.runs.items():
+            latencies = [self.ms[run.database] for run in runs]
+            yield [
+                self.case.name,
+                str(recipe),
+                summary([run.seconds for run in runs], "{:.0f}"),
+                f"{max(run.peak_bytes for run in runs) / 1e9:.2f}",
+                summary([untuned / latency for latency in latencies], "{:.2f}"),
+                summary([latency / best - 1 for latency in latencies], "{:.1%}"),
+            ]
+
+    def comparison_row(self) -> list[str]:
+        pairs = zip(self.thirds, self.runs[RANDOM], strict=True)
+        quiet = [run for recipe in RECIPES if not recipe.busy for run in self.runs[recipe]]
+        columns = [
+            [self.ms[third] / self.ms[drawn.database] for third, drawn in pairs],
+            [run.reported_ms / run.bench_ms for run in quiet],
+            [run.bench_again_ms / run.bench_ms for run in quiet],
+        ]
+        return [self.case.name, *(summary([r - 1 for r in each], "{:+.1%}") for each in columns)]
+
+    def curves(self) -> dict[str, Curve]:
+        return {
+            recipe.strategy: [(at, self.ms[database]) for at, database in stages.items()]
+            for recipe, stages in self.stages.items()
+        }
 
 
 def plot(curves: dict[str, dict[str, Curve]], path: Path) -> None:
@@ -126,13 +144,22 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, help="a picture of latency against tuning time")
     args = parser.parse_args()
 
-    print(
-        "| Model | Strategy, trials | Seconds | Peak GB | Speed over untuned | Above the best "
-        "| Reported over `tune bench` |\n" + "|---" * 7 + "|"
+    studies = [Study(Case(folder, args), args.seeds, args.seconds) for folder in args.cases]
+    print_table(
+        ["Model", "Strategy, trials", "Seconds", "Peak GB", "Speed over untuned", "Above the best"],
+        [row for study in studies for row in study.recipe_rows()],
     )
-    curves = {folder.name: measure(Case(folder, args), args) for folder in args.cases}
+    print_table(
+        [
+            "Model",
+            "`evolution` in a third of the time, over `random`",
+            "Reported, over `tune bench`",
+            "`tune bench`, over itself",
+        ],
+        [study.comparison_row() for study in studies],
+    )
     if args.plot:
-        plot(curves, args.plot)
+        plot({study.case.name: study.curves() for study in studies}, args.plot)
 
 
 if __name__ == "__main__":

@@ -8,15 +8,15 @@ import argparse
 import subprocess
 from pathlib import Path
 
-from libraries import Case, add_common_flags, summary, time_in_turns
+from libraries import Case, add_common_flags, print_table, summary, time_in_turns
 
-from search import Recipe
+from search import EVOLUTION
 
 
 def borrow(case: Case, known: list[Case], seed: int) -> Path:
     database = case.work / f"borrowed_seed{seed}.db"
     database.unlink(missing_ok=True)
-    sources = [Recipe("evolution", 2000).run(other, seed).database for other in known]
+    sources = [EVOLUTION.run(other, seed).database for other in known]
     subprocess.check_output([case.program, "db", "merge", *sources, "--db", database])
     return database
 
@@ -30,21 +30,20 @@ def main() -> None:
     args = parser.parse_args()
     known = [Case(folder, args) for folder in args.known]
 
-    print(
-        "| Model | Tuned ms | Untuned, above that | With no trials, above that |\n|---|---|---|---|"
-    )
+    rows = []
     for case in (Case(folder, args) for folder in args.new):
         databases = [case.empty_database()]
         for seed in range(args.seeds):
             databases += [case.tune(seed, "--trials", "2000").database, borrow(case, known, seed)]
-        untuned, *times = time_in_turns([case.load(each) for each in databases], args.rounds)
+        untuned, *times = time_in_turns([case.load(each) for each in databases], args.seconds)
         tuned, borrowed = times[::2], times[1::2]
         cells = [
             summary(tuned, "{:.1f}"),
             summary([untuned / own - 1 for own in tuned], "{:.1%}"),
             summary([ms / own - 1 for ms, own in zip(borrowed, tuned, strict=True)], "{:.1%}"),
         ]
-        print(f"| {case.name} | {' | '.join(cells)} |", flush=True)
+        rows.append([case.name, *cells])
+    print_table(["Model", "Tuned ms", "Untuned, above that", "With no trials, above that"], rows)
 
 
 if __name__ == "__main__":
