@@ -196,6 +196,7 @@ class ContractionSketch final : public Sketch {
   // The part of the time to move data that arithmetic does not hide.
   double TrafficCycles(const ContractionTiling& tiling) const {
     constexpr double kExposed = 0.15;
+    constexpr double kCrossCoreCyclesPerByte = 0.1;
     const auto real = [](int64_t count) { return static_cast<double>(count); };
     const double element = SizeOf(form_.a.dtype());
     const double b = real(depth_ * vectors_ * lanes_) * element;
@@ -239,7 +240,15 @@ class ContractionSketch final : public Sketch {
     const double hidden = tiling.prefetch_panel && tiles_in_block >= 3
                               ? 0.8
                               : (tiling.streams ? 0.025 * real(tiling.panel_width / lanes_) : 0);
-    return kExposed * cached + scattered + b * kMemoryCyclesPerByte * readers * (1 - hidden);
+
+    // Most kernels share out rows. Threads that take columns instead each fetch the rows of the
+    // others, and leave them results to fetch.
+    const double sharers = columns_outer && batch_ == 1
+                               ? real(std::min<int64_t>(target_.threads, tiling.column_blocks))
+                               : 1;
+    const double exchanged = (a + output / sharers) * (sharers - 1);
+    return kExposed * cached + scattered + b * kMemoryCyclesPerByte * readers * (1 - hidden) +
+           exchanged * kCrossCoreCyclesPerByte;
   }
 
   Contraction form_;

@@ -189,5 +189,13 @@ TEST(LongSumTest, MillionsOfTermsStayWithinTheKernelTolerance) {
   EXPECT_NO_THROW(ExpectRight(workload, space.Lower(space.fallback()), target, "the fallback"));
 }
 
+// Split by columns, each thread would fetch the other's half of 784 rows to save 24 KB of weights.
+TEST(FallbackTest, ThreadsShareOutRowsWhereActivationsOutweighWeights) {
+  Target target = ResolveTarget("cpu:znver4");
+  target.threads = 2;
+  const ScheduleSpace space(DenseModel(784, 32, 192).tasks[0].workload, target);
+  EXPECT_EQ(space.fallback().decisions.at("columns_outer"), 0);
+}
+
 }  // namespace
 }  // namespace tunesmith
