@@ -145,7 +145,7 @@ def time_in_turns(
         order = shuffler.sample(range(len(runners)), len(runners))
         timed = {index: time_turn(runners[index], pause) for index in order}
         table.append([timed[index] for index in sorted(timed)])
-    paces = [statistics.median(turns) for turns in table]
+    paces = [statistics.geometric_mean(turns) for turns in table]
     shares = [[turn / pace for turn in turns] for turns, pace in zip(table, paces, strict=True)]
     usual_ms = 1e3 * statistics.median(paces)
     return [usual_ms * statistics.median(column) for column in zip(*shares, strict=True)]

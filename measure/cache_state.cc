@@ -1,8 +1,12 @@
 #include "measure/cache_state.h"
 
 #include <algorithm>
+#include <atomic>
 #include <fstream>
 #include <string>
+
+#include "runtime/hardware.h"
+#include "support/stopwatch.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -41,6 +45,50 @@ void FlushToMemory(std::string_view bytes) {
 #endif
 }
 
+// Holds each thread until all have come, or one has waited for longer than a time slice.
+class Meeting {
+ public:
+  explicit Meeting(int64_t threads) : absent_(threads) {}
+
+  void Attend() {
+    constexpr double kPatienceSeconds = 0.005;
+    --absent_;
+    for (const Stopwatch watch; absent_ > 0 && watch.Seconds() < kPatienceSeconds;)
+      runtime::Relax();
+    absent_ = 0;
+  }
+
+ private:
+  std::atomic<int64_t> absent_;
+};
+
+// What the threads do in place of the kernels before. Without the first meeting, one of them might
+// take the shares of the others. Without the second, it might then run the timed kernel alone.
+struct Rehearsal {
+  std::span<char> ShareOf(std::span<char> bytes, int64_t thread) const {
+    const int64_t begin = std::ssize(bytes) * thread / threads;
+    return bytes.subspan(begin, std::ssize(bytes) * (thread + 1) / threads - begin);
+  }
+
+  void Perform(int64_t thread) {
+    before.Attend();
+    ForEachLine(ShareOf(filler, thread), [](volatile char& byte) { return byte; });
+    for (const std::span<char> activation : activations)
+      ForEachLine(ShareOf(activation, thread), [](volatile char& byte) { byte = +byte; });
+    after.Attend();
+  }
+
+  static void ForEachLine(std::span<char> bytes, const auto& touch) {
+    for (size_t offset = 0; offset < bytes.size(); offset += kLine) touch(bytes[offset]);
+  }
+
+  int64_t threads;
+  std::span<char> filler;
+  std::span<const std::span<char>> activations;
+  Meeting before;
+  Meeting after;
+};
+
 }  // namespace
 
 CacheSizes ReadCacheSizes() { return {CacheBytes(2, 1 << 20), CacheBytes(3, 16 << 20)}; }
@@ -48,27 +96,23 @@ CacheSizes ReadCacheSizes() { return {CacheBytes(2, 1 << 20), CacheBytes(3, 16 <
 CacheState::CacheState(runtime::Pool& pool, int threads, const CacheSizes& sizes)
     : pool_(pool),
       threads_(threads),
+      attendees_(threads <= runtime::UsableCores() ? threads : 1),
       last_level_bytes_(sizes.last_level_bytes),
       filler_(2 * sizes.private_bytes * threads, 1) {}
 
 void CacheState::Establish(const std::vector<std::string_view>& weights,
-                           const std::vector<std::string_view>& inputs, int64_t model_bytes) {
+                           const std::vector<std::span<char>>& activations, int64_t model_bytes) {
   if (model_bytes > last_level_bytes_ * 3 / 4) std::ranges::for_each(weights, FlushToMemory);
-  Read({filler_.data(), std::min<size_t>(filler_.size(), model_bytes)});
-  for (const std::string_view input : inputs) Read(input);
-}
-
-// This also wakes the pool's threads, as the kernel before would have.
-void CacheState::Read(std::string_view bytes) {
-  const int64_t sizes[] = {std::ssize(bytes), threads_};
-  const runtime::KernelCall call = pool_.Call(nullptr, sizes, const_cast<char*>(bytes.data()));
-  const runtime::Task read_share = [](const runtime::KernelCall* self, int64_t share) {
-    const auto* data = static_cast<const volatile char*>(self->scratch);
-    const int64_t end = self->sizes[0] * (share + 1) / self->sizes[1];
-    for (int64_t offset = self->sizes[0] * share / self->sizes[1]; offset < end; offset += kLine)
-      data[offset];
+  Rehearsal rehearsal{threads_,
+                      {filler_.data(), std::min<size_t>(filler_.size(), model_bytes)},
+                      activations,
+                      Meeting(attendees_),
+                      Meeting(attendees_)};
+  const runtime::KernelCall call = pool_.Call(nullptr, nullptr, &rehearsal);
+  const runtime::Task perform = [](const runtime::KernelCall* self, int64_t thread) {
+    static_cast<Rehearsal*>(self->scratch)->Perform(thread);
   };
-  call.parallel(&call, read_share, threads_, 0);
+  call.parallel(&call, perform, threads_, 0);
 }
 
 }  // namespace tunesmith

@@ -45,11 +45,11 @@ Measurement CpuBench::Time(const Job& job, const PackedOperands& candidate) {
       std::max(job.candidate.kernel.scratch_bytes, anchor.candidate().kernel.scratch_bytes);
   if (!arena_.Reserve(offsets.back() + scratch_bytes)) throw std::bad_alloc();
   std::memset(arena_.data() + offsets.back(), 0, scratch_bytes);
-  std::vector<std::string_view> inputs;
+  std::vector<std::span<char>> activations;
   for (size_t index = 0; index < descriptions.size(); ++index) {
     if (descriptions[index].constant) continue;
     std::ranges::copy(candidate[index], arena_.data() + offsets[index]);
-    if (index > 0) inputs.emplace_back(arena_.data() + offsets[index], candidate[index].size());
+    activations.emplace_back(arena_.data() + offsets[index], candidate[index].size());
   }
 
   const auto run_once = [&](const LoadedCode& kernel, const PackedOperands& operands) {
@@ -62,7 +62,7 @@ Measurement CpuBench::Time(const Job& job, const PackedOperands& candidate) {
         arguments[index] = arena_.data() + offsets[index];
       }
     }
-    caches_.Establish(weights, inputs, job.model_bytes);
+    caches_.Establish(weights, activations, job.model_bytes);
     const Stopwatch watch;
     kernel(pool_.Call(arguments.data(), nullptr, arena_.data() + offsets.back()));
     return watch.Seconds();

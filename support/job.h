@@ -76,7 +76,7 @@ struct Job {
   int64_t model_bytes = 0;
   int min_runs = 1;
   double min_seconds = 0;
-  double give_up_ratio = 1e9;  // A candidate that is this much slower than the anchor runs once.
+  double give_up_ratio = 1e9;  // A candidate that is this much slower than the anchor ends early.
 };
 
 // Times builds of one model in turns, and compares the outputs of the others with the first's.
