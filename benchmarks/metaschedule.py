@@ -1,7 +1,7 @@
 """Tunes a CASE with TVM's MetaSchedule and with Tunesmith, and times the results in turns.
 
-It needs apache-tvm[all] 0.27 and apache-tvm-ffi 0.1.14: with 0.1.16, TVM crashes. CASE is a folder
-in the ONNX model zoo's layout, with one output. TVM gets this CPU's name and cores, NHWC
+It needs apache-tvm[all] 0.27 and apache-tvm-ffi 0.1.14.post1: with 0.1.16, TVM crashes. CASE is a
+folder in the ONNX model zoo's layout, with one output. TVM gets this CPU's name and cores, NHWC
 convolutions, prepacked weights, and rounds small enough for every task to be tuned.
 """
 
