@@ -65,9 +65,9 @@ def test_a_tuned_model_has_every_part():
 
 def test_for_a_named_target_the_figures_are_those_of_the_records():
     tune(dense_model(), "--trials", 2, "--no-early-stop")
-    anchor, other, *_ = sorted(
-        tune_json("db", "export")["rows"], key=lambda row: row["schedule"] != row["anchor"]
-    )
+    measured = [row for row in tune_json("db", "export")["rows"] if row["timing"] != "in-model"]
+    anchor = next(row for row in measured if row["schedule"] == row["anchor"])
+    other = next(row for row in measured if row["schedule"] != row["anchor"])
     rows = [anchor | {"seconds": 0.004}] + [
         other | {"id": f"{number:032}", "timing": "long", "seconds": ratio / 250, "ratio": ratio}
         for number, ratio in enumerate([0.45, 0.5, 0.6])
