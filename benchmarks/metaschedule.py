@@ -74,12 +74,12 @@ def tune(module: Any, target: Any, work: Path, seconds: float) -> None:
 
 def load(case: Case, module: Any, target: Any, work: Path) -> Runner:
     """Compiles the model with the best records, and checks it against the case's output."""
-    passes = [
-        relax.transform.MetaScheduleApplyDatabase(str(work), enable_warning=True),
-        relax.transform.SplitLayoutRewritePreproc(),
-        relax.transform.FoldConstant(),
-    ]
     with target:
+        passes = [
+            relax.transform.MetaScheduleApplyDatabase(str(work), enable_warning=True),
+            relax.transform.SplitLayoutRewritePreproc(),
+            relax.transform.FoldConstant(),
+        ]
         module = tvm.transform.Sequential(passes)(module)
     main = relax.VirtualMachine(tvm.compile(module, target), tvm.cpu())["main"]
     inputs = [tvm.runtime.tensor(array) for array in case.inputs()]
