@@ -6,6 +6,13 @@ namespace {
 // A schedule from elsewhere has not been measured here, so the estimate must not speak against it.
 constexpr double kNearestEstimateLimit = 1.15;
 
+// Such a record has been measured here, and at this size, so it knows better than the estimate.
+bool IsAnotherFusion(const Key& stored, const Key& wanted) {
+  return stored.workload != wanted.workload && stored.target == wanted.target &&
+         stored.threads == wanted.threads &&
+         FirstOperation(stored.workload) == FirstOperation(wanted.workload);
+}
+
 }  // namespace
 
 std::string_view Name(Source source) {
@@ -26,7 +33,7 @@ ChosenSchedule ChooseSchedule(const ScheduleSpace& space, const Key& key,
   const double limit = kNearestEstimateLimit * space.EstimateCycles(space.fallback());
   for (const Record& record : records) {
     const std::optional<Schedule> adapted = space.Adapt(record.schedule);
-    if (adapted && space.EstimateCycles(*adapted) <= limit)
+    if (adapted && (IsAnotherFusion(record.key, key) || space.EstimateCycles(*adapted) <= limit))
       return {*adapted, Source::kNearest, miss(record)};
   }
   return {space.fallback(), Source::kFallback, records.empty() ? kNoRecord : miss(records[0])};

@@ -26,9 +26,17 @@ WorkloadParts TakeApart(std::string_view workload) {
   return parts;
 }
 
+std::string_view FirstOperation(std::string_view workload) {
+  const size_t end = workload.find(") ");
+  return end == std::string_view::npos ? workload : workload.substr(0, end + 1);
+}
+
 std::string DescribeDifference(const Key& stored, const Key& wanted) {
   std::vector<std::string> fields;
-  if (stored.workload != wanted.workload) fields.emplace_back("another shape");
+  if (stored.workload != wanted.workload) {
+    const bool same_start = FirstOperation(stored.workload) == FirstOperation(wanted.workload);
+    fields.emplace_back(same_start ? "another fusion" : "another shape");
+  }
   if (stored.target != wanted.target) {
     fields.push_back(fmt::format("target {}, not {}", Printable(stored.target), wanted.target));
   }

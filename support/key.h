@@ -24,6 +24,9 @@ struct WorkloadParts {
 
 WorkloadParts TakeApart(std::string_view workload);
 
+// The start of a workload's text, without the operations that are fused behind it.
+std::string_view FirstOperation(std::string_view workload);
+
 // Names the fields in which a stored key differs from the wanted one.
 std::string DescribeDifference(const Key& stored, const Key& wanted);
 

@@ -103,4 +103,20 @@ void KeyIndex::VisitNearest(Sqlite& database, const Key& key,
   }
 }
 
+std::vector<Key> OtherFusions(Sqlite& database, const Key& key) {
+  const std::string start(FirstOperation(key.workload));
+  std::vector<Key> others;
+  // "!" follows the space, so this is the range of the texts that go on from `start`.
+  database.Query(R"sql(
+      SELECT workload, target, threads FROM keys
+      WHERE workload > ? AND workload < ? AND workload != ? AND target = ? AND threads = ?
+      ORDER BY workload)sql",
+                 {start + " ", start + "!", key.workload, key.target, key.threads},
+                 [&](const Sqlite::Row& row) { others.push_back(KeyIn(row)); });
+  std::ranges::stable_sort(others, std::greater(), [&](const Key& other) {
+    return std::ranges::mismatch(key.workload, other.workload).in1;
+  });
+  return others;
+}
+
 }  // namespace tunesmith

@@ -78,6 +78,24 @@ std::vector<Trial> SqliteStore::Select(std::string_view from, const Key& key) {
   return trials;
 }
 
+// What is fused behind an operation matters less to its schedule than its size does.
+std::vector<Record> SqliteStore::WinnersNear(const Key& key) {
+  std::vector<Record> winners;
+  const auto add = [&](const Key& other) {
+    if (!winners.empty() && winners[0].key == other) return;
+    if (std::vector<Record> ranked = RecordsOf(other); !ranked.empty())
+      winners.push_back(std::move(ranked[0]));
+  };
+  for (const Key& other : OtherFusions(database_, key)) {
+    if (winners.empty()) add(other);
+  }
+  index_.VisitNearest(database_, key, [&](const Key& other) {
+    add(other);
+    return winners.size() < kNearestKeys;
+  });
+  return winners;
+}
+
 std::vector<std::vector<Record>> SqliteStore::Lookup(const std::vector<Key>& keys,
                                                      Neighbours neighbours) {
   std::vector<std::vector<Record>> found(keys.size());
@@ -86,12 +104,7 @@ std::vector<std::vector<Record>> SqliteStore::Lookup(const std::vector<Key>& key
     for (size_t index = 0; index < keys.size(); ++index) {
       std::vector<Record>& records = found[index] = RecordsOf(keys[index]);
       if (!records.empty() && neighbours == Neighbours::kOnMiss) continue;
-      const size_t wanted = records.size() + kNearestKeys;
-      index_.VisitNearest(database_, keys[index], [&](const Key& other) {
-        if (std::vector<Record> ranked = RecordsOf(other); !ranked.empty())
-          records.push_back(std::move(ranked[0]));
-        return records.size() < wanted;
-      });
+      std::ranges::move(WinnersNear(keys[index]), std::back_inserter(records));
     }
   });
   return found;

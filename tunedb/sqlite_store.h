@@ -50,6 +50,7 @@ class SqliteStore final : public Store {
   void MergeMiss(const Miss& miss);
   std::vector<Trial> Select(std::string_view from, const Key& key);
   std::vector<Record> RecordsOf(const Key& key);
+  std::vector<Record> WinnersNear(const Key& key);
 
   Sqlite database_;
   bool has_tables_;

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driver import EXAMPLE, dense_model, error_of, node, save_model, tune, tune_json
+from driver import EXAMPLE, dense_model, error_of, node, random, save_model, tune, tune_json
 
 NO_NUMBER = re.compile(r"(?<![a-z])(nan|inf)(?![a-z])")
 
@@ -85,6 +85,9 @@ def test_for_a_named_target_the_figures_are_those_of_the_records():
     (row,) = Page(dense_model(rows=17), *flags).rows
     assert (row["ms"], row["Trials"]) == ("–", "0")
     assert "another shape" in row["Origin"]
+    nodes = [node("Gemm", "x w", "t"), node("Relu", "t")]
+    (row,) = Page(save_model(nodes, {"x": [16, 64]}, {"w": random(64, 48)}), *flags).rows
+    assert "another fusion" in row["Origin"]
 
 
 def test_names_stay_text_and_the_page_loads_nothing():

@@ -63,5 +63,17 @@ TEST_F(ChooseScheduleTest, ANearRecordThatFitsBadlyLosesToTheFallback) {
   EXPECT_EQ(chosen.schedule, space.fallback());
 }
 
+TEST_F(ChooseScheduleTest, AnotherFusionOverrulesTheEstimateOnlyIfMeasuredHere) {
+  const Schedule slow = space.Adapt({"stages"}).value();
+  Key other = key;
+  other.workload = std::string(FirstOperation(key.workload)) + " abs(%0) -> f32[64,96]";
+  const ChosenSchedule chosen = ChooseSchedule(space, key, {{other, slow}});
+  EXPECT_EQ(chosen.source, Source::kNearest);
+  EXPECT_EQ(chosen.schedule, slow);
+  EXPECT_EQ(chosen.miss, "tuned for another fusion");
+  other.threads = 8;
+  EXPECT_EQ(ChooseSchedule(space, key, {{other, slow}}).source, Source::kFallback);
+}
+
 }  // namespace
 }  // namespace tunesmith

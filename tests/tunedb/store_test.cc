@@ -72,6 +72,25 @@ TEST_F(StoreTest, NearKeysFollowTheExactOneNearestFirst) {
   EXPECT_THAT(Choices(store, MatMulKey(10), Neighbours::kOnMiss), ElementsAre(4, 3, 2, 1));
 }
 
+TEST_F(StoreTest, TheMostAlikeFusionOfTheSameOperationComesBeforeOtherSizes) {
+  const auto fused = [](int rows, const std::string& rest, int threads = 2) {
+    Key key = MatMulKey(rows, threads);
+    key.workload += rest;
+    return key;
+  };
+  const Key wanted = fused(8, " add(%0, f32[64]) tanh(%1)");
+  store.Add({MakeTrial(1, 1, kLong, fused(9, " add(%0, f32[64]) tanh(%1)")),
+             MakeTrial(2, 1, kLong, fused(9, " add(%0, f32[64]) relu(%1)")),
+             MakeTrial(3, 1, kLong, fused(8, " add(%0, f32[64]) relu(%1)", 1)),
+             MakeTrial(4, 1, kBrief, fused(8, " add(%0, f32[64]) tan(%1)"))});
+  EXPECT_THAT(Choices(store, wanted), ElementsAre(1));
+  store.Add({MakeTrial(5, 1, kLong, fused(8, " abs(%0)"))});
+  EXPECT_THAT(Choices(store, wanted), ElementsAre(5, 1));
+  store.Add({MakeTrial(6, 1, kLong, fused(8, " add(%0, f32[1]) tanh(%1)")),
+             MakeTrial(7, 1, kLong, wanted)});
+  EXPECT_THAT(Choices(store, wanted), ElementsAre(7, 6, 1));
+}
+
 TEST_F(StoreTest, TheNearestOfManyKeysAreThoseThatComparingWithEachFinds) {
   std::mt19937 random(1);
   using Sizes = std::array<unsigned, 3>;
