@@ -107,6 +107,8 @@ void AddCommandFlags(CLI::App& app, Options& options) {
       app.add_flag_callback(
           "--no-early-stop", [&] { options.early_stop = false; },
           "Use every trial, even without progress");
+      app.add_flag("--send-data", options.send_data,
+                   "Let a server and its workers have the real weights and --inputs");
       break;
     case Command::kCompile:
       AddPath(app, "-o,--output", "DIR/x.so", "The library to write; x.h goes beside it",

@@ -49,6 +49,7 @@ struct Options {
   uint64_t seed = 0;
   bool early_stop = true;
   bool random_search = false;
+  bool send_data = false;
 
   // compile
   Path output;  // Or the page of `report`, or the folder of `credentials`.
