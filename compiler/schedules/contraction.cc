@@ -51,7 +51,9 @@ std::vector<int64_t> SliceLengths(const Axes& depth) {
     }
     inner *= extent;
   }
-  return {lengths.lower_bound(std::min(inner, kShortestSlice)), lengths.end()};
+  // The slices' sums are added in one sequence.
+  const int64_t shortest = std::max(std::min(inner, kShortestSlice), CeilDiv(inner, kLongSum));
+  return {lengths.lower_bound(shortest), lengths.end()};
 }
 
 class ContractionSketch final : public Sketch {
@@ -84,7 +86,7 @@ class ContractionSketch final : public Sketch {
   }
 
   std::string_view name() const override { return "contraction"; }
-  int version() const override { return 1; }
+  int version() const override { return 2; }
 
   std::vector<Decision> Decisions() const override {
     const std::vector<int64_t> blocks(std::begin(kBlockSizes), std::end(kBlockSizes));

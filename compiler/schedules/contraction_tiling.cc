@@ -246,25 +246,23 @@ class Lowering {
 
     const Axes outer(slice_axes_.begin(), slice_axes_.end() - 1);
     const int64_t run = *AsInteger(slice_axes_.back().extent);
-    loops_.For(outer, [&](const Bindings& point) {
-      const auto steps = [&](const Expr& first, int64_t count) {
-        for (int64_t k = 0; k < count; ++k) {
-          Exprs at = Substitute(VariablesOf(outer), point);
-          at.push_back(first + k);
-          const Expr step = Ravel(at, ExtentsOf(slice_axes_));
-          if (k == 0) Prefetch(site, step, count);
-          tile.AddOuterProduct(
-              [&](int row) {
-                return Load(SourceOf(form_.a), dtype_, starts[row] + OffsetOf(at, strides));
-              },
-              [&](int vector) {
-                return Widened(Load(packed_, form_.b.dtype(),
-                                    Ramp(panel + VectorAt(step, vector), 1, tiling_.lanes)));
-              });
-        }
-      };
-      // A short run is one piece of straight code.
-      ForChunks(loops_, "k", run, run < 2 * tiling_.unroll ? run : tiling_.unroll, steps);
+    // A short run is one piece of straight code.
+    const Depth slice{slice_axes_, run < 2 * tiling_.unroll ? run : tiling_.unroll};
+    tile.Sum(slice, [&](const Bindings& point, const Expr& first, int64_t count) {
+      for (int64_t k = 0; k < count; ++k) {
+        Exprs at = Substitute(VariablesOf(outer), point);
+        at.push_back(first + k);
+        const Expr step = Ravel(at, ExtentsOf(slice_axes_));
+        if (k == 0) Prefetch(site, step, count);
+        tile.AddOuterProduct(
+            [&](int row) {
+              return Load(SourceOf(form_.a), dtype_, starts[row] + OffsetOf(at, strides));
+            },
+            [&](int vector) {
+              return Widened(Load(packed_, form_.b.dtype(),
+                                  Ramp(panel + VectorAt(step, vector), 1, tiling_.lanes)));
+            });
+      }
     });
   }
 

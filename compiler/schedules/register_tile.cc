@@ -18,6 +18,12 @@ double RegisterTile::StepCycles(double rows, double vectors) {
   return std::max({rows * vectors / kVectorPipes, kVectorLatency + 0.5, loads / 2}) + 0.03 * loads;
 }
 
+void RegisterTile::Sum(const Depth& depth, const AddTerms& add) {
+  Exprs all;
+  for (const Exprs& row : sums_) all.insert(all.end(), row.begin(), row.end());
+  ReduceInBlocks(loops_, Reducer::kSum, depth, all, add);
+}
+
 void RegisterTile::AddOuterProduct(const std::function<Expr(int)>& a,
                                    const std::function<Expr(int)>& b) {
   Exprs columns(sums_[0].size());

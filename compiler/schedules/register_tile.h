@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "compiler/loops/builder.h"
+#include "compiler/schedules/long_sum.h"
 
 namespace tunesmith {
 
@@ -21,6 +21,9 @@ class RegisterTile {
 
   // Of one step, with its operands in the nearest cache.
   static double StepCycles(double rows, double vectors);
+
+  // Runs over the depth, whose steps `add` takes with the next function.
+  void Sum(const Depth& depth, const AddTerms& add);
 
   // One step of the depth: sum(row, vector) += a(row) * b(vector).
   void AddOuterProduct(const std::function<Expr(int row)>& a,

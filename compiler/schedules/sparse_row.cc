@@ -6,6 +6,7 @@
 
 #include "compiler/schedules/contraction_form.h"
 #include "compiler/schedules/costs.h"
+#include "compiler/schedules/long_sum.h"
 #include "compiler/schedules/sketch.h"
 #include "compiler/schedules/vector_nest.h"
 #include "runtime/kernel.h"
@@ -22,7 +23,7 @@ constexpr int64_t kLine = runtime::kAlignment / sizeof(float);
 // Smaller weights come from a cache, and narrower rows are fetched along with their neighbours.
 constexpr int64_t kLeastWeights = 1 << 20;
 constexpr int64_t kLeastWidth = 256;
-constexpr int64_t kMaxDepth = 1 << 17;  // Its sums are taken in one sequence.
+constexpr int64_t kMaxDepth = kLongSum * kLongSum;  // The blocks are added in one sequence.
 
 class SparseRowWriter {
  public:
@@ -41,17 +42,28 @@ class SparseRowWriter {
         kept_(loops_.Scratch(DType::kI64, depth_ + streams_)),
         factors_(loops_.Scratch(kFloat, depth_ + streams_)),
         groups_(loops_.Scratch(DType::kI64, 1)),
-        sums_(loops_.Scratch(kFloat, panels_ * width_)) {}
+        sums_(loops_.Scratch(kFloat, panels_ * width_)),
+        totals_(loops_.Scratch(kFloat, panels_ * width_)) {}
 
   Program Write() && {
     ListWhatCounts();
     loops_.Parallel(panels_, [&](const Expr& panel) {
       const Expr first = loops_.Let("first", panel * width_);
-      loops_.For("vector", width_ / lanes_, [&](const Expr& vector) {
-        loops_.Store(sums_, Ramp(first + vector * lanes_, 1, lanes_), Constant({kFloat}, 0));
+      const auto for_vectors = [&](const LoopBuilder::IndexedBody& body) {
+        loops_.For("vector", width_ / lanes_,
+                   [&](const Expr& vector) { body(Ramp(first + vector * lanes_, 1, lanes_)); });
+      };
+      const Expr zero = Constant({kFloat}, 0);
+      const Expr groups = loops_.Let("groups", Load(groups_, DType::kI64, 0));
+      for_vectors([&](const Expr& at) { loops_.Store(totals_, at, zero); });
+      loops_.For("block", (groups + (kLongSum - 1)) / kLongSum, [&](const Expr& block) {
+        for_vectors([&](const Expr& at) { loops_.Store(sums_, at, zero); });
+        loops_.For("group", block * kLongSum, Min((block + 1) * kLongSum, groups),
+                   [&](const Expr& group) { AddGroup(panel, group * streams_); });
+        for_vectors([&](const Expr& at) {
+          loops_.Store(totals_, at, Load(totals_, kFloat, at) + Load(sums_, kFloat, at));
+        });
       });
-      loops_.For("group", Load(groups_, DType::kI64, 0),
-                 [&](const Expr& group) { AddGroup(panel, group * streams_); });
       const Expr end = Min(first + width_, columns_);
       loops_.For("vector", first / lanes_, end / lanes_,
                  [&](const Expr& vector) { Finish({vector * lanes_, lanes_}); });
@@ -135,7 +147,7 @@ class SparseRowWriter {
 
   void Finish(const Piece& piece) {
     StoreResults(loops_, form_.nest, form_.column.variable, piece, {},
-                 Load(sums_, kFloat, Ramp(piece.start, 1, piece.lanes)));
+                 Load(totals_, kFloat, Ramp(piece.start, 1, piece.lanes)));
   }
 
   ProgramBuilder program_;
@@ -153,7 +165,8 @@ class SparseRowWriter {
   int kept_;     // The positions along the depth that count,
   int factors_;  // and the row's elements there.
   int groups_;
-  int sums_;
+  int sums_;  // Of one block of groups.
+  int totals_;
 };
 
 class SparseRowSketch final : public Sketch {
@@ -165,7 +178,7 @@ class SparseRowSketch final : public Sketch {
         columns_(*AsInteger(form_.column.extent)) {}
 
   std::string_view name() const override { return "sparse_row"; }
-  int version() const override { return 1; }
+  int version() const override { return 2; }
 
   std::vector<Decision> Decisions() const override {
     return {{"panels", UpTo(std::min<int64_t>(columns_ / kLeastWidth, 64))},

@@ -29,7 +29,7 @@ class StagesSketch final : public Sketch {
   }
 
   std::string_view name() const override { return "stages"; }
-  int version() const override { return 1; }
+  int version() const override { return 2; }
 
   std::vector<Decision> Decisions() const override {
     return {{"vectors", {1, 2, 4, 8}}, {"tasks", {0, 1, 4, 16}}};

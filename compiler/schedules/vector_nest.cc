@@ -4,52 +4,25 @@
 #include <cmath>
 
 #include "compiler/schedules/costs.h"
+#include "compiler/schedules/long_sum.h"
 #include "runtime/kernel.h"
 #include "support/arithmetic.h"
 
 namespace tunesmith {
 namespace {
 
-// A float sum of more terms than this is taken in parts, or its rounding error would grow with it.
-constexpr int64_t kLongSum = 1024;
-
 using Terms = std::function<Exprs(const Bindings& within)>;
 
 // Adds the terms at every point of `axes` to assignable `totals`.
 void Accumulate(LoopBuilder& loops, Reducer reducer, const Axes& axes, const Exprs& totals,
                 const Terms& terms) {
-  const std::optional<int64_t> count = AsInteger(Product(ExtentsOf(axes)));
-  if (reducer != Reducer::kSum || !IsFloat(totals[0].dtype()) || (count && *count <= kLongSum)) {
-    return loops.For(axes, [&](const Bindings& within) {
-      const Exprs values = terms(within);
-      for (size_t i = 0; i < totals.size(); ++i)
-        loops.Assign(totals[i], Combine(reducer, totals[i], values[i]));
-    });
-  }
-  const Axis& outer = axes[0];
-  const Axes inner(axes.begin() + 1, axes.end());
-  const int64_t inner_count = AsInteger(Product(ExtentsOf(inner))).value_or(kLongSum);
-  const int64_t size = std::max<int64_t>(1, kLongSum / std::max<int64_t>(inner_count, 1));
-  loops.For("part", (outer.extent + (size - 1)) / size, [&](const Expr& part) {
-    Exprs partials;
-    for (const Expr& total : totals)
-      partials.push_back(loops.Assignable("partial", Identity(reducer, total.type())));
-    loops.For(outer.variable->name, part * size, Min((part + 1) * size, outer.extent),
-              [&](const Expr& index) {
-                Accumulate(loops, reducer, inner, partials, [&](const Bindings& within) {
-                  return terms(within + Bindings{{outer.variable, index}});
-                });
-              });
-    for (size_t i = 0; i < totals.size(); ++i) loops.Assign(totals[i], totals[i] + partials[i]);
-  });
-}
-
-Expr ReduceLanes(Reducer reducer, const Expr& vector) {
-  const int half = vector.lanes() / 2;
-  if (half == 0) return vector;
-  const Expr even =
-      ReduceLanes(reducer, Combine(reducer, Lanes(vector, 0, half), Lanes(vector, half, half)));
-  return vector.lanes() % 2 == 0 ? even : Combine(reducer, even, Lanes(vector, 2 * half, 1));
+  if (axes.empty()) return Accumulate(loops, reducer, {{Variable("only"), 1}}, totals, terms);
+  ReduceInBlocks(loops, reducer, {axes}, totals,
+                 [&](const Bindings& outer, const Expr& at, int64_t) {
+                   const Exprs values = terms(outer + Bindings{{axes.back().variable, at}});
+                   for (size_t i = 0; i < totals.size(); ++i)
+                     loops.Assign(totals[i], Combine(reducer, totals[i], values[i]));
+                 });
 }
 
 // The cycles for each point of `axis`, when it runs in vectors.
@@ -64,6 +37,20 @@ void ForChunks(LoopBuilder& loops, std::string_view name, int64_t total, int64_t
                const std::function<void(const Expr&, int64_t)>& body) {
   loops.For(name, total / size, [&](const Expr& index) { body(index * size, size); });
   if (const int64_t rest = total % size; rest > 0) body(total - rest, rest);
+}
+
+void ForVectors(LoopBuilder& loops, int64_t total, int lanes,
+                const std::function<void(const Piece&)>& body) {
+  ForChunks(loops, "vector", total, lanes,
+            [&](const Expr& first, int64_t count) { body({first, static_cast<int>(count)}); });
+}
+
+Expr ReduceLanes(Reducer reducer, const Expr& vector) {
+  const int half = vector.lanes() / 2;
+  if (half == 0) return vector;
+  const Expr even =
+      ReduceLanes(reducer, Combine(reducer, Lanes(vector, 0, half), Lanes(vector, half, half)));
+  return vector.lanes() % 2 == 0 ? even : Combine(reducer, even, Lanes(vector, 2 * half, 1));
 }
 
 void StoreResults(LoopBuilder& loops, const Nest& nest, const Expr& axis, const Piece& piece,

@@ -42,6 +42,11 @@ class VectorNest {
 void ForChunks(LoopBuilder& loops, std::string_view name, int64_t total, int64_t size,
                const std::function<void(const Expr& first, int64_t count)>& body);
 
+void ForVectors(LoopBuilder& loops, int64_t total, int lanes,
+                const std::function<void(const Piece&)>& body);
+
+Expr ReduceLanes(Reducer reducer, const Expr& vector);
+
 // Writes the results for a vector of points along `axis`, given their reduction's `total`, if any.
 void StoreResults(LoopBuilder& loops, const Nest& nest, const Expr& axis, const Piece& piece,
                   Bindings point, const Expr& total);

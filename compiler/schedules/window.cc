@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "compiler/schedules/costs.h"
+#include "compiler/schedules/long_sum.h"
 #include "compiler/schedules/sketch.h"
 #include "compiler/schedules/vector_nest.h"
 #include "support/arithmetic.h"
@@ -116,7 +117,7 @@ class WindowSketch final : public Sketch {
         epilogue_cycles_(VectorCycles(window_.nest.value, window_.channel, lanes_)) {}
 
   std::string_view name() const override { return "window"; }
-  int version() const override { return 1; }
+  int version() const override { return 2; }
 
   std::vector<Decision> Decisions() const override {
     return {{"pixels", {1, 2, 3, 4, 5, 6, 7, 8, 10, 14}},
@@ -223,14 +224,17 @@ class WindowSketch final : public Sketch {
                  const std::vector<Piece>& pieces) const {
     const Nest& nest = window_.nest;
     const Expr& channel = window_.channel.variable;
-    std::vector<Exprs> totals(pixels.lanes);
-    for (Exprs& of_pixel : totals) {
+    Exprs totals;
+    for (int p = 0; p < pixels.lanes; ++p) {
       for (const Piece& piece : pieces) {
-        of_pixel.push_back(
+        totals.push_back(
             loops.Assignable("total", Identity(nest.reducer, {term.dtype(), piece.lanes})));
       }
     }
-    loops.For(window_.tap_rows, [&](const Bindings& tap_row) {
+    const auto total = [&](int pixel, size_t vector) {
+      return totals[pixel * pieces.size() + vector];
+    };
+    const auto add_row = [&](const Bindings& tap_row, const Expr&, int64_t) {
       loops.If(Substitute(window_.row_guard, row + tap_row), [&] {
         for (size_t v = 0; v < pieces.size(); ++v) {
           for (int p = 0; p < pixels.lanes; ++p) {
@@ -239,17 +243,18 @@ class WindowSketch final : public Sketch {
                   row + tap_row +
                   Bindings{{window_.pixel.variable, pixels.start + p}, {window_.tap.variable, tap}};
               if (IsInteger(Substitute(window_.pixel_guard, point), 0)) continue;
-              loops.Assign(totals[p][v], Combine(nest.reducer, totals[p][v],
-                                                 Vectorize(term, channel, pieces[v], point)));
+              loops.Assign(total(p, v), Combine(nest.reducer, total(p, v),
+                                                Vectorize(term, channel, pieces[v], point)));
             }
           }
         }
       });
-    });
+    };
+    ReduceInBlocks(loops, nest.reducer, {nest.reduced, taps_}, totals, add_row);
     for (int p = 0; p < pixels.lanes; ++p) {
       for (size_t v = 0; v < pieces.size(); ++v) {
         StoreResults(loops, nest, channel, pieces[v],
-                     row + Bindings{{window_.pixel.variable, pixels.start + p}}, totals[p][v]);
+                     row + Bindings{{window_.pixel.variable, pixels.start + p}}, total(p, v));
       }
     }
   }

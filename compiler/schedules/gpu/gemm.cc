@@ -14,8 +14,6 @@ namespace {
 
 constexpr int64_t kParts[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64};
 constexpr int64_t kRegisterLimits[] = {64, 80, 128, 168, kMaxRegisters};
-// A float32 sum of more terms than this could come near the tolerance.
-constexpr int64_t kLongestSum = 16384;
 
 GemmTiling TilingOf(const Choices& c) { return {c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7]}; }
 
@@ -37,7 +35,7 @@ class GpuGemmSketch final : public Sketch {
         bytes_(BytesReached(form_.nest.term, form_.nest.spatial + form_.nest.reduced)) {}
 
   std::string_view name() const override { return "gpu_gemm"; }
-  int version() const override { return 1; }
+  int version() const override { return 2; }
 
   std::vector<Decision> Decisions() const override {
     return {{"thread_rows", PowersOfTwo(1, 16)},
@@ -141,7 +139,7 @@ class GpuGemmSketch final : public Sketch {
     const int64_t slices = CeilDiv(form_.depth, t.depth);
     int64_t chosen = 1;
     for (const int64_t parts : kParts) {
-      const bool needed = form_.depth > chosen * kLongestSum;
+      const bool needed = form_.depth > chosen * kLongGpuSum;
       const bool useful = parts <= t.parts && parts < slices &&
                           (parts - 1) * CeilDiv(slices, parts) < slices &&
                           Tiles(t) * static_cast<double>(parts) <= 32 * form_.gpu.multiprocessors;
@@ -196,7 +194,7 @@ class GpuGemmSketch final : public Sketch {
 
 std::unique_ptr<Sketch> FitGpuGemm(const Workload& workload, const Target& target) {
   std::optional<GpuProduct> product = MatchGpuProduct(workload, *target.gpu);
-  if (!product || product->depth > kLongestSum * std::end(kParts)[-1]) return nullptr;
+  if (!product) return nullptr;
   return std::make_unique<GpuGemmSketch>(std::move(*product));
 }
 

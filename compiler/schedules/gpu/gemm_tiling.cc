@@ -212,7 +212,9 @@ class GemmWriter {
     // is written again only after the barrier that follows the other half's turn.
     fetch(0);
     stage(0);
-    loops_.For("slice", slices_, [&](const Expr& slice) {
+    const Depth slices{.axes = {{Variable("slice"), slices_}},
+                       .longest = kLongGpuSum / tiling_.depth};
+    sums.Sum(slices, [&](const Bindings&, const Expr& slice, int64_t) {
       loops_.UnrolledFor("k", tiling_.depth, tiling_.depth, [&](const Expr& k) {
         Exprs lefts;
         for (const Piece& piece : rows)

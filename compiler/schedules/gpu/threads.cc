@@ -74,8 +74,7 @@ void ForEveryNth(LoopBuilder& loops, const Expr& first, int64_t stride, const Ex
 
 Accumulator::Accumulator(LoopBuilder& loops, Reducer reducer, Type type, const Expr& terms)
     : loops_(loops), reducer_(reducer), dtype_(type.dtype) {
-  constexpr int64_t kLongSum = 4096;
-  if (reducer == Reducer::kSum && dtype_ == DType::kF32 && RangeOf(terms).max > kLongSum)
+  if (reducer == Reducer::kSum && dtype_ == DType::kF32 && RangeOf(terms).max > kLongGpuSum)
     type.dtype = DType::kF64;
   total_ = loops.Assignable("total", Identity(reducer, type));
 }

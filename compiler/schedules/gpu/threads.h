@@ -11,6 +11,8 @@
 namespace tunesmith {
 
 constexpr int64_t kMaxBlockSize = 256;  // Leaves each thread as many registers as it can have.
+// A thread adds at most so many float32 terms in one sequence, which is good to about 4e-5.
+constexpr int64_t kLongGpuSum = 4096;
 
 inline Expr CeilDiv(const Expr& count, int64_t size) { return (count + (size - 1)) / size; }
 
