@@ -1,6 +1,6 @@
 #include "compiler/without_winograd.h"
 
-#include "compiler/schedules/winograd_form.h"
+#include "compiler/schedules/winograd/form.h"
 
 namespace tunesmith {
 

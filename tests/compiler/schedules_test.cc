@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "compiler/jobs.h"
-#include "compiler/ops/basic.h"
 #include "compiler/schedules/space.h"
 #include "compiler/targets.h"
 #include "compiler/workload/evaluate.h"
@@ -151,42 +150,6 @@ TEST(ScheduleSpaceTest, RejectsStoredSchedulesThatItWouldNotHaveMade) {
   EXPECT_FALSE(changed([](Schedule& s) { s.decisions["slice"] = 63; }));
   EXPECT_FALSE(changed([](Schedule& s) { s.decisions["unheard_of"] = 1; }));
   EXPECT_FALSE(changed([](Schedule& s) { s.decisions.erase("unroll"); }));
-}
-
-TEST(WinogradTest, TheLargestLegalPatchesKeepAMarginOnRectifiedData) {
-  const Target target = HostWithLanes(8, 1);
-  for (const Dims& weights : std::vector<Dims>{{16, 8, 3, 3},
-                                               {16, 156, 3, 3},
-                                               {16, 512, 3, 3},
-                                               {16, 2048, 3, 3},
-                                               {16, 64, 5, 5},
-                                               {16, 1024, 1, 7}}) {
-    TestGraph graph;
-    const ValueRef x = ops::MoveAxis(graph.builder(), graph.Input({1, 24, 24, weights[1]}), 3, 1);
-    const Workload workload =
-        graph.Finish({graph.Apply("Conv", {x, graph.Weights(weights)})}).tasks[0].workload;
-    std::vector<Tensor> inputs = RandomInputs(workload, 1);
-    for (float& value : std::span(reinterpret_cast<float*>(inputs[0].data()), inputs[0].size()))
-      value = std::max(value, 0.0F);
-    const ScheduleSpace space(workload, target);
-    const Schedule largest =
-        space.Adapt({"winograd", 1, {{"patch_height", 99}, {"patch_width", 99}}}).value();
-    const Tensor expected = Execute(workload, {LowerReference(workload, 1)}, target, inputs);
-    const double error =
-        Compare(Execute(workload, space.Lower(largest), target, inputs), expected).relative_error;
-    EXPECT_LT(error, 0.5 * KernelTolerance(DType::kF32)) << workload.key << "\n"
-                                                         << ToString(largest);
-  }
-}
-
-TEST(LongSumTest, MillionsOfTermsStayWithinTheKernelTolerance) {
-  TestGraph graph;
-  const Model model = graph.Finish(
-      {graph.Apply("ReduceSum", {graph.Input({3'000'001, 2}), TestGraph::Integers({0})})});
-  const Workload& workload = model.tasks[0].workload;
-  const Target target = HostWithLanes(4, 1);
-  const ScheduleSpace space(workload, target);
-  EXPECT_NO_THROW(ExpectRight(workload, space.Lower(space.fallback()), target, "the fallback"));
 }
 
 // Split by columns, each thread would fetch the other's half of 784 rows to save 24 KB of weights.

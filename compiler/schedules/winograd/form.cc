@@ -1,4 +1,4 @@
-#include "compiler/schedules/winograd_form.h"
+#include "compiler/schedules/winograd/form.h"
 
 #include <algorithm>
 

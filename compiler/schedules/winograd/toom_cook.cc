@@ -1,4 +1,4 @@
-#include "compiler/schedules/toom_cook.h"
+#include "compiler/schedules/winograd/toom_cook.h"
 
 #include <algorithm>
 #include <cmath>

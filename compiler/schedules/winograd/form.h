@@ -24,6 +24,10 @@ struct DenseConvolution {
   Axis channel;
   // The outer one first. With a one-dimensional window, that one has a single position and tap.
   std::array<Slide, 2> slides;
+
+  int64_t channels() const { return *AsInteger(channel.extent); }
+  int64_t filters() const { return *AsInteger(filter.extent); }
+  int64_t taps(int slide) const { return *AsInteger(slides[slide].tap.extent); }
 };
 
 std::optional<DenseConvolution> MatchDenseConvolution(const Workload& workload);

@@ -1,5 +1,7 @@
 // The sketch for convolutions by Winograd's method: its decisions and its estimate.
-// winograd_tiling.cc writes the loops.
+// tiling.cc writes the loops.
+
+#include "compiler/schedules/sketch.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,8 +9,7 @@
 
 #include "compiler/schedules/costs.h"
 #include "compiler/schedules/register_tile.h"
-#include "compiler/schedules/sketch.h"
-#include "compiler/schedules/winograd_tiling.h"
+#include "compiler/schedules/winograd/tiling.h"
 #include "support/arithmetic.h"
 
 namespace tunesmith {
@@ -55,18 +56,18 @@ class WinogradSketch final : public Sketch {
         inner_(form_.slides[1]),
         images_(static_cast<int64_t>(PointsIn(form_.pixels)) /
                 (outer_.positions * inner_.positions)),
-        channels_(*AsInteger(form_.channel.extent)),
-        vectors_(CeilDiv(*AsInteger(form_.filter.extent), target.lanes)),
+        channels_(form_.channels()),
+        vectors_(CeilDiv(form_.filters(), target.lanes)),
         epilogue_cycles_(VectorCycles(form_.nest.value, form_.filter, target.lanes)) {}
 
   bool Fits() const {
     return !outer_.sizes.empty() && !inner_.sizes.empty() &&
            IsAccurate(outer_.sizes[0], inner_.sizes[0]) &&
-           std::min(channels_, *AsInteger(form_.filter.extent)) >= kLeastChannels;
+           std::min(channels_, form_.filters()) >= kLeastChannels;
   }
 
   std::string_view name() const override { return "winograd"; }
-  int version() const override { return 1; }
+  int version() const override { return 2; }
 
   std::vector<Decision> Decisions() const override {
     return {{"patch_height", outer_.sizes},
@@ -113,10 +114,13 @@ class WinogradSketch final : public Sketch {
   }
 
  private:
-  bool IsAccurate(int64_t height, int64_t width) const {
+  double ErrorGrowth(int64_t height, int64_t width) const {
     // The transforms' own rounding counts for as much as that of a few channels.
-    return outer_.growth.at(height) * inner_.growth.at(width) * std::sqrt(Real(channels_ + 32)) <=
-           kMaxErrorGrowth;
+    return outer_.growth.at(height) * inner_.growth.at(width) * std::sqrt(Real(channels_ + 32));
+  }
+
+  bool IsAccurate(int64_t height, int64_t width) const {
+    return ErrorGrowth(height, width) <= kMaxErrorGrowth;
   }
 
   WinogradTiling TilingFor(const Choices& c) const {
@@ -133,7 +137,8 @@ class WinogradSketch final : public Sketch {
             .panels = CeilDiv(vectors_, c[kVectors]),
             .shares_inputs = c[kShare] != 0,
             .unroll = c[kUnroll],
-            .prefetches = c[kPrefetch] != 0};
+            .prefetches = c[kPrefetch] != 0,
+            .error_growth = ErrorGrowth(c[kHeight], c[kWidth])};
   }
 
   // Of the transformed inputs and the products of one block.
@@ -162,7 +167,7 @@ class WinogradSketch final : public Sketch {
 
   double ProductCycles(const WinogradTiling& tiling) const {
     const double rows = Real(tiling.patches) / Real(tiling.groups);
-    const double vectors = Real(tiling.panel_width / target_.lanes);
+    const double vectors = Real(tiling.vectors());
     const double step = RegisterTile::StepCycles(rows, vectors) + 0.4 / Real(tiling.unroll);
     const double arithmetic = Real(tiling.groups * tiling.panels * tiling.points()) *
                               (Real(channels_) * step + 16 + 2 * rows * vectors);
