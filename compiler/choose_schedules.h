@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "compiler/pipeline.h"
-#include "compiler/schedules/space.h"
+#include "compiler/sketches/space.h"
 #include "support/trial.h"
 
 namespace tunesmith {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/schedules/program.h"
+#include "compiler/tiles/program.h"
 #include "support/job.h"
 #include "support/target.h"
 

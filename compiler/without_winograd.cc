@@ -1,6 +1,6 @@
 #include "compiler/without_winograd.h"
 
-#include "compiler/schedules/winograd/form.h"
+#include "compiler/forms/dense_convolution.h"
 
 namespace tunesmith {
 

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <string>
 
-#include "compiler/schedules/space.h"
+#include "compiler/sketches/space.h"
 #include "support/job.h"
 
 namespace tunesmith {

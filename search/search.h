@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/schedules/space.h"
+#include "compiler/sketches/space.h"
 
 namespace tunesmith {
 

@@ -8,7 +8,7 @@ MAY_USE = {
     "support": [],
     "runtime": ["support/isa.h"],
     "compiler": ["support", "runtime"],
-    "search": ["support", "compiler/schedules"],
+    "search": ["support", "compiler/sketches"],
     "measure": ["support", "runtime"],
     "tunedb": ["support"],
     "scheduler": ["support", "compiler", "search", "measure", "tunedb"],

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "compiler/schedules/space.h"
+#include "compiler/sketches/space.h"
 #include "compiler/workload/evaluate.h"
 #include "tests/harness/execute.h"
 #include "tests/harness/property.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "compiler/ops/basic.h"
-#include "compiler/schedules/space.h"
+#include "compiler/sketches/space.h"
 #include "support/accuracy.h"
 #include "tests/harness/execute.h"
 #include "tests/harness/test_graph.h"

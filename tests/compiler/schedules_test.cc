@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "compiler/jobs.h"
-#include "compiler/schedules/space.h"
+#include "compiler/sketches/space.h"
 #include "compiler/targets.h"
 #include "compiler/workload/evaluate.h"
 #include "support/accuracy.h"

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "compiler/ops/basic.h"
-#include "compiler/schedules/space.h"
+#include "compiler/sketches/space.h"
 #include "compiler/targets.h"
 #include "support/files.h"
 #include "support/text.h"

@@ -8,7 +8,7 @@
 #include <span>
 
 #include "compiler/ops/basic.h"
-#include "compiler/schedules/space.h"
+#include "compiler/sketches/space.h"
 #include "support/accuracy.h"
 #include "tests/harness/draw_models.h"
 #include "tests/harness/execute.h"

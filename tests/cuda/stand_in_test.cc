@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "compiler/schedules/space.h"
+#include "compiler/sketches/space.h"
 #include "measure/gpu_bench.h"
 #include "tests/cuda/gpu_test.h"
 #include "tests/harness/test_graph.h"

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "compiler/schedules/space.h"
+#include "compiler/sketches/space.h"
 #include "tests/harness/test_graph.h"
 
 // The one list of workloads that every back end is held to: operators at odd shapes, types and

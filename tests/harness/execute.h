@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "compiler/pipeline.h"
-#include "compiler/schedules/program.h"
+#include "compiler/tiles/program.h"
 #include "support/target.h"
 
 namespace tunesmith {

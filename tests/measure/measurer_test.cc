@@ -4,7 +4,7 @@
 
 #include "compiler/cpu/codegen.h"
 #include "compiler/jobs.h"
-#include "compiler/schedules/space.h"
+#include "compiler/sketches/space.h"
 #include "measure/local_measurer.h"
 #include "tests/harness/execute.h"
 #include "tests/harness/test_graph.h"

@@ -1,0 +1,105 @@
+#include "compiler/forms/contraction.h"
+
+#include <algorithm>
+
+#include "compiler/tiles/costs.h"
+
+namespace tunesmith {
+namespace {
+
+bool IsSumOfProducts(const Stage& stage) {
+  return stage.reducer == Reducer::kSum && IsFloat(stage.term.dtype()) &&
+         stage.term.op() == Op::kMul && Unwidened(stage.term.arg(0)).op() == Op::kRead &&
+         Unwidened(stage.term.arg(1)).op() == Op::kRead &&
+         PointsIn(stage.spatial + stage.reduced) > 0;
+}
+
+// Whether every index moves evenly, and never backwards, along every axis.
+bool ReadsEvenly(const Expr& read, const Axes& axes) {
+  return std::ranges::all_of(IndicesOf(read), [&](const Expr& index) {
+    return FindAll(index, Op::kRead).empty() && std::ranges::all_of(axes, [&](const Axis& axis) {
+             return FixedStrideOf(index, axis.variable) >= 0;
+           });
+  });
+}
+
+// Puts a stage in front of the product that copies the first factor, as wide as the sums and with
+// its padding written out.
+bool MaterializeFirstFactor(Contraction& contraction) {
+  Workload& workload = contraction.workload;
+  Stage& product = workload.stages[contraction.stage];
+  const Expr read = Unwidened(product.term.arg(0));
+  const Axes axes = product.spatial + product.reduced;
+  Exprs last_point;
+  for (const Axis& axis : axes) last_point.push_back(axis.extent - 1);
+  Exprs indices = IndicesOf(read);
+  const Exprs firsts = Substitute(indices, Bind(VariablesOf(axes), Exprs(axes.size(), 0)));
+  Shape shape = Substitute(indices, Bind(VariablesOf(axes), last_point));
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    shape[axis] = Canonical(Max(shape[axis] + 1 - firsts[axis], 0));
+    indices[axis] = indices[axis] - firsts[axis];
+  }
+  // Wide dilations can make the padded copy larger than all the reads from it.
+  const double size = PointsIn(AxesOver(shape, "i"));
+  if (size > 1e6 && size > PointsIn(product.spatial + product.reduced)) return false;
+  Stage copy = Map(shape, [&](Exprs at) {
+    for (size_t axis = 0; axis < at.size(); ++axis) at[axis] = at[axis] + firsts[axis];
+    return Widened(
+        Read(SourceOf(read), read.dtype(), at, read->padded ? read.args().back() : Expr()));
+  });
+  copy.operand = static_cast<int>(workload.operands.size());
+  const AxisOrder order = OrderOf(workload.operands[SourceOf(read)].strides);
+  workload.operands.push_back(
+      {Operand::Role::kTemporary, copy.value.dtype(), shape, DenseStrides(shape, order)});
+  product.term = Read(copy.operand, copy.value.dtype(), indices) * product.term.arg(1);
+  workload.stages.insert(workload.stages.begin() + static_cast<ptrdiff_t>(contraction.stage++),
+                         copy);
+  return true;
+}
+
+// Columns run in vectors, so they are the output's innermost axis that only `b` moves along.
+bool SortAxes(Contraction& contraction) {
+  const Axes& spatial = contraction.nest.spatial;
+  const auto column = std::find_if(spatial.rbegin(), spatial.rend(), [&](const Axis& axis) {
+    return DependsOn(contraction.b, axis.variable) && !DependsOn(contraction.a, axis.variable);
+  });
+  if (column == spatial.rend()) return false;
+  contraction.column = *column;
+  for (const Axis& axis : spatial) {
+    if (&axis == &*column) continue;
+    (DependsOn(contraction.b, axis.variable) ? contraction.batch : contraction.rows)
+        .push_back(axis);
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<Contraction> MatchContraction(const Workload& workload, FirstFactor first_factor) {
+  const auto stage = std::ranges::find_if(workload.stages, IsSumOfProducts);
+  if (stage == workload.stages.end()) return std::nullopt;
+  const Axes axes = stage->spatial + stage->reduced;
+  if (!std::ranges::all_of(stage->term.args(), [&](const Expr& factor) {
+        return ReadsEvenly(Unwidened(factor), axes);
+      }))
+    return std::nullopt;
+  Contraction contraction{workload, static_cast<size_t>(stage - workload.stages.begin())};
+  const Expr first = Flatten(workload, *stage).term.arg(0);
+  if (first_factor == FirstFactor::kCopied && (first.op() == Op::kCast || IsGuarded(first)) &&
+      !MaterializeFirstFactor(contraction))
+    return std::nullopt;
+  contraction.nest =
+      CanonicalNest(contraction.workload, contraction.workload.stages[contraction.stage]);
+  if (contraction.nest.reduced.empty()) contraction.nest.reduced = {{Variable("k"), 1}};
+  contraction.a = Unwidened(contraction.nest.term.arg(0));
+  contraction.b = Unwidened(contraction.nest.term.arg(1));
+  // A factor that lies wholly in the padding has become a constant.
+  if (contraction.a.op() != Op::kLoad || contraction.b.op() != Op::kLoad ||
+      IsGuarded(contraction.b) || !SortAxes(contraction))
+    return std::nullopt;
+  if (!AsDims(ExtentsOf(contraction.batch + contraction.nest.reduced + Axes{contraction.column})))
+    return std::nullopt;
+  return contraction;
+}
+
+}  // namespace tunesmith

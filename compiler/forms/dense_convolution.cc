@@ -1,0 +1,74 @@
+#include "compiler/forms/dense_convolution.h"
+
+#include <algorithm>
+
+#include "compiler/expr/size.h"
+#include "compiler/tiles/program.h"
+
+namespace tunesmith {
+namespace {
+
+// Whether the input sees the two axes only through their sum.
+bool SlidesWith(const Expr& input, const Axis& position, const Axis& tap) {
+  Exprs indices = {input.arg(0)};
+  for (const Expr& condition : IsGuarded(input) ? Conjuncts(input.arg(1)) : Exprs()) {
+    if (condition.args().size() != 2) return false;
+    indices.insert(indices.end(), condition.args().begin(), condition.args().end());
+  }
+  return std::ranges::all_of(indices, [&](const Expr& index) {
+    const std::optional<int64_t> stride = FixedStrideOf(index, position.variable);
+    return stride && stride == FixedStrideOf(index, tap.variable);
+  });
+}
+
+bool IsPlainProduct(const Workload& workload, const Nest& nest) {
+  if (nest.reducer != Reducer::kSum || nest.term.op() != Op::kMul ||
+      nest.value.dtype() != DType::kF32)
+    return false;
+  const Expr& input = nest.term.arg(0);
+  const Expr& weights = nest.term.arg(1);
+  return input.op() == Op::kLoad && input.dtype() == DType::kF32 && weights.op() == Op::kLoad &&
+         !IsGuarded(weights) &&
+         (!IsGuarded(input) || Same(input.arg(2), Identity(Reducer::kSum, input.type()))) &&
+         PacksAtCompileTime(workload, SourceOf(weights));
+}
+
+}  // namespace
+
+std::optional<DenseConvolution> MatchDenseConvolution(const Workload& workload) {
+  if (!workload.allows_winograd || workload.stages.size() != 1 || !workload.sizes.empty())
+    return std::nullopt;
+  const Nest nest = Flatten(workload, workload.stages[0]);
+  if (!IsPlainProduct(workload, nest) || nest.spatial.size() < 2 || nest.reduced.size() < 2 ||
+      nest.reduced.size() > 3 || PointsIn(nest.spatial + nest.reduced) == 0)
+    return std::nullopt;
+  DenseConvolution form{.workload = workload,
+                        .nest = nest,
+                        .input = nest.term.arg(0),
+                        .weights = nest.term.arg(1),
+                        .pixels = {nest.spatial.begin(), nest.spatial.end() - 1},
+                        .filter = nest.spatial.back(),
+                        .channel = nest.reduced.back()};
+  const auto moves_weights = [&](const Axis& axis) {
+    return DependsOn(form.weights, axis.variable);
+  };
+  if (DependsOn(form.input, form.filter.variable) ||
+      std::ranges::any_of(form.pixels, moves_weights) ||
+      FixedStrideOf(form.input.arg(0), form.channel.variable) != 1 ||
+      (IsGuarded(form.input) && DependsOn(form.input.arg(1), form.channel.variable))) {
+    return std::nullopt;
+  }
+  form.slides[0] = {{Variable("row"), 1}, {Variable("tap"), 1}};
+  Axes free = form.pixels;
+  const Axes taps(nest.reduced.begin(), nest.reduced.end() - 1);
+  for (size_t index = 0; index < taps.size(); ++index) {
+    const auto position = std::ranges::find_if(
+        free, [&](const Axis& axis) { return SlidesWith(form.input, axis, taps[index]); });
+    if (position == free.end()) return std::nullopt;
+    form.slides[2 - taps.size() + index] = {*position, taps[index]};
+    free.erase(position);
+  }
+  return form;
+}
+
+}  // namespace tunesmith

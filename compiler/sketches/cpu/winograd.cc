@@ -1,0 +1,206 @@
+// The sketch for convolutions by Winograd's method: its decisions and its estimate.
+// tiling.cc writes the loops.
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "compiler/sketches/sketch.h"
+#include "compiler/tiles/costs.h"
+#include "compiler/tiles/register_tile.h"
+#include "compiler/tiles/winograd/tiling.h"
+#include "support/arithmetic.h"
+
+namespace tunesmith {
+namespace {
+
+enum : uint8_t { kHeight, kWidth, kRows, kVectors, kBlock, kShare, kUnroll, kPrefetch };
+
+// With fewer channels or filters, the transforms cost more than they save.
+constexpr int64_t kLeastChannels = 8;
+// On the product of the two axes' error growth and the root of the channels. At this, the error on
+// random data is a quarter of what a kernel is allowed.
+constexpr double kMaxErrorGrowth = 640;
+
+double Real(int64_t count) { return static_cast<double>(count); }
+
+// The transforms that one slide can use. A size is the number of outputs.
+struct Transforms {
+  explicit Transforms(const DenseConvolution::Slide& slide)
+      : positions(*AsInteger(slide.position.extent)) {
+    const int64_t taps = *AsInteger(slide.tap.extent);
+    if (taps == 1) Add(1, 1);
+    for (int64_t outputs = std::max<int64_t>(2, 5 - taps);
+         taps > 1 && outputs <= positions && outputs + taps - 1 <= ToomCook::kMaxPoints; ++outputs)
+      Add(outputs, taps);
+  }
+
+  void Add(int64_t outputs, int64_t taps) {
+    sizes.push_back(outputs);
+    growth[outputs] = by_size.try_emplace(outputs, outputs, taps).first->second.ErrorGrowth();
+  }
+
+  int64_t positions;
+  std::vector<int64_t> sizes;
+  std::map<int64_t, ToomCook> by_size;
+  std::map<int64_t, double> growth;
+};
+
+class WinogradSketch final : public Sketch {
+ public:
+  WinogradSketch(DenseConvolution convolution, const Target& target)
+      : form_(std::move(convolution)),
+        target_(target),
+        outer_(form_.slides[0]),
+        inner_(form_.slides[1]),
+        images_(static_cast<int64_t>(PointsIn(form_.pixels)) /
+                (outer_.positions * inner_.positions)),
+        channels_(form_.channels()),
+        vectors_(CeilDiv(form_.filters(), target.lanes)),
+        epilogue_cycles_(VectorCycles(form_.nest.value, form_.filter, target.lanes)) {}
+
+  bool Fits() const {
+    return !outer_.sizes.empty() && !inner_.sizes.empty() &&
+           IsAccurate(outer_.sizes[0], inner_.sizes[0]) &&
+           std::min(channels_, form_.filters()) >= kLeastChannels;
+  }
+
+  std::string_view name() const override { return "winograd"; }
+  int version() const override { return 2; }
+
+  std::vector<Decision> Decisions() const override {
+    return {{"patch_height", outer_.sizes},
+            {"patch_width", inner_.sizes},
+            {"rows", UpTo(RegisterTile::kMaxRows)},
+            {"vectors", UpTo(std::min<int64_t>(6, vectors_))},
+            {"block", {1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 36}},
+            {"share_inputs", {0, 1}},
+            {"unroll", {1, 2, 4}},
+            {"prefetch", {0, 1}}};
+  }
+
+  void Legalize(Choices& c) const override {
+    while (!IsAccurate(c[kHeight], c[kWidth])) {
+      --c[c[kWidth] == inner_.sizes[0] || (c[kHeight] > c[kWidth] && c[kHeight] > outer_.sizes[0])
+              ? kHeight
+              : kWidth];
+    }
+    while (c[kRows] > 1 && !RegisterTile::Fits(c[kRows], c[kVectors], target_.registers))
+      --c[kRows];
+    const WinogradTiling tiling = TilingFor(c);
+    c[kRows] = CeilDiv(tiling.patches, tiling.groups);
+    if (tiling.groups <= 6) c[kBlock] = CeilDiv(tiling.groups, tiling.blocks);
+    if (target_.threads == 1 || tiling.panels == 1) c[kShare] = 0;
+  }
+
+  double EstimateCycles(const Choices& choices) const override {
+    const WinogradTiling tiling = TilingFor(choices);
+    const double inputs = InputCycles(tiling);
+    const double rest = ProductCycles(tiling) + OutputCycles(tiling);
+    if (!tiling.shares_inputs) return ParallelCycles(target_, inputs + rest, tiling.blocks);
+    return ParallelCycles(target_, inputs, TaskCount(target_, 4)) +
+           ParallelCycles(target_, rest, tiling.blocks * tiling.panels);
+  }
+
+  Program Lower(const Choices& choices) const override {
+    return LowerWinograd(form_, TilingFor(choices));
+  }
+
+  double ArithmeticShare(const Choices& choices) const override {
+    const WinogradTiling tiling = TilingFor(choices);
+    return Real(tiling.points()) / Real(choices[kHeight] * choices[kWidth]) /
+           PointsIn({form_.slides[0].tap, form_.slides[1].tap});
+  }
+
+ private:
+  double ErrorGrowth(int64_t height, int64_t width) const {
+    // The transforms' own rounding counts for as much as that of a few channels.
+    return outer_.growth.at(height) * inner_.growth.at(width) * std::sqrt(Real(channels_ + 32));
+  }
+
+  bool IsAccurate(int64_t height, int64_t width) const {
+    return ErrorGrowth(height, width) <= kMaxErrorGrowth;
+  }
+
+  WinogradTiling TilingFor(const Choices& c) const {
+    const int64_t patches =
+        images_ * CeilDiv(outer_.positions, c[kHeight]) * CeilDiv(inner_.positions, c[kWidth]);
+    const int64_t groups = CeilDiv(patches, c[kRows]);
+    return {.transforms = {&outer_.by_size.at(c[kHeight]), &inner_.by_size.at(c[kWidth])},
+            .lanes = target_.lanes,
+            .threads = target_.threads,
+            .patches = patches,
+            .groups = groups,
+            .blocks = CeilDiv(groups, c[kBlock]),
+            .panel_width = c[kVectors] * target_.lanes,
+            .panels = CeilDiv(vectors_, c[kVectors]),
+            .shares_inputs = c[kShare] != 0,
+            .unroll = c[kUnroll],
+            .prefetches = c[kPrefetch] != 0,
+            .error_growth = ErrorGrowth(c[kHeight], c[kWidth])};
+  }
+
+  // Of the transformed inputs and the products of one block.
+  double Footprint(const WinogradTiling& tiling) const {
+    return Real(tiling.patches) / Real(tiling.blocks) *
+           Real(tiling.points() * (channels_ + tiling.panel_width)) * sizeof(float);
+  }
+
+  double VectorTraffic(double footprint) const {
+    return Real(target_.lanes) * sizeof(float) * CyclesPerByte(target_, footprint);
+  }
+
+  double InputCycles(const WinogradTiling& tiling) const {
+    const double footprint =
+        Footprint(tiling) * (tiling.shares_inputs ? Real(tiling.blocks * target_.threads) : 1);
+    return Real(tiling.patches * tiling.points() * CeilDiv(channels_, target_.lanes)) *
+           (4 + VectorTraffic(footprint));
+  }
+
+  double OutputCycles(const WinogradTiling& tiling) const {
+    const double outputs = tiling.transforms[0]->outputs() * tiling.transforms[1]->outputs();
+    return Real(tiling.patches * vectors_) *
+           (Real(tiling.points()) * (2 + VectorTraffic(Footprint(tiling))) +
+            outputs * (1 + epilogue_cycles_));
+  }
+
+  double ProductCycles(const WinogradTiling& tiling) const {
+    const double rows = Real(tiling.patches) / Real(tiling.groups);
+    const double vectors = Real(tiling.vectors());
+    const double step = RegisterTile::StepCycles(rows, vectors) + 0.4 / Real(tiling.unroll);
+    const double arithmetic = Real(tiling.groups * tiling.panels * tiling.points()) *
+                              (Real(channels_) * step + 16 + 2 * rows * vectors);
+    const double weights =
+        Real(tiling.panels * tiling.points() * channels_ * tiling.panel_width) * sizeof(float);
+    const double inputs =
+        Real(tiling.panels * tiling.points() * channels_ * tiling.patches) * sizeof(float);
+    const double again = weights + Footprint(tiling);
+    const double fetch =
+        weights * (kMemoryCyclesPerByte +
+                   Real(tiling.blocks - 1) *
+                       (again < Real(target_.l2_bytes) ? 0.01 : kMemoryCyclesPerByte * 0.7)) +
+        inputs * CyclesPerByte(target_, Footprint(tiling));
+    return std::max(arithmetic, fetch) +
+           (tiling.prefetches ? 0.3 : 0.8) * std::min(arithmetic, fetch);
+  }
+
+  DenseConvolution form_;
+  Target target_;
+  Transforms outer_;
+  Transforms inner_;
+  int64_t images_;  // The points of the axes that do not slide.
+  int64_t channels_;
+  int64_t vectors_;  // Across all filters.
+  double epilogue_cycles_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sketch> FitWinograd(const Workload& workload, const Target& target) {
+  std::optional<DenseConvolution> convolution = MatchDenseConvolution(workload);
+  if (!convolution) return nullptr;
+  auto sketch = std::make_unique<WinogradSketch>(std::move(*convolution), target);
+  return sketch->Fits() ? std::move(sketch) : nullptr;
+}
+
+}  // namespace tunesmith

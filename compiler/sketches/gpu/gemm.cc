@@ -1,0 +1,201 @@
+// Matrix products and convolutions: tiles for blocks, warps and threads, over slices of the depth
+// that pass through shared memory.
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/sketches/sketch.h"
+#include "compiler/tiles/gpu/costs.h"
+#include "compiler/tiles/gpu/gemm_tiling.h"
+#include "support/arithmetic.h"
+
+namespace tunesmith {
+namespace {
+
+constexpr int64_t kParts[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64};
+constexpr int64_t kRegisterLimits[] = {64, 80, 128, 168, kMaxRegisters};
+
+GemmTiling TilingOf(const Choices& c) { return {c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7]}; }
+
+bool Halve(int64_t& value, int64_t least) {
+  if (value <= least) return false;
+  value /= 2;
+  return true;
+}
+
+class GpuGemmSketch final : public Sketch {
+ public:
+  explicit GpuGemmSketch(GpuProduct product)
+      : form_(std::move(product)),
+        a_(form_.a, form_.rows, form_.nest.reduced),
+        b_lanes_(form_.packs_b ? 4 : GemmFactor(form_.b, {form_.column}, form_.nest.reduced).lanes),
+        words_(SizeOf(form_.nest.term.dtype()) / 4),
+        address_cost_(4 + 5 * static_cast<double>(a_.depth.size() - 1) + 5 * IsGuarded(form_.a)),
+        epilogue_(InstructionsFor(form_.nest.value, form_.column, 4) / 4 + 2),
+        bytes_(BytesReached(form_.nest.term, form_.nest.spatial + form_.nest.reduced)) {}
+
+  std::string_view name() const override { return "gpu_gemm"; }
+  int version() const override { return 2; }
+
+  std::vector<Decision> Decisions() const override {
+    return {{"thread_rows", PowersOfTwo(1, 16)},
+            {"thread_columns", {2, 4, 8}},
+            {"lane_columns", {4, 8}},
+            {"warp_rows", {1, 2, 4, 8}},
+            {"warp_columns", {1, 2, 4}},
+            {"depth", PowersOfTwo(GemmTiling::kLeastDepth, 32)},
+            {"parts", {std::begin(kParts), std::end(kParts)}},
+            {"registers", {std::begin(kRegisterLimits), std::end(kRegisterLimits)}}};
+  }
+
+  void Legalize(Choices& choices) const override {
+    GemmTiling t = TilingOf(choices);
+    while (t.threads() > kMaxBlockSize) t.warp_rows /= 2;
+    while (t.rows() < GemmTiling::kLeastSide) t.thread_rows *= 2;
+    while (t.columns() < GemmTiling::kLeastSide) t.thread_columns *= 2;
+    while (Shrink(t)) {
+    }
+    t.parts = PartsNear(t);
+    // Registers are rationed only where that lets another block in.
+    for (const int64_t limit : kRegisterLimits) {
+      if (limit > t.registers &&
+          (t.registers < LeastRegisters(t) || Resident(t, limit) == Resident(t, t.registers)))
+        t.registers = limit;
+    }
+    choices = {t.thread_rows,  t.thread_columns, t.lane_columns, t.warp_rows,
+               t.warp_columns, t.depth,          t.parts,        t.registers};
+  }
+
+  double EstimateCycles(const Choices& choices) const override {
+    constexpr double kSpillRisk = 3;
+    constexpr double kBarrierCycles = 40;
+    const GemmTiling t = TilingOf(choices);
+    const auto sums = static_cast<double>(t.thread_rows * t.thread_columns);
+    const auto slices = static_cast<double>(CeilDiv(CeilDiv(form_.depth, t.depth), t.parts));
+    const auto depth = static_cast<double>(t.depth);
+    const auto parts = static_cast<double>(t.parts);
+
+    // Four schedulers share the one path to shared memory, which a load holds for about two cycles.
+    const auto reads =
+        static_cast<double>(words_ * (CeilDiv(t.thread_rows, 4) + CeilDiv(t.thread_columns, 4)));
+    const double staging = static_cast<double>(Items(t, t.rows(), a_.lanes)) *
+                               (address_cost_ + 2 * static_cast<double>(a_.lanes)) +
+                           static_cast<double>(Items(t, t.columns(), b_lanes_)) * 6;
+    const double slice =
+        depth * std::max(sums * 128 / form_.gpu.lanes + reads, 8 * reads) + staging + 10;
+    const double blocks = Tiles(t) * parts;
+    const double outputs = static_cast<double>(form_.batches * form_.columns) * form_.row_count *
+                           4 * static_cast<double>(words_);
+    double cycles = LaunchCycles(
+        form_.gpu,
+        {.blocks = blocks,
+         .threads = t.threads(),
+         .registers = std::min(t.registers, AmpleRegisters(t) * 3 / 2),  // It takes what it may.
+         .shared_bytes = SharedBytes(t),
+         .issue = 60 + slices * slice + sums * (t.parts == 1 ? epilogue_ : 2),
+         .waiting = 2 * kMemoryLatency +
+                    slices * (kBarrierCycles + std::max(0.0, kMemoryLatency - 2 * slice)),
+         .memory_bytes = bytes_ + outputs,
+         .cached_bytes =
+             outputs * parts +
+             blocks * slices * depth * static_cast<double>((t.rows() + t.columns()) * 4 * words_)});
+    if (t.parts > 1) {
+      cycles += LaunchCycles(form_.gpu, {.blocks = std::ceil(outputs / 2048),
+                                         .threads = 128,
+                                         .issue = 40 + 8 * parts + 4 * epilogue_,
+                                         .waiting = kMemoryLatency * std::ceil(parts / 8),
+                                         .cached_bytes = outputs * (parts + 1)});
+    }
+    return form_.other_cycles + cycles * (t.registers < AmpleRegisters(t) ? kSpillRisk : 1);
+  }
+
+  Program Lower(const Choices& choices) const override {
+    return form_.Lower(
+        [&](ProgramBuilder& program) { LowerGemm(program, form_, TilingOf(choices)); });
+  }
+
+ private:
+  // Makes one step towards a tile that fits the product and the hardware. False once it does.
+  bool Shrink(GemmTiling& t) const {
+    const auto fewer_rows = [&] {
+      return t.rows() > GemmTiling::kLeastSide &&
+             (Halve(t.thread_rows, 1) || Halve(t.warp_rows, 1));
+    };
+    const auto fewer_columns = [&] {
+      return t.columns() > GemmTiling::kLeastSide &&
+             (Halve(t.thread_columns, 2) || Halve(t.warp_columns, 1));
+    };
+    if (static_cast<double>(t.rows()) >= 2 * form_.row_count && fewer_rows()) return true;
+    if (t.columns() >= 2 * form_.columns && fewer_columns()) return true;
+    if (t.depth >= form_.depth && Halve(t.depth, GemmTiling::kLeastDepth)) return true;
+    if (LeastRegisters(t) <= kMaxRegisters && SharedBytes(t) <= form_.gpu.shared_bytes)
+      return false;
+    return Halve(t.depth, GemmTiling::kLeastDepth) || fewer_rows() || fewer_columns();
+  }
+
+  // No part may be empty or have a lone slice, and parts are for filling the GPU, or else for
+  // accuracy.
+  int64_t PartsNear(const GemmTiling& t) const {
+    const int64_t slices = CeilDiv(form_.depth, t.depth);
+    int64_t chosen = 1;
+    for (const int64_t parts : kParts) {
+      const bool needed = form_.depth > chosen * kLongGpuSum;
+      const bool useful = parts <= t.parts && parts < slices &&
+                          (parts - 1) * CeilDiv(slices, parts) < slices &&
+                          Tiles(t) * static_cast<double>(parts) <= 32 * form_.gpu.multiprocessors;
+      if (needed || useful) chosen = parts;
+    }
+    return chosen;
+  }
+
+  double Tiles(const GemmTiling& t) const {
+    return static_cast<double>(form_.batches * CeilDiv(form_.columns, t.columns())) *
+           std::ceil(form_.row_count / static_cast<double>(t.rows()));
+  }
+
+  // The vectors of a factor's slice that each thread carries.
+  static int64_t Items(const GemmTiling& t, int64_t side, int64_t lanes) {
+    return CeilDiv(side * t.depth / lanes, t.threads());
+  }
+
+  // With fewer the kernel is sure to spill.
+  int64_t LeastRegisters(const GemmTiling& t) const {
+    const int64_t a = Items(t, t.rows(), a_.lanes);
+    const int64_t b = Items(t, t.columns(), b_lanes_);
+    const int64_t values = t.thread_rows * t.thread_columns + t.thread_rows + t.thread_columns +
+                           a * a_.lanes + b * b_lanes_;
+    return values * words_ + a * (IsGuarded(form_.a) ? 4 : 2) + b + 16;
+  }
+
+  // With so many it should not spill.
+  int64_t AmpleRegisters(const GemmTiling& t) const {
+    // A lone slice has no loop, and is all read before any of it is multiplied.
+    const int64_t ahead = form_.depth <= t.depth ? t.depth : 1;
+    return LeastRegisters(t) + ahead * (t.thread_rows + t.thread_columns) * words_ + 4;
+  }
+
+  int64_t SharedBytes(const GemmTiling& t) const { return t.shared_elements() * 4 * words_; }
+
+  int64_t Resident(const GemmTiling& t, int64_t registers) const {
+    return std::min(ResidentBlocks(form_.gpu, t.threads(), registers),
+                    form_.gpu.shared_bytes / SharedBytes(t));
+  }
+
+  GpuProduct form_;
+  GemmFactor a_;
+  int64_t b_lanes_;
+  int64_t words_;  // Registers for each element.
+  double address_cost_;
+  double epilogue_;
+  double bytes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sketch> FitGpuGemm(const Workload& workload, const Target& target) {
+  std::optional<GpuProduct> product = MatchGpuProduct(workload, *target.gpu);
+  if (!product) return nullptr;
+  return std::make_unique<GpuGemmSketch>(std::move(*product));
+}
+
+}  // namespace tunesmith

@@ -1,0 +1,154 @@
+#include "compiler/tiles/gpu/thread_nest.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "compiler/tiles/gpu/costs.h"
+
+namespace tunesmith {
+namespace {
+
+constexpr int64_t kMaxLanes = 4;
+
+int64_t PowerOfTwoBelow(double limit) {
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::clamp(limit, 1.0, 1e9))));
+}
+
+void CountInstructions(const Expr& e, const Axis& axis, double (&counts)[2]) {
+  counts[0] = InstructionsFor(e, axis, 1);
+  counts[1] = InstructionsFor(e, axis, 2) - counts[0];
+}
+
+}  // namespace
+
+ThreadNest::ThreadNest(Nest nest, const GpuModel& gpu)
+    : nest_(std::move(nest)),
+      gpu_(gpu),
+      points_(PointsIn(nest_.spatial)),
+      terms_(PointsIn(nest_.reduced)) {
+  const Axis across = Walk(nest_.spatial, 1).last();
+  // Even the best access across points is of no use if there are too few to fill a sector.
+  along_reduction_ = !nest_.reduced.empty() &&
+                     (points_ < 2 || InstructionsFor(nest_.term, nest_.reduced.back(), 1) <
+                                         InstructionsFor(nest_.term, across, 1));
+  const Walk vectors(along_reduction_ ? nest_.reduced : nest_.spatial, kMaxLanes);
+  widest_ = vectors.lanes();
+
+  const Expr result = Load(nest_.operand, nest_.value.dtype(), nest_.at[0]);
+  bytes_ = BytesReached(nest_.value, nest_.spatial) + BytesReached(result, nest_.spatial);
+  CountInstructions(nest_.value, across, value_instructions_);
+  if (nest_.reducer == Reducer::kNone) return;
+  bytes_ += BytesReached(nest_.term, nest_.spatial + nest_.reduced);
+  CountInstructions(nest_.term, vectors.last(), term_instructions_);
+}
+
+ThreadNest::Options ThreadNest::Fit(Options options) const {
+  options.lanes = std::min(options.lanes, widest_);
+  double steps = terms_ / static_cast<double>(along_reduction_ ? options.lanes : 1);
+  options.team = std::min(options.team, options.threads);
+  for (int64_t* share : {&options.team, &options.parts, &options.unroll}) {
+    *share = std::min(*share, PowerOfTwoBelow(steps));
+    steps /= static_cast<double>(*share);
+  }
+  return options;
+}
+
+double ThreadNest::EstimateCycles(Options options) const {
+  options = Fit(options);
+  const auto [threads, lanes, team, parts, unroll] = options;
+  const auto along = static_cast<double>(along_reduction_ ? lanes : 1);
+  const auto across = static_cast<double>(along_reduction_ ? 1 : lanes);
+  const int64_t teams = threads / team;
+  const double steps = std::ceil(terms_ / along / static_cast<double>(team * parts));
+  const double unravelling = 6 * static_cast<double>(nest_.reduced.size());
+  const double step =
+      term_instructions_[0] + (along * across - 1) * (term_instructions_[1] + 1) + unravelling;
+  // Neighbouring threads have to use a whole sector of 32 bytes between them.
+  const double together = static_cast<double>((along_reduction_ ? team : teams) * lanes);
+  const double useful = std::min(together, along_reduction_ ? terms_ : points_);
+  const double waste = std::max(1.0, std::min(8.0, along_reduction_ ? terms_ : points_) / useful);
+  const double joining = Team::ReduceCycles(team, along_reduction_ ? 1 : teams);
+
+  const double cycles = LaunchCycles(
+      gpu_, {.blocks = std::max(1.0, std::ceil(points_ / across / static_cast<double>(teams))) *
+                       static_cast<double>(parts),
+             .threads = threads,
+             .registers = 24 + 2 * lanes * (unroll + 1),
+             .issue = 10 + 6 * static_cast<double>(nest_.spatial.size()) + joining * across / 8 +
+                      value_instructions_[0] + (across - 1) * value_instructions_[1] +
+                      (nest_.reducer == Reducer::kNone ? 0 : steps * step),
+             .waiting = joining + kMemoryLatency * std::ceil(steps / static_cast<double>(unroll)),
+             .memory_bytes = bytes_ * waste});
+  if (parts == 1) return cycles;
+  return cycles +
+         LaunchCycles(gpu_, {.threads = threads,
+                             .waiting = kMemoryLatency * std::ceil(static_cast<double>(parts) / 32),
+                             .memory_bytes = 8 * points_ * static_cast<double>(parts)});
+}
+
+ThreadNest::Options ThreadNest::BestOptions() const {
+  Options best;
+  for (const int64_t lanes : {4, 1}) {
+    for (const int64_t team : {1, 4, 32, 128}) {
+      const Options options{.lanes = lanes, .team = team, .unroll = 8};
+      if (EstimateCycles(options) < EstimateCycles(best)) best = options;
+    }
+  }
+  return best;
+}
+
+void ThreadNest::Lower(LoopBuilder& loops, Options options) const {
+  options = Fit(options);
+  std::optional<SplitReduction> split;
+  if (options.parts > 1) split.emplace(loops, nest_, options.parts);
+  const Walk points(nest_.spatial, along_reduction_ ? 1 : options.lanes);
+  const Walk terms(nest_.reduced, along_reduction_ ? options.lanes : 1);
+  const int64_t teams = options.threads / options.team;
+  const int64_t stride = options.team * options.parts;
+
+  const Expr blocks = CeilDiv(points.count(), teams) * options.parts;
+  loops.Launch({blocks, options.threads}, [&](const Expr& block, const Expr& thread) {
+    const Team team{thread, options.threads, options.team, along_reduction_ ? 1 : teams};
+    const Expr part = block % options.parts;
+    const Expr position = loops.Let("position", block / options.parts * teams + team.Number());
+    const Expr inside = IsInside(position, points.count(), teams);
+    // A team past the end repeats the last point, since its threads have to join in barriers.
+    const Walk::Place place =
+        points.At(loops, AsInteger(inside) ? position : Min(position, points.count() - 1));
+
+    Expr total;
+    if (nest_.reducer != Reducer::kNone) {
+      const Type type{nest_.term.dtype(), static_cast<int>(options.lanes)};
+      const Accumulator own(loops, nest_.reducer, type, terms.count() / stride);
+      ForEveryNth(loops, part * options.team + team.Member(), stride, terms.count(), options.unroll,
+                  [&](const Expr& step) {
+                    const Walk::Place within = terms.At(loops, step);
+                    own.Add(along_reduction_ ? within(nest_.term, place.point)
+                                             : place(nest_.term, within.point));
+                  });
+      total =
+          team.Reduce(loops, nest_.reducer, along_reduction_ ? own.TotalOfLanes() : own.Total());
+    }
+    loops.If(And(inside, Equal(team.Member(), 0)), [&] {
+      if (split) return StoreResults(loops, split->partial, place, {{split->part, part}}, total);
+      StoreResults(loops, nest_, place, {}, total);
+    });
+  });
+  if (!split) return;
+  const ThreadNest joining(split->joining, gpu_);
+  joining.Lower(loops, joining.BestOptions());
+}
+
+SplitReduction::SplitReduction(LoopBuilder& loops, const Nest& nest, int64_t parts)
+    : part(Variable("part")), partial(nest), joining(nest) {
+  const Axes axes = Axes{{part, parts}} + nest.spatial;
+  const DType dtype = nest.term.dtype();
+  partial.operand = loops.Scratch(dtype, Product(ExtentsOf(axes)));
+  partial.at = {Ravel(VariablesOf(axes), ExtentsOf(axes))};
+  partial.value = nest.total;
+  joining.reduced = {axes[0]};
+  joining.term = Load(partial.operand, dtype, partial.at[0]);
+}
+
+}  // namespace tunesmith

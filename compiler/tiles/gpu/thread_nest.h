@@ -1,0 +1,52 @@
+#pragma once
+
+#include "compiler/tiles/gpu/threads.h"
+#include "support/target.h"
+
+namespace tunesmith {
+
+// Lowers any nest to a launch in which a team of threads has each point, or vector of points.
+// Neighbouring threads read neighbouring elements: along the reduction, or across the points.
+class ThreadNest {
+ public:
+  struct Options {
+    int64_t threads = 128;  // In a block.
+    int64_t lanes = 4;
+    int64_t team = 1;
+    int64_t parts = 1;  // Blocks that share a reduction. A second launch joins their totals.
+    int64_t unroll = 4;
+  };
+
+  ThreadNest(Nest nest, const GpuModel& gpu);
+
+  // The options with no more of each than this nest can use. The other two methods do this too.
+  Options Fit(Options options) const;
+  double EstimateCycles(Options options) const;
+  void Lower(LoopBuilder& loops, Options options) const;
+
+  // For a stage that comes with another sketch's.
+  Options BestOptions() const;
+
+ private:
+  Nest nest_;
+  GpuModel gpu_;
+  bool along_reduction_ = false;
+  int64_t widest_ = 1;
+  double points_ = 0;
+  double terms_ = 0;
+  double bytes_ = 0;
+  double term_instructions_[2] = {};  // For one lane, and for each further one.
+  double value_instructions_[2] = {};
+};
+
+// A reduction cut into parts, whose totals meet in scratch memory. They are added in a fixed
+// order, so that results repeat.
+struct SplitReduction {
+  SplitReduction(LoopBuilder& loops, const Nest& nest, int64_t parts);
+
+  Expr part;     // A variable.
+  Nest partial;  // The nest, but it stores the total of one part.
+  Nest joining;
+};
+
+}  // namespace tunesmith

@@ -1,0 +1,75 @@
+#include "compiler/tiles/program.h"
+
+#include <algorithm>
+
+#include "compiler/workload/nest.h"
+
+namespace tunesmith {
+namespace {
+
+std::vector<KernelBuffer> ArgumentsOf(const Workload& workload) {
+  std::vector<KernelBuffer> arguments;
+  for (int index = 0; index < ArgumentCount(workload); ++index) {
+    const Operand& operand = workload.operands[index];
+    arguments.push_back({.dtype = operand.dtype, .alignment = operand.alignment});
+  }
+  return arguments;
+}
+
+Expr WideReduction(LoopBuilder& loops, const Nest& nest, const Bindings& point) {
+  const DType wide = IsFloat(nest.term.dtype()) ? DType::kF64 : nest.term.dtype();
+  const Expr total = loops.Assignable("total", Identity(nest.reducer, {wide}));
+  loops.For(nest.reduced, [&](const Bindings& within) {
+    loops.Assign(total,
+                 Combine(nest.reducer, total, Cast(wide, Substitute(nest.term, point + within))));
+  });
+  return Cast(nest.term.dtype(), total);
+}
+
+}  // namespace
+
+ProgramBuilder::ProgramBuilder(const Workload& workload)
+    : workload_(workload), loops_(ArgumentsOf(workload), workload.sizes) {
+  for (size_t index = ArgumentCount(workload); index < workload.operands.size(); ++index) {
+    loops_.Scratch(workload.operands[index].dtype, SpanOf(workload.operands[index]));
+  }
+}
+
+int ProgramBuilder::Pack(int operand, int64_t elements,
+                         const std::function<void(LoopBuilder&, int, int)>& fill) {
+  const DType dtype = workload_.operands[operand].dtype;
+  if (!PacksAtCompileTime(workload_, operand)) {
+    const int packed = loops_.Scratch(dtype, elements);
+    fill(loops_, operand, packed);
+    return packed;
+  }
+  LoopBuilder packer({{dtype}, {dtype}}, {});
+  fill(packer, 1, 0);
+  packings_.push_back({operand, elements * SizeOf(dtype), std::move(packer).Finish()});
+  return operand;
+}
+
+bool PacksAtCompileTime(const Workload& workload, int operand) {
+  int64_t reads = 0;
+  for (const Stage& stage : workload.stages)
+    reads += std::ranges::count(ReadsOf(stage), operand, SourceOf);
+  return workload.operands[operand].role == Operand::Role::kConstant && reads == 1;
+}
+
+Kernel LowerReference(const Workload& workload, int threads) {
+  ProgramBuilder program(workload);
+  LoopBuilder& loops = program.loops();
+  for (const Stage& stage : workload.stages) {
+    const Nest nest = Flatten(workload, stage);
+    const Exprs extents = ExtentsOf(nest.spatial);
+    loops.ParallelFor("element", Product(extents), int64_t{4} * threads, [&](const Expr& element) {
+      Bindings point = Bind(VariablesOf(nest.spatial), Unravel(element, extents));
+      if (nest.reducer != Reducer::kNone)
+        point.emplace_back(nest.total, WideReduction(loops, nest, point));
+      loops.Store(nest.operand, Substitute(nest.at[0], point), Substitute(nest.value, point));
+    });
+  }
+  return std::move(program).Finish().kernel;
+}
+
+}  // namespace tunesmith

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "compiler/tiles/long_sum.h"
+
+namespace tunesmith {
+
+// A block of a matrix product's sums that stays in vector registers while the depth runs.
+class RegisterTile {
+ public:
+  static constexpr int64_t kMaxRows = 14;
+
+  RegisterTile(LoopBuilder& loops, int rows, int vectors, Type type);
+
+  // Whether a tile leaves a register for each vector of `b`, and one for an element of `a`.
+  static bool Fits(int64_t rows, int64_t vectors, int registers) {
+    return (rows + 1) * vectors + 1 <= registers;
+  }
+
+  // Of one step, with its operands in the nearest cache.
+  static double StepCycles(double rows, double vectors);
+
+  // Runs over the depth, whose steps `add` takes with the next function.
+  void Sum(const Depth& depth, const AddTerms& add);
+
+  // One step of the depth: sum(row, vector) += a(row) * b(vector).
+  void AddOuterProduct(const std::function<Expr(int row)>& a,
+                       const std::function<Expr(int vector)>& b);
+
+  void ForEach(const std::function<void(int row, int vector, const Expr& sum)>& body) const;
+
+ private:
+  LoopBuilder& loops_;
+  std::vector<Exprs> sums_;
+};
+
+}  // namespace tunesmith

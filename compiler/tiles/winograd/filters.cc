@@ -1,0 +1,136 @@
+#include "compiler/tiles/winograd/filters.h"
+
+#include <cmath>
+
+#include "compiler/tiles/vector_nest.h"
+
+namespace tunesmith {
+namespace {
+
+// On a filter's sum of squares. Below the one it counts as zeros, and above the other its products
+// could overflow on the way to a result that does not.
+constexpr double kLeastSquares = 1e-60;
+constexpr double kMostSquares = 1e24;
+// The transform adds taps, so a small one drowns. That shows where the large ones meet zeros.
+constexpr double kWidestTapRatio = 128;
+
+}  // namespace
+
+PackedFilters::PackedFilters(ProgramBuilder& program, const DenseConvolution& form,
+                             const WinogradTiling& tiling)
+    : form_(form),
+      tiling_(tiling),
+      taps_(form.taps(0) * form.taps(1)),
+      matrix_(form.channels() * tiling.panel_width),
+      plain_(tiling.panels * tiling.points() * matrix_),
+      scales_(plain_ + tiling.panels * taps_ * matrix_),
+      shares_(scales_ + tiling.panels * tiling.panel_width),
+      buffer_(program.Pack(SourceOf(form.weights), shares_ + form.channels(),
+                           [&](LoopBuilder& loops, int source, int packed) {
+                             CopyAndTransform(loops, source, packed);
+                             FindScales(loops, packed);
+                             FindShares(loops, packed);
+                           })) {}
+
+Expr PackedFilters::TransformedAt(const Expr& panel, const Expr& point) const {
+  return (panel * tiling_.points() + point) * matrix_;
+}
+
+Expr PackedFilters::PlainAt(const Expr& panel, const Expr& tap) const {
+  return (panel * taps_ + tap) * matrix_ + plain_;
+}
+
+// In float64, so that what is made of them has one rounding.
+Expr PackedFilters::Weights(int packed, const Expr& panel, const Expr& tap, const Expr& channel,
+                            const Expr& vector) const {
+  return Cast(DType::kF64,
+              Read(packed, PlainAt(panel, tap) + channel * tiling_.panel_width, Vector(vector)));
+}
+
+void PackedFilters::CopyAndTransform(LoopBuilder& loops, int source, int packed) const {
+  const ToomCook& outer = *tiling_.transforms[0];
+  const Axes taps = {form_.slides[0].tap, form_.slides[1].tap};
+  const auto pack = [&](const Expr& panel, const Expr& channel, const Expr& vector) {
+    const auto store = [&](const Expr& matrix, const Expr& value) {
+      const Expr start = matrix + channel * tiling_.panel_width + Vector(vector).start;
+      loops.Store(packed, Ramp(start, 1, tiling_.lanes), value);
+    };
+    const Expr filters = loops.Let(
+        "filters", Ramp(panel * tiling_.panel_width + Vector(vector).start, 1, tiling_.lanes) %
+                       form_.filters());
+    loops.For(taps, [&](const Bindings& tap) {
+      store(PlainAt(panel, Substitute(Ravel(VariablesOf(taps), ExtentsOf(taps)), tap)),
+            Substitute(Load(source, DType::kF32, form_.weights.arg(0)),
+                       tap + Bindings{{form_.channel.variable, channel},
+                                      {form_.filter.variable, filters}}));
+    });
+
+    std::vector<Exprs> halves(outer.points());
+    for (int64_t tap = 0; tap < form_.taps(1); ++tap) {
+      Exprs column;
+      for (int64_t above = 0; above < form_.taps(0); ++above)
+        column.push_back(Weights(packed, panel, above * form_.taps(1) + tap, channel, vector));
+      column = Transform(loops, outer.filter, column);
+      for (int i = 0; i < outer.points(); ++i) halves[i].push_back(loops.Let("half", column[i]));
+    }
+    int64_t point = 0;
+    for (const Exprs& half : halves) {
+      for (const Expr& value : Transform(loops, tiling_.transforms[1]->filter, half))
+        store(TransformedAt(panel, point++), Cast(DType::kF32, value));
+    }
+  };
+  loops.ParallelFor("row", tiling_.panels * form_.channels(), tiling_.tasks(),
+                    [&](const Expr& row) {
+                      loops.For("vector", tiling_.vectors(), [&](const Expr& vector) {
+                        pack(row / form_.channels(), row % form_.channels(), vector);
+                      });
+                    });
+}
+
+void PackedFilters::FindScales(LoopBuilder& loops, int packed) const {
+  const auto start_at = [&](std::string_view name, double value) {
+    return loops.Assignable(name, Constant({DType::kF64, tiling_.lanes}, value));
+  };
+  const int64_t vectors = tiling_.vectors();
+  loops.ParallelFor("vector", tiling_.panels * vectors, tiling_.tasks(), [&](const Expr& index) {
+    const Expr total = start_at("total", 0);
+    const Expr largest = start_at("largest", 0);
+    const Expr least = start_at("least", HUGE_VAL);
+    loops.For("tap", taps_, [&](const Expr& tap) {
+      const Expr squares = start_at("squares", 0);
+      loops.For("channel", form_.channels(), [&](const Expr& channel) {
+        const Expr weights = Weights(packed, index / vectors, tap, channel, index % vectors);
+        loops.Assign(squares, Fma(weights, weights, squares));
+      });
+      loops.Assign(total, total + squares);
+      loops.Assign(largest, Max(largest, squares));
+      loops.Assign(least, Select(Equal(squares, 0), least, Min(least, squares)));
+    });
+    const Expr fits =
+        And(Less(total, kMostSquares), Less(largest, least * (kWidestTapRatio * kWidestTapRatio)));
+    const Expr scale =
+        Select(Less(total, kLeastSquares), 0, Select(fits, 1 / Sqrt(total), std::nan("")));
+    loops.Store(packed, Ramp(Vector(index).start + scales_, 1, tiling_.lanes),
+                Cast(DType::kF32, scale));
+  });
+}
+
+void PackedFilters::FindShares(LoopBuilder& loops, int packed) const {
+  const int64_t vectors = tiling_.vectors();
+  loops.ParallelFor("channel", form_.channels(), tiling_.tasks(), [&](const Expr& channel) {
+    const Expr squares = loops.Assignable("squares", Constant({DType::kF64, tiling_.lanes}, 0));
+    loops.For("vector", tiling_.panels * vectors, [&](const Expr& index) {
+      const Expr scales =
+          loops.Let("scales", Cast(DType::kF64, Read(packed, scales_, Vector(index))));
+      loops.For("tap", taps_, [&](const Expr& tap) {
+        const Expr scaled =
+            Weights(packed, index / vectors, tap, channel, index % vectors) * scales;
+        loops.Assign(squares, Select(IsNan(scales), squares, Fma(scaled, scaled, squares)));
+      });
+    });
+    const Expr share = ReduceLanes(Reducer::kSum, squares) / (tiling_.panels * tiling_.panel_width);
+    loops.Store(packed, channel + shares_, Cast(DType::kF32, share));
+  });
+}
+
+}  // namespace tunesmith

@@ -1,0 +1,75 @@
+#include "compiler/tiles/winograd/patch.h"
+
+#include <algorithm>
+
+#include "compiler/tiles/vector_nest.h"
+#include "support/arithmetic.h"
+
+namespace tunesmith {
+
+Patch::Patch(LoopBuilder& loops, const DenseConvolution& form, const WinogradTiling& tiling,
+             const Expr& number)
+    : loops_(loops), form_(form), tiling_(tiling) {
+  const auto slide_of = [&](const Axis& axis) {
+    return std::ranges::find_if(
+               form.slides,
+               [&](const auto& slide) { return Same(slide.position.variable, axis.variable); }) -
+           form.slides.begin();
+  };
+  Exprs counts;
+  for (const Axis& axis : form.pixels) {
+    counts.push_back(slide_of(axis) == 2 ? axis.extent
+                                         : CeilDiv(*AsInteger(axis.extent),
+                                                   tiling.transforms[slide_of(axis)]->outputs()));
+  }
+  const Exprs indices = Unravel(number, counts);
+  for (size_t index = 0; index < indices.size(); ++index) {
+    const Expr at = loops.Let("at", indices[index]);
+    if (const auto slide = slide_of(form.pixels[index]); slide < 2) {
+      positions_[slide] = at * tiling.transforms[slide]->outputs();
+    } else {
+      others_.emplace_back(form.pixels[index].variable, at);
+    }
+  }
+}
+
+Expr Patch::InputAt(const Expr& row, const Expr& column, const Piece& channels) const {
+  Expr guard = IsGuarded(form_.input) ? form_.input.arg(1) : Bool(true);
+  Bindings point = PixelAt(row, column);
+  for (const int slide : {0, 1}) {
+    guard = And(guard, IsInside(slide, form_.slides[slide].position.variable,
+                                form_.slides[slide].tap.extent - 1));
+    point.emplace_back(form_.slides[slide].tap.variable, 0);
+  }
+  return Vectorize(Load(SourceOf(form_.input), DType::kF32, form_.input.arg(0), guard, 0),
+                   form_.channel.variable, channels, point);
+}
+
+Expr Patch::HasRow(const Expr& row) const { return IsInside(0, positions_[0] + row, 0); }
+
+Expr Patch::HasColumn(const Expr& column) const {
+  const int64_t always =
+      *AsInteger(form_.slides[1].position.extent) % tiling_.transforms[1]->outputs();
+  return AsInteger(column).value_or(always) < always ? Bool(true)
+                                                     : IsInside(1, positions_[1] + column, 0);
+}
+
+void Patch::Store(const Expr& row, const Expr& column, const Piece& filters,
+                  const Expr& sums) const {
+  StoreResults(loops_, form_.nest, form_.filter.variable, filters, PixelAt(row, column), sums);
+}
+
+Bindings Patch::PixelAt(const Expr& row, const Expr& column) const {
+  return others_ + Bindings{{form_.slides[0].position.variable, positions_[0] + row},
+                            {form_.slides[1].position.variable, positions_[1] + column}};
+}
+
+// Whether `position` lies within `reach` of a slide's last.
+Expr Patch::IsInside(int slide, const Expr& position, const Expr& reach) const {
+  const Expr& extent = form_.slides[slide].position.extent;
+  return IsInteger(extent % tiling_.transforms[slide]->outputs(), 0)
+             ? Bool(true)
+             : Less(position, extent + reach);
+}
+
+}  // namespace tunesmith

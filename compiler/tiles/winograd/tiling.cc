@@ -1,0 +1,291 @@
+#include "compiler/tiles/winograd/tiling.h"
+
+#include "compiler/tiles/register_tile.h"
+#include "compiler/tiles/vector_nest.h"
+#include "compiler/tiles/winograd/patch.h"
+#include "compiler/tiles/winograd/redo.h"
+#include "runtime/kernel.h"
+#include "support/arithmetic.h"
+
+namespace tunesmith {
+namespace {
+
+constexpr DType kFloat = DType::kF32;
+constexpr int64_t kLine = runtime::kAlignment / sizeof(float);
+// So many channels of a patch stay in the nearest cache between the two halves of a transform.
+constexpr int64_t kChannelsAtOnce = 64;
+
+// An odd number of cache lines, so that rows this far apart do not compete for a few cache sets.
+int64_t OddLines(int64_t elements) { return (CeilDiv(elements, kLine) | 1) * kLine; }
+
+class Lowering {
+ public:
+  Lowering(const DenseConvolution& convolution, const WinogradTiling& tiling)
+      : program_(convolution.workload),
+        loops_(program_.loops()),
+        form_(convolution),
+        tiling_(tiling),
+        outer_(*tiling.transforms[0]),
+        inner_(*tiling.transforms[1]),
+        channels_(form_.channels()),
+        filters_(form_.filters()),
+        height_(tiling.patches / tiling.groups),
+        taller_(tiling.patches % tiling.groups),
+        block_patches_(CeilDiv(tiling.groups, tiling.blocks) *
+                       CeilDiv(tiling.patches, tiling.groups)),
+        input_row_(channels_ % 256 == 0 ? channels_ + kLine : RoundUp(channels_, tiling.lanes)),
+        input_plane_(
+            OddLines(input_row_ * (tiling.shares_inputs ? tiling.patches : block_patches_))),
+        product_row_(OddLines(tiling.points() * tiling.panel_width)),
+        weights_(program_, form_, tiling),
+        guard_(loops_, form_, tiling, weights_) {
+    inputs_ = loops_.Scratch(
+        kFloat, tiling.points() * input_plane_ * (tiling.shares_inputs ? 1 : tiling.threads));
+    halves_ = loops_.Scratch(kFloat, tiling.points() * kChannelsAtOnce * tiling.threads);
+    products_ = loops_.Scratch(kFloat, block_patches_ * product_row_ * tiling.threads);
+  }
+
+  Program Run() && {
+    if (tiling_.shares_inputs) {
+      const int64_t tasks = std::min(tiling_.patches, tiling_.tasks());
+      loops_.Parallel(tasks, tiling_.threads, [&](const Expr& task, const Expr& worker) {
+        loops_.For("patch", task * tiling_.patches / tasks, (task + 1) * tiling_.patches / tasks,
+                   [&](const Expr& patch) { TransformInput(patch, patch * input_row_, worker); });
+      });
+      loops_.Parallel(tiling_.panels * tiling_.blocks, tiling_.threads,
+                      [&](const Expr& task, const Expr& worker) {
+                        const Block block = BlockAt(task % tiling_.blocks, worker);
+                        Finish(block, block.first_patch * input_row_, task / tiling_.blocks);
+                      });
+    } else {
+      loops_.Parallel(tiling_.blocks, tiling_.threads, [&](const Expr& task, const Expr& worker) {
+        const Block block = BlockAt(task, worker);
+        const Expr start = worker * tiling_.points() * input_plane_;
+        loops_.For("patch", block.first_patch, block.end_patch, [&](const Expr& patch) {
+          TransformInput(patch, start + (patch - block.first_patch) * input_row_, worker);
+        });
+        loops_.For("panel", tiling_.panels,
+                   [&](const Expr& panel) { Finish(block, start, panel); });
+      });
+    }
+    guard_.CheckFilters();
+    RedoDirectly(loops_, form_, tiling_, weights_, guard_);
+    return std::move(program_).Finish();
+  }
+
+ private:
+  struct Block {
+    Expr first_group;
+    Expr end_group;
+    Expr first_patch;
+    Expr end_patch;
+    Expr worker;
+    Expr products;  // Where its part of that buffer starts.
+  };
+
+  Expr FirstPatch(const Expr& group) const { return group * height_ + Min(group, taller_); }
+
+  Block BlockAt(const Expr& index, const Expr& worker) {
+    const Expr first = loops_.Let("first_group", index * tiling_.groups / tiling_.blocks);
+    const Expr end = loops_.Let("end_group", (index + 1) * tiling_.groups / tiling_.blocks);
+    return {first,
+            end,
+            loops_.Let("first_patch", FirstPatch(first)),
+            loops_.Let("end_patch", FirstPatch(end)),
+            worker,
+            worker * block_patches_ * product_row_};
+  }
+
+  void TransformInput(const Expr& number, const Expr& destination, const Expr& worker) {
+    const Patch patch(loops_, form_, tiling_, number);
+    guard_.WatchInputs(number, [&](const ErrorGuard::Show& show) {
+      ForChunks(loops_, "channels", channels_, kChannelsAtOnce,
+                [&](const Expr& first, int64_t count) {
+                  TransformChannels(patch, first, count, destination, worker, show);
+                });
+    });
+  }
+
+  // Down the columns of a patch, then along its rows.
+  void TransformChannels(const Patch& patch, const Expr& first, int64_t count,
+                         const Expr& destination, const Expr& worker,
+                         const ErrorGuard::Show& show) {
+    const auto half = [&](const Expr& row, const Expr& column, const Piece& piece) {
+      return Ramp((worker * tiling_.points() + row * inner_.points() + column) * kChannelsAtOnce +
+                      piece.start,
+                  1, piece.lanes);
+    };
+    // Transforms one column of the inputs, or their only row.
+    const auto transform_line = [&](int slide, const Expr& line, const Piece& piece) {
+      const Piece channels{first + piece.start, piece.lanes};
+      Exprs inputs;
+      for (int at = 0; at < tiling_.transforms[slide]->points(); ++at) {
+        inputs.push_back(loops_.Let("input", slide == 0 ? patch.InputAt(at, line, channels)
+                                                        : patch.InputAt(line, at, channels)));
+      }
+      show(channels, inputs);
+      return Transform(loops_, tiling_.transforms[slide]->input, inputs);
+    };
+    const bool flat = outer_.points() == 1;
+    loops_.For("column", flat ? 0 : inner_.points(), [&](const Expr& column) {
+      ForVectors(loops_, count, tiling_.lanes, [&](const Piece& piece) {
+        const Exprs values = transform_line(0, column, piece);
+        for (int row = 0; row < values.size(); ++row)
+          loops_.Store(halves_, half(row, column, piece), values[row]);
+      });
+    });
+    loops_.For("row", outer_.points(), [&](const Expr& row) {
+      ForVectors(loops_, count, tiling_.lanes, [&](const Piece& piece) {
+        const Exprs values =
+            flat ? transform_line(1, row, piece) : Apply(inner_.input, [&](int column) {
+              return Load(halves_, kFloat, half(row, column, piece));
+            });
+        for (int column = 0; column < values.size(); ++column) {
+          const Expr plane = destination + (row * inner_.points() + column) * input_plane_;
+          loops_.Store(inputs_, Ramp(plane + first + piece.start, 1, piece.lanes), values[column]);
+        }
+      });
+    });
+  }
+
+  Exprs Apply(const ToomCook::Matrix& matrix, const std::function<Expr(int)>& value) {
+    Exprs values(matrix[0].size());
+    for (int index = 0; index < values.size(); ++index) values[index] = value(index);
+    return Transform(loops_, matrix, values);
+  }
+
+  // `inputs` is where the block's transformed inputs start.
+  void Finish(const Block& block, const Expr& inputs, const Expr& panel) {
+    loops_.For("point", tiling_.points(), [&](const Expr& point) {
+      const auto multiply = [&](int64_t height) {
+        return [&, height](const Expr& group) {
+          Multiply(block, inputs, panel, point, group, static_cast<int>(height));
+        };
+      };
+      if (taller_ > 0)
+        loops_.For("group", block.first_group, Min(block.end_group, taller_),
+                   multiply(height_ + 1));
+      loops_.For("group", Max(block.first_group, taller_), block.end_group, multiply(height_));
+    });
+    const int64_t width = tiling_.panel_width;
+    const auto transform = [&](int64_t filters) {
+      loops_.For("patch", block.first_patch, block.end_patch,
+                 [&](const Expr& patch) { TransformOutput(block, patch, panel, filters); });
+    };
+    const int64_t whole = filters_ / width;
+    loops_.If(
+        whole == tiling_.panels || whole == 0 ? Bool(whole > 0) : Less(panel, whole),
+        [&] { transform(width); }, [&] { transform(filters_ % width); });
+  }
+
+  void Multiply(const Block& block, const Expr& inputs, const Expr& panel, const Expr& point,
+                const Expr& group, int height) {
+    const int lanes = tiling_.lanes;
+    const int64_t width = tiling_.panel_width;
+    const Expr row = loops_.Let("row", FirstPatch(group) - block.first_patch);
+    const Expr a = loops_.Let("inputs", inputs + point * input_plane_ + row * input_row_);
+    const Expr b = loops_.Let("weights", weights_.TransformedAt(panel, point));
+    // Together, the groups of a block fetch the weights of the next point.
+    const int64_t ahead = CeilDiv(width, tiling_.groups / tiling_.blocks);
+    const Expr next = loops_.Let(
+        "next", b + channels_ * width + (group - block.first_group) * (channels_ * ahead));
+
+    RegisterTile tile(loops_, height, static_cast<int>(width / lanes), {kFloat, lanes});
+    const auto steps = [&](const Bindings&, const Expr& first, int64_t count) {
+      for (int64_t done = 0; tiling_.prefetches && done < count * ahead; done += kLine)
+        loops_.Prefetch(weights_.buffer(), next + first * ahead + done);
+      for (int64_t k = 0; k < count; ++k) {
+        tile.AddOuterProduct(
+            [&](int r) { return Load(inputs_, kFloat, a + r * input_row_ + first + k); },
+            [&](int v) {
+              return Load(weights_.buffer(), kFloat,
+                          Ramp(b + (first + k) * width + v * lanes, 1, lanes));
+            });
+      }
+    };
+    tile.Sum({{form_.channel}, tiling_.unroll}, steps);
+    tile.ForEach([&](int r, int v, const Expr& sum) {
+      loops_.Store(
+          products_,
+          Ramp(block.products + (row + r) * product_row_ + point * width + v * lanes, 1, lanes),
+          sum);
+    });
+  }
+
+  // Down the columns in place, then along the rows and through the epilogue.
+  void TransformOutput(const Block& block, const Expr& number, const Expr& panel, int64_t filters) {
+    const int lanes = tiling_.lanes;
+    const Patch patch(loops_, form_, tiling_, number);
+    const Expr start =
+        loops_.Let("products", block.products + (number - block.first_patch) * product_row_);
+    const auto at = [&](const Expr& row, const Expr& column, const Piece& piece) {
+      return Ramp(start + (row * inner_.points() + column) * tiling_.panel_width + piece.start, 1,
+                  lanes);
+    };
+    loops_.For("column", outer_.points() == 1 ? 0 : inner_.points(), [&](const Expr& column) {
+      ForVectors(loops_, RoundUp(filters, lanes), lanes, [&](const Piece& piece) {
+        const Exprs values = Apply(outer_.output, [&](int row) {
+          return Load(products_, kFloat, at(row, column, piece));
+        });
+        for (int row = 0; row < values.size(); ++row)
+          loops_.Store(products_, at(row, column, piece), values[row]);
+      });
+    });
+    const auto transform_row = [&](const Expr& row, const ErrorGuard::Show& show) {
+      ForVectors(loops_, filters, lanes, [&](const Piece& piece) {
+        const Exprs sums = Apply(inner_.output, [&](int column) {
+          return Load(products_, kFloat, at(row, column, piece));
+        });
+        StoreRow(patch, row, {panel * tiling_.panel_width + piece.start, piece.lanes}, sums, show);
+      });
+    };
+    guard_.WatchOutputs(number, panel, block.worker, [&](const ErrorGuard::WatchRow& watch) {
+      loops_.For("row", outer_.outputs(), [&](const Expr& row) {
+        loops_.If(patch.HasRow(row), [&] { watch(std::bind_front(transform_row, row)); });
+      });
+    });
+  }
+
+  // To the guard, a pixel that hangs over is the row's first again.
+  void StoreRow(const Patch& patch, const Expr& row, const Piece& filters, const Exprs& sums,
+                const ErrorGuard::Show& show) {
+    Exprs shown;
+    for (int column = 0; column < sums.size(); ++column) {
+      shown.push_back(loops_.Assignable("sums", column == 0 ? sums[0] : shown[0]));
+      loops_.If(patch.HasColumn(column), [&] {
+        if (column > 0) loops_.Assign(shown.back(), sums[column]);
+        patch.Store(row, column, filters, Lanes(shown.back(), 0, filters.lanes));
+      });
+    }
+    show({filters.start, tiling_.lanes}, shown);
+  }
+
+  ProgramBuilder program_;
+  LoopBuilder& loops_;
+  const DenseConvolution& form_;
+  const WinogradTiling& tiling_;
+  const ToomCook& outer_;
+  const ToomCook& inner_;
+  int64_t channels_;
+  int64_t filters_;
+  int64_t height_;  // Of a group. The first `taller_` have one more patch.
+  int64_t taller_;
+  int64_t block_patches_;  // At most.
+  int64_t input_row_;
+  int64_t input_plane_;
+  int64_t product_row_;
+  PackedFilters weights_;
+  ErrorGuard guard_;
+  // Buffers. Each thread has its own part of those in scratch, but for inputs that are shared.
+  int inputs_;    // [point, patch, channel]
+  int halves_;    // [point, channel]
+  int products_;  // [patch, point, filter]
+};
+
+}  // namespace
+
+Program LowerWinograd(const DenseConvolution& convolution, const WinogradTiling& tiling) {
+  return Lowering(convolution, tiling).Run();
+}
+
+}  // namespace tunesmith
