@@ -1,19 +1,17 @@
 #include "compiler/jobs.h"
 
+#include "compiler/backend.h"
 #include "compiler/cpu/codegen.h"
-#include "compiler/cuda/codegen.h"
 #include "compiler/workload/test_data.h"
 
 namespace tunesmith {
 
 MachineCode GenerateKernel(const Kernel& kernel, const Target& target, std::string* listing) {
-  return target.gpu ? GenerateGpuCode(kernel, target, listing)
-                    : GenerateCode(kernel, target, listing);
+  return BackendOf(target).generate(kernel, target, listing);
 }
 
 Problem BuildProblem(const Workload& workload, const Target& target, uint64_t seed) {
-  constexpr int kCoresOfAGpuHost = 32;
-  const int threads = target.gpu ? kCoresOfAGpuHost : target.threads;
+  const int threads = BackendOf(target).host_threads(target);
   return {.buffers = DescribeTestData(workload),
           .reference = GenerateCode(LowerReference(workload, threads), target),
           .seed = seed,

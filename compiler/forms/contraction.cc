@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/tiles/costs.h"
+#include "compiler/expr/size.h"
 
 namespace tunesmith {
 namespace {

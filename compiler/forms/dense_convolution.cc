@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/expr/size.h"
-#include "compiler/tiles/program.h"
+#include "compiler/forms/constants.h"
 
 namespace tunesmith {
 namespace {

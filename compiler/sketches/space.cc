@@ -2,15 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <span>
+
+#include "compiler/backend.h"
 
 namespace tunesmith {
 namespace {
-
-using Fit = std::unique_ptr<Sketch> (*)(const Workload&, const Target&);
-
-constexpr Fit kCpuSketches[] = {FitContraction, FitWinograd, FitSparseRow, FitWindow, FitStages};
-constexpr Fit kGpuSketches[] = {FitGpuGemm, FitGpuGemv, FitGpuWindow, FitGpuRows, FitGpuStages};
 
 // The standard distributions differ between libraries, and the fallback must not.
 size_t Below(size_t count, Random& random) { return random() % count; }
@@ -26,18 +22,18 @@ int64_t Nearest(const std::vector<int64_t>& values, int64_t wanted) {
 
 }  // namespace
 
-Choices ScheduleSpace::Fitted::Sample(Random& random) const {
-  Choices choices;
-  for (const Decision& decision : decisions)
+ChoiceList ScheduleSpace::Fitted::Sample(Random& random) const {
+  ChoiceList choices;
+  for (const Sketch::Decision& decision : decisions)
     choices.push_back(decision.values[Below(decision.values.size(), random)]);
   sketch->Legalize(choices);
   return choices;
 }
 
 // Changes two decisions at a time, since so many trade against each other: rows against vectors.
-Choices ScheduleSpace::Fitted::Descend(Choices choices) const {
+ChoiceList ScheduleSpace::Fitted::Descend(ChoiceList choices) const {
   double best = sketch->EstimateCycles(choices);
-  Choices trial;
+  ChoiceList trial;
   for (double before = HUGE_VAL; best < before;) {
     before = best;
     for (size_t i = 0; i < decisions.size(); ++i) {
@@ -60,9 +56,9 @@ Choices ScheduleSpace::Fitted::Descend(Choices choices) const {
   return choices;
 }
 
-Choices ScheduleSpace::Fitted::ChoicesOf(const Schedule& schedule) const {
-  Choices choices;
-  for (const Decision& decision : decisions) {
+ChoiceList ScheduleSpace::Fitted::ChoicesOf(const Schedule& schedule) const {
+  ChoiceList choices;
+  for (const Sketch::Decision& decision : decisions) {
     const auto found = schedule.decisions.find(std::string(decision.name));
     choices.push_back(
         Nearest(decision.values, found == schedule.decisions.end() ? 0 : found->second));
@@ -70,7 +66,7 @@ Choices ScheduleSpace::Fitted::ChoicesOf(const Schedule& schedule) const {
   return choices;
 }
 
-Schedule ScheduleSpace::Fitted::ToSchedule(Choices choices) const {
+Schedule ScheduleSpace::Fitted::ToSchedule(ChoiceList choices) const {
   sketch->Legalize(choices);
   Schedule schedule{std::string(sketch->name()), sketch->version()};
   for (size_t i = 0; i < decisions.size(); ++i)
@@ -79,9 +75,9 @@ Schedule ScheduleSpace::Fitted::ToSchedule(Choices choices) const {
 }
 
 ScheduleSpace::ScheduleSpace(const Workload& workload, const Target& target) {
-  for (const Fit fit : target.gpu ? std::span<const Fit>(kGpuSketches) : kCpuSketches) {
+  for (FitSketch* fit : BackendOf(target).sketches) {
     if (std::unique_ptr<Sketch> sketch = fit(workload, target)) {
-      std::vector<Decision> decisions = sketch->Decisions();
+      std::vector<Sketch::Decision> decisions = sketch->Decisions();
       sketches_.push_back({std::move(sketch), std::move(decisions)});
     }
   }
@@ -136,7 +132,7 @@ Schedule ScheduleSpace::Sample(Random& random) const {
 
 Schedule ScheduleSpace::Mutate(const Schedule& schedule, Random& random) const {
   const Fitted& fitted = Get(schedule);
-  Choices choices = fitted.ChoicesOf(schedule);
+  ChoiceList choices = fitted.ChoicesOf(schedule);
   do {
     const size_t index = Below(choices.size(), random);
     const std::vector<int64_t>& values = fitted.decisions[index].values;
@@ -148,8 +144,8 @@ Schedule ScheduleSpace::Mutate(const Schedule& schedule, Random& random) const {
 Schedule ScheduleSpace::Cross(const Schedule& a, const Schedule& b, Random& random) const {
   if (a.sketch != b.sketch) return Mutate(a, random);
   const Fitted& fitted = Get(a);
-  Choices choices = fitted.ChoicesOf(a);
-  const Choices others = fitted.ChoicesOf(b);
+  ChoiceList choices = fitted.ChoicesOf(a);
+  const ChoiceList others = fitted.ChoicesOf(b);
   for (size_t index = 0; index < choices.size(); ++index) {
     if (Below(2, random) == 0) choices[index] = others[index];
   }
@@ -158,14 +154,14 @@ Schedule ScheduleSpace::Cross(const Schedule& a, const Schedule& b, Random& rand
 
 std::vector<Schedule> ScheduleSpace::Neighbours(const Schedule& schedule) const {
   const Fitted& fitted = Get(schedule);
-  const Choices choices = fitted.ChoicesOf(schedule);
+  const ChoiceList choices = fitted.ChoicesOf(schedule);
   std::vector<Schedule> neighbours;
   for (size_t index = 0; index < choices.size(); ++index) {
     const std::vector<int64_t>& values = fitted.decisions[index].values;
     const ptrdiff_t start = std::ranges::find(values, choices[index]) - values.begin();
     for (const ptrdiff_t step : {-1, 1}) {
       // The next value may be made legal by being put back.
-      Choices changed = choices;
+      ChoiceList changed = choices;
       for (ptrdiff_t at = start + step; at >= 0 && at < std::ssize(values); at += step) {
         changed[index] = values[at];
         if (Schedule neighbour = fitted.ToSchedule(changed); neighbour != schedule) {

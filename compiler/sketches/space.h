@@ -44,12 +44,12 @@ class ScheduleSpace {
  private:
   struct Fitted {
     std::unique_ptr<Sketch> sketch;
-    std::vector<Decision> decisions;
+    std::vector<Sketch::Decision> decisions;
 
-    Choices Sample(Random& random) const;
-    Choices Descend(Choices choices) const;
-    Choices ChoicesOf(const Schedule& schedule) const;
-    Schedule ToSchedule(Choices choices) const;  // Made legal.
+    ChoiceList Sample(Random& random) const;
+    ChoiceList Descend(ChoiceList choices) const;
+    ChoiceList ChoicesOf(const Schedule& schedule) const;
+    Schedule ToSchedule(ChoiceList choices) const;  // Made legal.
   };
 
   const Fitted* Find(const Schedule& schedule) const;

@@ -1,37 +1,33 @@
 #pragma once
 
-#include "compiler/forms/contraction.h"
-#include "compiler/tiles/program.h"
+#include "compiler/tiles/accumulators.h"
+#include "compiler/tiles/operands.h"
 
 namespace tunesmith {
 
-// How a contraction is cut up.
-//
-// A register tile covers a few rows and a panel, which is a few vectors of columns. `b` is packed
-// panel by panel. A task covers a block of tiles by a block of panels, and passes over them once
-// for each slice of the depth. Tiles and blocks differ in size by at most one, so there is no thin
-// remainder.
-//
-// Rows that are counted at run time get tiles as tall as a typical count would. The last one is
-// filled up by repeating its last row.
-struct ContractionTiling {
-  int lanes;
-  int64_t tiles;  // Along the rows.
-  int64_t panel_width;
-  int64_t panels;
-  int64_t row_blocks;
-  int64_t column_blocks;
-  int64_t slice;        // Steps of the depth. It is whole inner axes times a divisor of the next.
-  bool columns_outer;   // Neighbouring tasks, and so each thread's, share columns and not rows.
-  bool tiles_inner;     // A task holds one panel while it runs over the tiles, or the reverse.
-  int64_t unroll;       // Of the depth.
-  bool prefetch_panel;  // Fetches the next panel from memory while this one is in use.
-  // Packs each vector of a panel on its own. Memory serves several streams faster than one.
-  bool streams;
-  bool prefetch_results;  // Fetches what a tile's epilogue touches while its sums are taken.
-};
+// A matrix product in register tiles, each of a few rows by one panel. It knows nothing of where
+// its factors come from, of their types, or of where its sums go.
+struct PanelProduct {
+  MicroKernel kernel;
+  LeftOperand left;
+  RightOperand right;
+  Accumulator accumulator;
 
-void LowerContraction(ProgramBuilder& program, const Contraction& contraction,
-                      const ContractionTiling& tiling);
+  RowTiles tiles;
+  Panels panels;
+  Slices slices;
+  int64_t unroll = 1;       // Of the depth.
+  bool tiles_inner = true;  // Holds one panel while it runs over the tiles, or the reverse.
+  // If not 0, the tiles that use a panel fetch the next between them, and they are at least so
+  // many.
+  int64_t prefetching_tiles = 0;
+
+  // Writes one thread's loops over a block, which it passes over once for each slice.
+  void Multiply(LoopBuilder& loops, const IndexRange& some_tiles,
+                const IndexRange& some_panels) const;
+  void Multiply(LoopBuilder& loops) const {
+    Multiply(loops, {0, tiles.count()}, {0, panels.count()});
+  }
+};
 
 }  // namespace tunesmith

@@ -1,7 +1,5 @@
 #include "compiler/tiles/program.h"
 
-#include <algorithm>
-
 #include "compiler/workload/nest.h"
 
 namespace tunesmith {
@@ -47,13 +45,6 @@ int ProgramBuilder::Pack(int operand, int64_t elements,
   fill(packer, 1, 0);
   packings_.push_back({operand, elements * SizeOf(dtype), std::move(packer).Finish()});
   return operand;
-}
-
-bool PacksAtCompileTime(const Workload& workload, int operand) {
-  int64_t reads = 0;
-  for (const Stage& stage : workload.stages)
-    reads += std::ranges::count(ReadsOf(stage), operand, SourceOf);
-  return workload.operands[operand].role == Operand::Role::kConstant && reads == 1;
 }
 
 Kernel LowerReference(const Workload& workload, int threads) {

@@ -3,8 +3,8 @@
 #include <functional>
 #include <vector>
 
+#include "compiler/forms/constants.h"
 #include "compiler/loops/builder.h"
-#include "compiler/workload/workload.h"
 
 namespace tunesmith {
 
@@ -29,8 +29,7 @@ class ProgramBuilder {
   LoopBuilder& loops() { return loops_; }
 
   // Has `fill` write a copy of an operand in another order, and returns the buffer that holds it.
-  // That happens at compile time if the operand is a constant that is read in one place, and
-  // otherwise here, into scratch.
+  // That happens at compile time if it can, and otherwise here, into scratch.
   int Pack(int operand, int64_t elements,
            const std::function<void(LoopBuilder& loops, int source, int packed)>& fill);
 
@@ -41,8 +40,6 @@ class ProgramBuilder {
   LoopBuilder loops_;
   std::vector<Packing> packings_;
 };
-
-bool PacksAtCompileTime(const Workload& workload, int operand);
 
 // The workload as it is defined, one element at a time, with float sums in float64. Every
 // candidate is checked against this.

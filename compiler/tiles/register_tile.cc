@@ -6,10 +6,10 @@
 
 namespace tunesmith {
 
-RegisterTile::RegisterTile(LoopBuilder& loops, int rows, int vectors, Type type)
-    : loops_(loops), sums_(rows, Exprs(vectors)) {
+RegisterTile::RegisterTile(LoopBuilder& loops, int rows, int vectors, const MicroKernel& kernel)
+    : loops_(loops), kernel_(kernel), sums_(rows, Exprs(vectors)) {
   for (Exprs& row : sums_) {
-    for (Expr& sum : row) sum = loops.Assignable("sum", Constant(type, 0));
+    for (Expr& sum : row) sum = loops.Assignable("sum", Constant(kernel.sums, 0));
   }
 }
 
@@ -32,7 +32,7 @@ void RegisterTile::AddOuterProduct(const std::function<Expr(int)>& a,
   for (int row = 0; row < sums_.size(); ++row) {
     const Expr factor = loops_.Let("a", Broadcast(a(row), columns[0].lanes()));
     for (int vector = 0; vector < columns.size(); ++vector) {
-      loops_.Assign(sums_[row][vector], Fma(factor, columns[vector], sums_[row][vector]));
+      loops_.Assign(sums_[row][vector], kernel_.step(factor, columns[vector], sums_[row][vector]));
     }
   }
 }

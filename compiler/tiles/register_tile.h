@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compiler/tiles/long_sum.h"
+#include "compiler/tiles/micro_kernel.h"
 
 namespace tunesmith {
 
@@ -12,7 +13,7 @@ class RegisterTile {
  public:
   static constexpr int64_t kMaxRows = 14;
 
-  RegisterTile(LoopBuilder& loops, int rows, int vectors, Type type);
+  RegisterTile(LoopBuilder& loops, int rows, int vectors, const MicroKernel& kernel);
 
   // Whether a tile leaves a register for each vector of `b`, and one for an element of `a`.
   static bool Fits(int64_t rows, int64_t vectors, int registers) {
@@ -33,6 +34,7 @@ class RegisterTile {
 
  private:
   LoopBuilder& loops_;
+  MicroKernel kernel_;
   std::vector<Exprs> sums_;
 };
 

@@ -1,12 +1,12 @@
-// The sketch for dense layers, batched matrix products and convolutions that mix channels: its
-// decisions and its estimate. contraction_tiling.cc writes the loops.
+// Dense layers, batched matrix products and convolutions that mix channels: a panel product, whose
+// blocks are parallel tasks.
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <set>
 
-#include "compiler/sketches/sketch.h"
+#include "compiler/sketches/decisions.h"
 #include "compiler/tiles/costs.h"
 #include "compiler/tiles/panel_product.h"
 #include "compiler/tiles/register_tile.h"
@@ -15,19 +15,6 @@
 
 namespace tunesmith {
 namespace {
-
-enum : uint8_t {
-  kRows,
-  kVectors,
-  kRowBlock,
-  kColumnBlock,
-  kSlice,
-  kColumnsOuter,
-  kTilesInner,
-  kUnroll,
-  kPrefetch,
-  kStreams
-};
 
 constexpr int64_t kMaxVectors = 8;
 constexpr int64_t kShortestSlice = 64;
@@ -56,8 +43,24 @@ std::vector<int64_t> SliceLengths(const Axes& depth) {
   return {lengths.lower_bound(shortest), lengths.end()};
 }
 
-class ContractionSketch final : public Sketch {
+class ContractionSketch {
  public:
+  static constexpr std::string_view kName = "contraction";
+  static constexpr int kVersion = 2;
+
+  struct Choices {
+    int64_t rows;  // Of a register tile.
+    int64_t vectors;
+    int64_t row_block;     // The tiles of a task,
+    int64_t column_block;  // and its panels. Tasks differ in size by at most one of each.
+    int64_t slice;
+    int64_t columns_outer;  // Neighbouring tasks, and so each thread's, share columns and not rows.
+    int64_t tiles_inner;
+    int64_t unroll;
+    int64_t prefetch;  // Fetches the next panel from memory while this one is in use.
+    int64_t streams;
+  };
+
   ContractionSketch(Contraction contraction, const Target& target)
       : form_(std::move(contraction)),
         target_(target),
@@ -85,54 +88,51 @@ class ContractionSketch final : public Sketch {
     }
   }
 
-  std::string_view name() const override { return "contraction"; }
-  int version() const override { return 2; }
-
-  std::vector<Decision> Decisions() const override {
+  Decisions<Choices> Declare() const {
     const std::vector<int64_t> blocks(std::begin(kBlockSizes), std::end(kBlockSizes));
     // Slices keep their sums in the output, which needs the sums' type for that.
     // And a last tile that repeats a row would add its sums twice.
     const bool can_slice =
         form_.nest.value.dtype() == form_.a.dtype() && AsDims(ExtentsOf(form_.rows));
-    return {{"rows", UpTo(std::min(RegisterTile::kMaxRows, rows_))},
-            {"vectors", UpTo(std::min(kMaxVectors, vectors_))},
-            {"row_block", blocks},
-            {"column_block", blocks},
-            {"slice", can_slice ? SliceLengths(form_.nest.reduced) : std::vector{depth_}},
-            {"columns_outer", {0, 1}},
-            {"tiles_inner", {0, 1}},
-            {"unroll", {1, 2, 4, 8}},
-            {"prefetch", {0, 1}},
-            {"streams", {0, 1}}};
+    return {{"rows", &Choices::rows, UpTo(std::min(RegisterTile::kMaxRows, rows_))},
+            {"vectors", &Choices::vectors, UpTo(std::min(kMaxVectors, vectors_))},
+            {"row_block", &Choices::row_block, blocks},
+            {"column_block", &Choices::column_block, blocks},
+            {"slice", &Choices::slice,
+             can_slice ? SliceLengths(form_.nest.reduced) : std::vector{depth_}},
+            {"columns_outer", &Choices::columns_outer, {0, 1}},
+            {"tiles_inner", &Choices::tiles_inner, {0, 1}},
+            {"unroll", &Choices::unroll, {1, 2, 4, 8}},
+            {"prefetch", &Choices::prefetch, {0, 1}},
+            {"streams", &Choices::streams, {0, 1}}};
   }
 
-  void Legalize(Choices& c) const override {
-    while (c[kRows] > 1 && !RegisterTile::Fits(c[kRows], c[kVectors], target_.registers))
-      --c[kRows];
-    c[kRows] = CeilDiv(rows_, CeilDiv(rows_, c[kRows]));
-    const ContractionTiling tiling = TilingFor(c);
-    c[kRowBlock] = LeastEquivalent(c[kRowBlock], tiling.tiles);
-    c[kColumnBlock] = LeastEquivalent(c[kColumnBlock], tiling.panels);
-    if (tiling.row_blocks == 1 || tiling.column_blocks == 1) c[kColumnsOuter] = 0;
-    if (c[kRowBlock] == 1 || c[kColumnBlock] == 1) c[kTilesInner] = 1;
-    if (c[kTilesInner] == 0 || !constant_) c[kPrefetch] = 0;
-    if (c[kPrefetch] != 0 || c[kVectors] == 1 || !constant_) c[kStreams] = 0;
-    while (c[kUnroll] > std::min(run_, c[kSlice])) c[kUnroll] /= 2;
+  void Legalize(Choices& c) const {
+    while (c.rows > 1 && !RegisterTile::Fits(c.rows, c.vectors, target_.registers)) --c.rows;
+    c.rows = CeilDiv(rows_, CeilDiv(rows_, c.rows));
+    const Tiling tiling = TilingFor(c);
+    c.row_block = LeastEquivalent(c.row_block, tiling.tiles);
+    c.column_block = LeastEquivalent(c.column_block, tiling.panels);
+    if (tiling.row_blocks == 1 || tiling.column_blocks == 1) c.columns_outer = 0;
+    if (c.row_block == 1 || c.column_block == 1) c.tiles_inner = 1;
+    if (c.tiles_inner == 0 || !constant_) c.prefetch = 0;
+    if (c.prefetch != 0 || c.vectors == 1 || !constant_) c.streams = 0;
+    while (c.unroll > std::min(run_, c.slice)) c.unroll /= 2;
   }
 
-  double EstimateCycles(const Choices& choices) const override {
-    const ContractionTiling tiling = TilingFor(choices);
+  double EstimateCycles(const Choices& choices) const {
+    const Tiling tiling = TilingFor(choices);
     const double cycles =
         static_cast<double>(batch_) * (ArithmeticCycles(tiling) + TrafficCycles(tiling));
     return other_cycles_ +
            ParallelCycles(target_, cycles, batch_ * tiling.row_blocks * tiling.column_blocks);
   }
 
-  Program Lower(const Choices& choices) const override {
+  Program Lower(const Choices& choices) const {
     ProgramBuilder program(form_.workload);
     for (size_t index = 0; index < nests_.size(); ++index) {
       if (index == form_.stage) {
-        LowerContraction(program, form_, TilingFor(choices));
+        LowerProduct(program, TilingFor(choices));
       } else {
         nests_[index].Lower(program.loops(), nests_[index].BestOptions());
       }
@@ -141,35 +141,74 @@ class ContractionSketch final : public Sketch {
   }
 
  private:
-  ContractionTiling TilingFor(const Choices& c) const {
-    const int64_t tiles = CeilDiv(rows_, c[kRows]);
-    const int64_t panels = CeilDiv(vectors_, c[kVectors]);
-    return {.lanes = lanes_,
-            .tiles = tiles,
-            .panel_width = c[kVectors] * lanes_,
-            .panels = panels,
-            .row_blocks = CeilDiv(tiles, c[kRowBlock]),
-            .column_blocks = CeilDiv(panels, c[kColumnBlock]),
-            .slice = c[kSlice],
-            .columns_outer = c[kColumnsOuter] != 0,
-            .tiles_inner = c[kTilesInner] != 0,
-            .unroll = c[kUnroll],
-            .prefetch_panel = c[kPrefetch] != 0,
-            .streams = c[kStreams] != 0,
-            .prefetch_results =
-                panels > 1 && batch_ * rows_ * vectors_ * lanes_ * SizeOf(form_.a.dtype()) >
-                                  target_.l2_bytes / 8};
+  // The choices, and the counts that follow from them.
+  struct Tiling : Choices {
+    int64_t tiles;
+    int64_t panel_width;
+    int64_t panels;
+    int64_t row_blocks;
+    int64_t column_blocks;
+  };
+
+  Tiling TilingFor(const Choices& c) const {
+    const int64_t tiles = CeilDiv(rows_, c.rows);
+    const int64_t panels = CeilDiv(vectors_, c.vectors);
+    return {c,
+            tiles,
+            c.vectors * lanes_,
+            panels,
+            CeilDiv(tiles, c.row_block),
+            CeilDiv(panels, c.column_block)};
+  }
+
+  void LowerProduct(ProgramBuilder& program, const Tiling& tiling) const {
+    // Rows that are counted at run time get tiles as tall as a typical count would.
+    const Expr rows = Product(ExtentsOf(form_.rows));
+    const RowTiles tiles = AsInteger(rows) ? RowTiles::Balanced(rows_, tiling.tiles)
+                                           : RowTiles::Equal(rows, tiling.rows);
+    const Panels panels{*AsInteger(form_.column.extent), tiling.panel_width};
+    const Slices slices(form_.nest.reduced, tiling.slice);
+    const PackedPanels packed = PackPanels(program, form_, panels, lanes_, tiling.streams != 0);
+    const bool results_are_far =
+        tiling.panels > 1 &&
+        batch_ * rows_ * vectors_ * lanes_ * SizeOf(form_.a.dtype()) > target_.l2_bytes / 8;
+
+    LoopBuilder& loops = program.loops();
+    Exprs grid = {batch_, tiling.row_blocks, tiling.column_blocks};
+    if (tiling.columns_outer) std::swap(grid[1], grid[2]);
+    loops.Parallel(Product(grid), [&](const Expr& task) {
+      Exprs cell = Unravel(task, grid);
+      if (tiling.columns_outer) std::swap(cell[1], cell[2]);
+      const Expr number = batch_ == 1 ? 0 : cell[0];
+      const Bindings item = PointAt(form_.batch, number);
+      const PanelProduct product{
+          .kernel = FusedMultiplyAdd(form_.a.dtype(), lanes_),
+          .left = InPlace(form_.a, form_.rows, slices, item),
+          .right = packed.From(number * tiling.panels),
+          .accumulator = IntoResults(form_, item, slices.count, results_are_far),
+          .tiles = tiles,
+          .panels = panels,
+          .slices = slices,
+          .unroll = tiling.unroll,
+          .tiles_inner = tiling.tiles_inner != 0,
+          .prefetching_tiles = tiling.prefetch ? tiling.tiles / tiling.row_blocks : 0};
+      const IndexRange its_panels =
+          ShareOf(loops, "panel", cell[2], tiling.column_blocks, tiling.panels);
+      const IndexRange its_tiles =
+          ShareOf(loops, "tile", cell[1], tiling.row_blocks, tiles.count());
+      product.Multiply(loops, its_tiles, its_panels);
+    });
   }
 
   // Of one register tile over the whole depth, with its operands in the nearest cache.
-  double TileCycles(const ContractionTiling& tiling, double rows, double vectors) const {
+  double TileCycles(const Tiling& tiling, double rows, double vectors) const {
     const auto unroll = static_cast<double>(tiling.unroll);
     const double sums = rows * vectors;
 
     // Rows that are not evenly spaced each need a register for their address.
     const bool scattered = form_.rows.size() > 1;
     const double overhead =
-        (tiling.prefetch_panel ? 4 : 3) / unroll + (scattered ? std::max(0.0, rows - 9) : 0);
+        (tiling.prefetch ? 4 : 3) / unroll + (scattered ? std::max(0.0, rows - 9) : 0);
     const double step = RegisterTile::StepCycles(rows, vectors) + 0.1 * overhead + 0.004 * unroll +
                         0.3 * std::max(0.0, rows * rows_per_set_ - kCacheWays);
     const auto depth = static_cast<double>(depth_);
@@ -179,7 +218,7 @@ class ContractionSketch final : public Sketch {
            sums * epilogue_cycles_;
   }
 
-  double ArithmeticCycles(const ContractionTiling& tiling) const {
+  double ArithmeticCycles(const Tiling& tiling) const {
     const int64_t height = rows_ / tiling.tiles;
     const int64_t taller = rows_ % tiling.tiles;
     const auto panel = [&](int64_t vectors) {
@@ -196,7 +235,7 @@ class ContractionSketch final : public Sketch {
   }
 
   // The part of the time to move data that arithmetic does not hide.
-  double TrafficCycles(const ContractionTiling& tiling) const {
+  double TrafficCycles(const Tiling& tiling) const {
     constexpr double kExposed = 0.15;
     constexpr double kCrossCoreCyclesPerByte = 0.1;
     const auto real = [](int64_t count) { return static_cast<double>(count); };
@@ -239,7 +278,7 @@ class ContractionSketch final : public Sketch {
     const double readers =
         columns_outer ? 1 : real(std::min<int64_t>(target_.threads, tiling.row_blocks));
     const double tiles_in_block = real(tiling.tiles) / real(tiling.row_blocks);
-    const double hidden = tiling.prefetch_panel && tiles_in_block >= 3
+    const double hidden = tiling.prefetch && tiles_in_block >= 3
                               ? 0.8
                               : (tiling.streams ? 0.025 * real(tiling.panel_width / lanes_) : 0);
 
@@ -274,8 +313,7 @@ class ContractionSketch final : public Sketch {
 
 std::unique_ptr<Sketch> FitContraction(const Workload& workload, const Target& target) {
   std::optional<Contraction> contraction = MatchContraction(workload, FirstFactor::kCopied);
-  return contraction ? std::make_unique<ContractionSketch>(std::move(*contraction), target)
-                     : nullptr;
+  return contraction ? MakeSketch(ContractionSketch(std::move(*contraction), target)) : nullptr;
 }
 
 }  // namespace tunesmith

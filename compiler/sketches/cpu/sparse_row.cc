@@ -5,7 +5,8 @@
 #include <cmath>
 
 #include "compiler/forms/contraction.h"
-#include "compiler/sketches/sketch.h"
+#include "compiler/sketches/decisions.h"
+#include "compiler/tiles/blocking.h"
 #include "compiler/tiles/costs.h"
 #include "compiler/tiles/long_sum.h"
 #include "compiler/tiles/vector_nest.h"
@@ -16,8 +17,6 @@
 namespace tunesmith {
 namespace {
 
-enum : uint8_t { kPanels, kStreams };
-
 constexpr DType kFloat = DType::kF32;
 constexpr int64_t kLine = runtime::kAlignment / sizeof(float);
 // Smaller weights come from a cache, and narrower rows are fetched along with their neighbours.
@@ -27,16 +26,16 @@ constexpr int64_t kMaxDepth = kLongSum * kLongSum;  // The blocks are added in o
 
 class SparseRowWriter {
  public:
-  SparseRowWriter(const Contraction& form, const Target& target, const Choices& choices)
+  SparseRowWriter(const Contraction& form, const Target& target, int64_t panels, int64_t streams)
       : program_(form.workload),
         loops_(program_.loops()),
         form_(form),
         lanes_(target.lanes),
         depth_(*AsInteger(Product(ExtentsOf(form.nest.reduced)))),
         columns_(*AsInteger(form.column.extent)),
-        panels_(choices[kPanels]),
+        panels_(panels),
         width_(RoundUp(CeilDiv(columns_, panels_), kLine)),
-        streams_(choices[kStreams]),
+        streams_(streams),
         weights_(program_.Pack(SourceOf(form.b), RowAt(panels_, 0) + depth_,
                                std::bind_front(&SparseRowWriter::Pack, this))),
         kept_(loops_.Scratch(DType::kI64, depth_ + streams_)),
@@ -81,9 +80,7 @@ class SparseRowWriter {
     return (panel * (depth_ + 1) + row) * width_;
   }
 
-  Bindings DepthAt(const Expr& k) const {
-    return Bind(VariablesOf(form_.nest.reduced), Unravel(k, ExtentsOf(form_.nest.reduced)));
-  }
+  Bindings DepthAt(const Expr& k) const { return PointAt(form_.nest.reduced, k); }
 
   // A line's worth of rows at a time, since the source may have them side by side.
   void Pack(LoopBuilder& loops, int source, int packed) const {
@@ -169,41 +166,46 @@ class SparseRowWriter {
   int totals_;
 };
 
-class SparseRowSketch final : public Sketch {
+class SparseRowSketch {
  public:
+  static constexpr std::string_view kName = "sparse_row";
+  static constexpr int kVersion = 2;
+
+  struct Choices {
+    int64_t panels;
+    int64_t streams;
+  };
+
   SparseRowSketch(Contraction form, Target target)
       : form_(std::move(form)),
         target_(std::move(target)),
         depth_(PointsIn(form_.nest.reduced)),
         columns_(*AsInteger(form_.column.extent)) {}
 
-  std::string_view name() const override { return "sparse_row"; }
-  int version() const override { return 2; }
-
-  std::vector<Decision> Decisions() const override {
-    return {{"panels", UpTo(std::min<int64_t>(columns_ / kLeastWidth, 64))},
-            {"streams", {4, 6, 8, 12, 16}}};
+  Decisions<Choices> Declare() const {
+    return {{"panels", &Choices::panels, UpTo(std::min<int64_t>(columns_ / kLeastWidth, 64))},
+            {"streams", &Choices::streams, {4, 6, 8, 12, 16}}};
   }
 
-  void Legalize(Choices&) const override {}
+  void Legalize(Choices&) const {}
 
-  double EstimateCycles(const Choices& choices) const override {
+  double EstimateCycles(const Choices& choices) const {
     constexpr double kRowStartCycles = 60;
     constexpr double kBestStreams = 12;
-    const auto panels = static_cast<double>(choices[kPanels]);
-    const auto width = static_cast<double>(RoundUp(CeilDiv(columns_, choices[kPanels]), kLine));
-    const auto streams = static_cast<double>(choices[kStreams]);
+    const auto panels = static_cast<double>(choices.panels);
+    const auto width = static_cast<double>(RoundUp(CeilDiv(columns_, choices.panels), kLine));
+    const auto streams = static_cast<double>(choices.streams);
     const double bytes = width * sizeof(float);
     const double pace = 1 + 0.005 * std::abs(streams - kBestStreams);
     const double row =
         bytes * (kMemoryCyclesPerByte * pace + 2 * CyclesPerByte(target_, bytes) / streams) +
         kRowStartCycles;
     return 3 * depth_ +
-           ParallelCycles(target_, panels * depth_ * (1 - kShareOfZeros) * row, choices[kPanels]);
+           ParallelCycles(target_, panels * depth_ * (1 - kShareOfZeros) * row, choices.panels);
   }
 
-  Program Lower(const Choices& choices) const override {
-    return SparseRowWriter(form_, target_, choices).Write();
+  Program Lower(const Choices& choices) const {
+    return SparseRowWriter(form_, target_, choices.panels, choices.streams).Write();
   }
 
  private:
@@ -224,7 +226,7 @@ std::unique_ptr<Sketch> FitSparseRow(const Workload& workload, const Target& tar
   const int64_t depth = *AsInteger(Product(ExtentsOf(form->nest.reduced)));
   const int64_t columns = *AsInteger(form->column.extent);
   if (columns < kLeastWidth || depth > kMaxDepth || depth * columns < kLeastWeights) return nullptr;
-  return std::make_unique<SparseRowSketch>(std::move(*form), target);
+  return MakeSketch(SparseRowSketch(std::move(*form), target));
 }
 
 }  // namespace tunesmith

@@ -2,17 +2,23 @@
 
 #include <algorithm>
 
-#include "compiler/sketches/sketch.h"
+#include "compiler/sketches/decisions.h"
 #include "compiler/tiles/costs.h"
 #include "compiler/tiles/vector_nest.h"
 
 namespace tunesmith {
 namespace {
 
-enum : uint8_t { kVectors, kTasks };
-
-class StagesSketch final : public Sketch {
+class StagesSketch {
  public:
+  static constexpr std::string_view kName = "stages";
+  static constexpr int kVersion = 2;
+
+  struct Choices {
+    int64_t vectors;
+    int64_t tasks;
+  };
+
   StagesSketch(const Workload& workload, const Target& target)
       : workload_(workload), target_(target) {
     for (const Stage& stage : workload.stages)
@@ -28,24 +34,22 @@ class StagesSketch final : public Sketch {
     }
   }
 
-  std::string_view name() const override { return "stages"; }
-  int version() const override { return 2; }
-
-  std::vector<Decision> Decisions() const override {
-    return {{"vectors", {1, 2, 4, 8}}, {"tasks", {0, 1, 4, 16}}};
+  Decisions<Choices> Declare() const {
+    return {{"vectors", &Choices::vectors, {1, 2, 4, 8}},
+            {"tasks", &Choices::tasks, {0, 1, 4, 16}}};
   }
 
-  void Legalize(Choices& choices) const override {
-    if (target_.threads == 1) choices[kTasks] = 0;
+  void Legalize(Choices& choices) const {
+    if (target_.threads == 1) choices.tasks = 0;
   }
 
-  double EstimateCycles(const Choices& choices) const override {
-    double cycles = fetch_cycles_ / static_cast<double>(choices[kTasks] > 0 ? target_.threads : 1);
+  double EstimateCycles(const Choices& choices) const {
+    double cycles = fetch_cycles_ / static_cast<double>(choices.tasks > 0 ? target_.threads : 1);
     for (const VectorNest& nest : nests_) cycles += nest.EstimateCycles(OptionsFor(choices));
     return cycles;
   }
 
-  Program Lower(const Choices& choices) const override {
+  Program Lower(const Choices& choices) const {
     ProgramBuilder program(workload_);
     for (const VectorNest& nest : nests_) nest.Lower(program.loops(), OptionsFor(choices));
     return std::move(program).Finish();
@@ -53,7 +57,7 @@ class StagesSketch final : public Sketch {
 
  private:
   VectorNest::Options OptionsFor(const Choices& choices) const {
-    return {choices[kVectors], TaskCount(target_, choices[kTasks])};
+    return {choices.vectors, TaskCount(target_, choices.tasks)};
   }
 
   Workload workload_;
@@ -65,7 +69,7 @@ class StagesSketch final : public Sketch {
 }  // namespace
 
 std::unique_ptr<Sketch> FitStages(const Workload& workload, const Target& target) {
-  return std::make_unique<StagesSketch>(workload, target);
+  return MakeSketch(StagesSketch(workload, target));
 }
 
 }  // namespace tunesmith

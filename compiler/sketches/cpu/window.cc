@@ -1,11 +1,12 @@
-// A window that slides over channels-last data and keeps the channels apart: depthwise convolution
-// and pooling. A tile of neighbouring pixels shares its loads, and the borders are separate code,
-// so padding costs neither a copy nor a test in the inner loop.
+// Depthwise convolution and pooling. A tile of neighbouring pixels shares its loads, and the
+// borders are separate code, so padding costs neither a copy nor a test in the inner loop.
+
+#include "compiler/forms/window.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/sketches/sketch.h"
+#include "compiler/sketches/decisions.h"
 #include "compiler/tiles/costs.h"
 #include "compiler/tiles/long_sum.h"
 #include "compiler/tiles/vector_nest.h"
@@ -14,98 +15,18 @@
 namespace tunesmith {
 namespace {
 
-enum : uint8_t { kPixels, kVectors, kChannelsOuter, kTasks };
-
-// Bounds on the code that is unrolled.
-constexpr int64_t kMaxTapsInRow = 31;
-constexpr int64_t kMaxBorderPixels = 32;
-
-struct SlidingWindow {
-  Nest nest;
-  Axes rows;  // The spatial axes outside the next two.
-  Axis pixel;
-  Axis channel;
-  Axes tap_rows;  // The reduced axes outside the next.
-  Axis tap;
-
-  Expr term;          // Without guards. Where one fails, the term leaves the total as it is.
-  Expr row_guard;     // What must hold for a row of taps,
-  Expr pixel_guard;   // and for one tap of one pixel.
-  Expr weights;       // A load that is the same for every pixel, if there is one.
-  Interval interior;  // The pixels whose taps are all in bounds.
-};
-
-bool DependsOnAny(const Expr& e, const Axes& axes) {
-  return std::ranges::any_of(axes, [&](const Axis& axis) { return DependsOn(e, axis.variable); });
-}
-
-// Splits the term into one input and, in a sum, weights. Returns the input.
-Expr SplitTerm(SlidingWindow& window) {
-  const Expr& term = window.nest.term;
-  if (window.nest.reducer != Reducer::kSum || term.op() != Op::kMul) return term;
-  window.weights = Unwidened(term.arg(1));
-  const bool are_weights = window.weights.op() == Op::kLoad && !IsGuarded(window.weights) &&
-                           !DependsOnAny(window.weights, window.rows + Axes{window.pixel});
-  return are_weights ? term.arg(0) : term;
-}
-
-bool SplitGuard(SlidingWindow& window, const Expr& input) {
-  window.row_guard = window.pixel_guard = Bool(true);
-  if (!IsGuarded(input)) return true;
-  if (!Same(input.arg(2), Identity(window.nest.reducer, input.type()))) return false;
-  for (const Expr& condition : Conjuncts(input.arg(1))) {
-    const bool in_row = DependsOnAny(condition, {window.pixel, window.tap});
-    if (DependsOn(condition, window.channel.variable) ||
-        (in_row && DependsOnAny(condition, window.rows + window.tap_rows))) {
-      return false;
-    }
-    Expr& guard = in_row ? window.pixel_guard : window.row_guard;
-    guard = And(guard, condition);
-  }
-  return true;
-}
-
-bool FindInterior(SlidingWindow& window) {
-  const int64_t pixels = *AsInteger(window.pixel.extent);
-  const auto is_interior = [&](int64_t pixel) {
-    return std::ranges::all_of(Exprs{0, window.tap.extent - 1}, [&](const Expr& tap) {
-      return IsInteger(Substitute(window.pixel_guard,
-                                  {{window.pixel.variable, pixel}, {window.tap.variable, tap}}),
-                       1);
-    });
-  };
-  Interval& interior = window.interior = {0, pixels - 1};
-  const auto border = [&] { return pixels - (interior.max + 1 - interior.min); };
-  while (border() < std::min(pixels, kMaxBorderPixels + 1) && !is_interior(interior.min))
-    ++interior.min;
-  while (border() < std::min(pixels, kMaxBorderPixels + 1) && !is_interior(interior.max))
-    --interior.max;
-  return border() <= kMaxBorderPixels;
-}
-
-std::optional<SlidingWindow> MatchWindow(const Workload& workload) {
-  if (workload.stages.size() != 1 || !workload.sizes.empty()) return std::nullopt;
-  const Nest nest = Flatten(workload, workload.stages[0]);
-  if (nest.spatial.size() < 2 || nest.reduced.empty() || PointsIn(nest.reduced) == 0)
-    return std::nullopt;
-  SlidingWindow window{.nest = nest,
-                       .rows = {nest.spatial.begin(), nest.spatial.end() - 2},
-                       .pixel = nest.spatial.rbegin()[1],
-                       .channel = nest.spatial.back(),
-                       .tap_rows = {nest.reduced.begin(), nest.reduced.end() - 1},
-                       .tap = nest.reduced.back()};
-  const Expr input = Unwidened(SplitTerm(window));
-  if (input.op() != Op::kLoad || FixedStrideOf(input.arg(0), window.channel.variable) != 1 ||
-      AsInteger(window.tap.extent) > kMaxTapsInRow || PointsIn(nest.reduced) > 4096 ||
-      !SplitGuard(window, input) || !FindInterior(window)) {
-    return std::nullopt;
-  }
-  window.term = Widened(Load(SourceOf(input), input.dtype(), input.arg(0)));
-  return window;
-}
-
-class WindowSketch final : public Sketch {
+class WindowSketch {
  public:
+  static constexpr std::string_view kName = "window";
+  static constexpr int kVersion = 2;
+
+  struct Choices {
+    int64_t pixels;
+    int64_t vectors;
+    int64_t channels_outer;
+    int64_t tasks;
+  };
+
   WindowSketch(const Workload& workload, const Target& target, SlidingWindow window)
       : workload_(workload),
         target_(target),
@@ -116,28 +37,25 @@ class WindowSketch final : public Sketch {
         taps_(*AsInteger(window_.tap.extent)),
         epilogue_cycles_(VectorCycles(window_.nest.value, window_.channel, lanes_)) {}
 
-  std::string_view name() const override { return "window"; }
-  int version() const override { return 2; }
-
-  std::vector<Decision> Decisions() const override {
-    return {{"pixels", {1, 2, 3, 4, 5, 6, 7, 8, 10, 14}},
-            {"vectors", {1, 2, 3, 4}},
-            {"channels_outer", {0, 1}},
-            {"tasks", {0, 1, 4, 16}}};
+  Decisions<Choices> Declare() const {
+    return {{"pixels", &Choices::pixels, {1, 2, 3, 4, 5, 6, 7, 8, 10, 14}},
+            {"vectors", &Choices::vectors, {1, 2, 3, 4}},
+            {"channels_outer", &Choices::channels_outer, {0, 1}},
+            {"tasks", &Choices::tasks, {0, 1, 4, 16}}};
   }
 
-  void Legalize(Choices& choices) const override {
-    choices[kVectors] = std::min(choices[kVectors], CeilDiv(channels_, lanes_));
-    const int64_t most = std::min(pixels_, (target_.registers - 2) / choices[kVectors]);
-    if (choices[kPixels] > most) choices[kPixels] = std::min<int64_t>(most, 8);
-    if (choices[kPixels] == pixels_ || choices[kVectors] * lanes_ >= channels_)
-      choices[kChannelsOuter] = 0;
-    if (target_.threads == 1 || window_.rows.empty()) choices[kTasks] = 0;
+  void Legalize(Choices& choices) const {
+    choices.vectors = std::min(choices.vectors, CeilDiv(channels_, lanes_));
+    const int64_t most = std::min(pixels_, (target_.registers - 2) / choices.vectors);
+    if (choices.pixels > most) choices.pixels = std::min<int64_t>(most, 8);
+    if (choices.pixels == pixels_ || choices.vectors * lanes_ >= channels_)
+      choices.channels_outer = 0;
+    if (target_.threads == 1 || window_.rows.empty()) choices.tasks = 0;
   }
 
-  double EstimateCycles(const Choices& choices) const override {
-    const auto tiles = static_cast<double>(CeilDiv(pixels_, choices[kPixels]));
-    const auto steps = static_cast<double>(CeilDiv(channels_, lanes_ * choices[kVectors]));
+  double EstimateCycles(const Choices& choices) const {
+    const auto tiles = static_cast<double>(CeilDiv(pixels_, choices.pixels));
+    const auto steps = static_cast<double>(CeilDiv(channels_, lanes_ * choices.vectors));
     const double pixels = static_cast<double>(pixels_) / tiles;
     const double vectors = static_cast<double>(CeilDiv(channels_, lanes_)) / steps;
     const auto taps = static_cast<double>(taps_);
@@ -148,32 +66,31 @@ class WindowSketch final : public Sketch {
                        0.1 * loads + spills + 4;
     const double tile = PointsIn(window_.tap_rows) * row + totals * (epilogue_cycles_ + 1) + 8;
     // A tile that takes part of each cache line leaves the rest to be fetched again.
-    const double strided = choices[kChannelsOuter] != 0 ? 1.2 : (vectors * lanes_ < 16 ? 1.05 : 1);
+    const double strided = choices.channels_outer != 0 ? 1.2 : (vectors * lanes_ < 16 ? 1.05 : 1);
     const double rows = PointsIn(window_.rows);
-    return ParallelCycles(
-        target_, rows * tiles * steps * tile * strided,
-        std::min(TaskCount(target_, choices[kTasks]), static_cast<int64_t>(rows)));
+    return ParallelCycles(target_, rows * tiles * steps * tile * strided,
+                          std::min(TaskCount(target_, choices.tasks), static_cast<int64_t>(rows)));
   }
 
-  Program Lower(const Choices& choices) const override {
+  Program Lower(const Choices& choices) const {
     ProgramBuilder program(workload_);
     const Expr term =
         window_.weights.defined() ? window_.term * PackWeights(program) : window_.term;
     LoopBuilder& loops = program.loops();
     const Exprs extents = ExtentsOf(window_.rows);
     loops.ParallelFor(
-        "row", Product(extents), TaskCount(target_, choices[kTasks]), [&](const Expr& index) {
+        "row", Product(extents), TaskCount(target_, choices.tasks), [&](const Expr& index) {
           Exprs indices = Unravel(index, extents);
           for (Expr& at : indices) at = loops.Let("at", at);
           const Bindings row = Bind(VariablesOf(window_.rows), indices);
-          if (choices[kChannelsOuter] != 0) {
-            ForChannels(loops, choices[kVectors], [&](const std::vector<Piece>& pieces) {
-              ForPixels(loops, choices[kPixels],
+          if (choices.channels_outer != 0) {
+            ForChannels(loops, choices.vectors, [&](const std::vector<Piece>& pieces) {
+              ForPixels(loops, choices.pixels,
                         [&](const Piece& pixels) { LowerTile(loops, term, row, pixels, pieces); });
             });
           } else {
-            ForPixels(loops, choices[kPixels], [&](const Piece& pixels) {
-              ForChannels(loops, choices[kVectors], [&](const std::vector<Piece>& pieces) {
+            ForPixels(loops, choices.pixels, [&](const Piece& pixels) {
+              ForChannels(loops, choices.vectors, [&](const std::vector<Piece>& pieces) {
                 LowerTile(loops, term, row, pixels, pieces);
               });
             });
@@ -273,7 +190,7 @@ class WindowSketch final : public Sketch {
 
 std::unique_ptr<Sketch> FitWindow(const Workload& workload, const Target& target) {
   std::optional<SlidingWindow> window = MatchWindow(workload);
-  return window ? std::make_unique<WindowSketch>(workload, target, std::move(*window)) : nullptr;
+  return window ? MakeSketch(WindowSketch(workload, target, std::move(*window))) : nullptr;
 }
 
 }  // namespace tunesmith

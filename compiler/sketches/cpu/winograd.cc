@@ -1,11 +1,11 @@
 // The sketch for convolutions by Winograd's method: its decisions and its estimate.
-// tiling.cc writes the loops.
+// tiles/winograd/ writes the loops.
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 
-#include "compiler/sketches/sketch.h"
+#include "compiler/sketches/decisions.h"
 #include "compiler/tiles/costs.h"
 #include "compiler/tiles/register_tile.h"
 #include "compiler/tiles/winograd/tiling.h"
@@ -13,8 +13,6 @@
 
 namespace tunesmith {
 namespace {
-
-enum : uint8_t { kHeight, kWidth, kRows, kVectors, kBlock, kShare, kUnroll, kPrefetch };
 
 // With fewer channels or filters, the transforms cost more than they save.
 constexpr int64_t kLeastChannels = 8;
@@ -46,8 +44,22 @@ struct Transforms {
   std::map<int64_t, double> growth;
 };
 
-class WinogradSketch final : public Sketch {
+class WinogradSketch {
  public:
+  static constexpr std::string_view kName = "winograd";
+  static constexpr int kVersion = 3;
+
+  struct Choices {
+    int64_t patch_height;
+    int64_t patch_width;
+    int64_t rows;  // A register tile has so many patches, by so many vectors of filters.
+    int64_t vectors;
+    int64_t block;  // In register tiles.
+    int64_t share_inputs;
+    int64_t unroll;
+    int64_t prefetch;
+  };
+
   WinogradSketch(DenseConvolution convolution, const Target& target)
       : form_(std::move(convolution)),
         target_(target),
@@ -65,35 +77,31 @@ class WinogradSketch final : public Sketch {
            std::min(channels_, form_.filters()) >= kLeastChannels;
   }
 
-  std::string_view name() const override { return "winograd"; }
-  int version() const override { return 2; }
-
-  std::vector<Decision> Decisions() const override {
-    return {{"patch_height", outer_.sizes},
-            {"patch_width", inner_.sizes},
-            {"rows", UpTo(RegisterTile::kMaxRows)},
-            {"vectors", UpTo(std::min<int64_t>(6, vectors_))},
-            {"block", {1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 36}},
-            {"share_inputs", {0, 1}},
-            {"unroll", {1, 2, 4}},
-            {"prefetch", {0, 1}}};
+  Decisions<Choices> Declare() const {
+    return {{"patch_height", &Choices::patch_height, outer_.sizes},
+            {"patch_width", &Choices::patch_width, inner_.sizes},
+            {"rows", &Choices::rows, UpTo(RegisterTile::kMaxRows)},
+            {"vectors", &Choices::vectors, UpTo(std::min<int64_t>(6, vectors_))},
+            {"block", &Choices::block, {1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 36}},
+            {"share_inputs", &Choices::share_inputs, {0, 1}},
+            {"unroll", &Choices::unroll, {1, 2, 4}},
+            {"prefetch", &Choices::prefetch, {0, 1}}};
   }
 
-  void Legalize(Choices& c) const override {
-    while (!IsAccurate(c[kHeight], c[kWidth])) {
-      --c[c[kWidth] == inner_.sizes[0] || (c[kHeight] > c[kWidth] && c[kHeight] > outer_.sizes[0])
-              ? kHeight
-              : kWidth];
+  void Legalize(Choices& c) const {
+    while (!IsAccurate(c.patch_height, c.patch_width)) {
+      const bool lower = c.patch_width == inner_.sizes[0] ||
+                         (c.patch_height > c.patch_width && c.patch_height > outer_.sizes[0]);
+      --(lower ? c.patch_height : c.patch_width);
     }
-    while (c[kRows] > 1 && !RegisterTile::Fits(c[kRows], c[kVectors], target_.registers))
-      --c[kRows];
+    while (c.rows > 1 && !RegisterTile::Fits(c.rows, c.vectors, target_.registers)) --c.rows;
     const WinogradTiling tiling = TilingFor(c);
-    c[kRows] = CeilDiv(tiling.patches, tiling.groups);
-    if (tiling.groups <= 6) c[kBlock] = CeilDiv(tiling.groups, tiling.blocks);
-    if (target_.threads == 1 || tiling.panels == 1) c[kShare] = 0;
+    c.rows = CeilDiv(tiling.patches, tiling.groups);
+    if (tiling.groups <= 6) c.block = CeilDiv(tiling.groups, tiling.blocks);
+    if (target_.threads == 1 || tiling.panels == 1) c.share_inputs = 0;
   }
 
-  double EstimateCycles(const Choices& choices) const override {
+  double EstimateCycles(const Choices& choices) const {
     const WinogradTiling tiling = TilingFor(choices);
     const double inputs = InputCycles(tiling);
     const double rest = ProductCycles(tiling) + OutputCycles(tiling);
@@ -102,13 +110,11 @@ class WinogradSketch final : public Sketch {
            ParallelCycles(target_, rest, tiling.blocks * tiling.panels);
   }
 
-  Program Lower(const Choices& choices) const override {
-    return LowerWinograd(form_, TilingFor(choices));
-  }
+  Program Lower(const Choices& choices) const { return LowerWinograd(form_, TilingFor(choices)); }
 
-  double ArithmeticShare(const Choices& choices) const override {
+  double ArithmeticShare(const Choices& choices) const {
     const WinogradTiling tiling = TilingFor(choices);
-    return Real(tiling.points()) / Real(choices[kHeight] * choices[kWidth]) /
+    return Real(tiling.points()) / Real(choices.patch_height * choices.patch_width) /
            PointsIn({form_.slides[0].tap, form_.slides[1].tap});
   }
 
@@ -123,21 +129,21 @@ class WinogradSketch final : public Sketch {
   }
 
   WinogradTiling TilingFor(const Choices& c) const {
-    const int64_t patches =
-        images_ * CeilDiv(outer_.positions, c[kHeight]) * CeilDiv(inner_.positions, c[kWidth]);
-    const int64_t groups = CeilDiv(patches, c[kRows]);
-    return {.transforms = {&outer_.by_size.at(c[kHeight]), &inner_.by_size.at(c[kWidth])},
+    const int64_t patches = images_ * CeilDiv(outer_.positions, c.patch_height) *
+                            CeilDiv(inner_.positions, c.patch_width);
+    const int64_t groups = CeilDiv(patches, c.rows);
+    return {.transforms = {&outer_.by_size.at(c.patch_height), &inner_.by_size.at(c.patch_width)},
             .lanes = target_.lanes,
             .threads = target_.threads,
             .patches = patches,
             .groups = groups,
-            .blocks = CeilDiv(groups, c[kBlock]),
-            .panel_width = c[kVectors] * target_.lanes,
-            .panels = CeilDiv(vectors_, c[kVectors]),
-            .shares_inputs = c[kShare] != 0,
-            .unroll = c[kUnroll],
-            .prefetches = c[kPrefetch] != 0,
-            .error_growth = ErrorGrowth(c[kHeight], c[kWidth])};
+            .blocks = CeilDiv(groups, c.block),
+            .panel_width = c.vectors * target_.lanes,
+            .panels = CeilDiv(vectors_, c.vectors),
+            .shares_inputs = c.share_inputs != 0,
+            .unroll = c.unroll,
+            .prefetches = c.prefetch != 0,
+            .error_growth = ErrorGrowth(c.patch_height, c.patch_width)};
   }
 
   // Of the transformed inputs and the products of one block.
@@ -199,8 +205,8 @@ class WinogradSketch final : public Sketch {
 std::unique_ptr<Sketch> FitWinograd(const Workload& workload, const Target& target) {
   std::optional<DenseConvolution> convolution = MatchDenseConvolution(workload);
   if (!convolution) return nullptr;
-  auto sketch = std::make_unique<WinogradSketch>(std::move(*convolution), target);
-  return sketch->Fits() ? std::move(sketch) : nullptr;
+  WinogradSketch sketch(std::move(*convolution), target);
+  return sketch.Fits() ? MakeSketch(std::move(sketch)) : nullptr;
 }
 
 }  // namespace tunesmith

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/sketches/sketch.h"
+#include "compiler/sketches/decisions.h"
 #include "compiler/tiles/gpu/costs.h"
 #include "compiler/tiles/gpu/gemm_tiling.h"
 #include "support/arithmetic.h"
@@ -15,16 +15,19 @@ namespace {
 constexpr int64_t kParts[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64};
 constexpr int64_t kRegisterLimits[] = {64, 80, 128, 168, kMaxRegisters};
 
-GemmTiling TilingOf(const Choices& c) { return {c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7]}; }
-
 bool Halve(int64_t& value, int64_t least) {
   if (value <= least) return false;
   value /= 2;
   return true;
 }
 
-class GpuGemmSketch final : public Sketch {
+class GpuGemmSketch {
  public:
+  static constexpr std::string_view kName = "gpu_gemm";
+  static constexpr int kVersion = 2;
+
+  using Choices = GemmTiling;
+
   explicit GpuGemmSketch(GpuProduct product)
       : form_(std::move(product)),
         a_(form_.a, form_.rows, form_.nest.reduced),
@@ -34,22 +37,20 @@ class GpuGemmSketch final : public Sketch {
         epilogue_(InstructionsFor(form_.nest.value, form_.column, 4) / 4 + 2),
         bytes_(BytesReached(form_.nest.term, form_.nest.spatial + form_.nest.reduced)) {}
 
-  std::string_view name() const override { return "gpu_gemm"; }
-  int version() const override { return 2; }
-
-  std::vector<Decision> Decisions() const override {
-    return {{"thread_rows", PowersOfTwo(1, 16)},
-            {"thread_columns", {2, 4, 8}},
-            {"lane_columns", {4, 8}},
-            {"warp_rows", {1, 2, 4, 8}},
-            {"warp_columns", {1, 2, 4}},
-            {"depth", PowersOfTwo(GemmTiling::kLeastDepth, 32)},
-            {"parts", {std::begin(kParts), std::end(kParts)}},
-            {"registers", {std::begin(kRegisterLimits), std::end(kRegisterLimits)}}};
+  Decisions<Choices> Declare() const {
+    return {{"thread_rows", &Choices::thread_rows, PowersOfTwo(1, 16)},
+            {"thread_columns", &Choices::thread_columns, {2, 4, 8}},
+            {"lane_columns", &Choices::lane_columns, {4, 8}},
+            {"warp_rows", &Choices::warp_rows, {1, 2, 4, 8}},
+            {"warp_columns", &Choices::warp_columns, {1, 2, 4}},
+            {"depth", &Choices::depth, PowersOfTwo(GemmTiling::kLeastDepth, 32)},
+            {"parts", &Choices::parts, {std::begin(kParts), std::end(kParts)}},
+            {"registers",
+             &Choices::registers,
+             {std::begin(kRegisterLimits), std::end(kRegisterLimits)}}};
   }
 
-  void Legalize(Choices& choices) const override {
-    GemmTiling t = TilingOf(choices);
+  void Legalize(GemmTiling& t) const {
     while (t.threads() > kMaxBlockSize) t.warp_rows /= 2;
     while (t.rows() < GemmTiling::kLeastSide) t.thread_rows *= 2;
     while (t.columns() < GemmTiling::kLeastSide) t.thread_columns *= 2;
@@ -62,14 +63,11 @@ class GpuGemmSketch final : public Sketch {
           (t.registers < LeastRegisters(t) || Resident(t, limit) == Resident(t, t.registers)))
         t.registers = limit;
     }
-    choices = {t.thread_rows,  t.thread_columns, t.lane_columns, t.warp_rows,
-               t.warp_columns, t.depth,          t.parts,        t.registers};
   }
 
-  double EstimateCycles(const Choices& choices) const override {
+  double EstimateCycles(const GemmTiling& t) const {
     constexpr double kSpillRisk = 3;
     constexpr double kBarrierCycles = 40;
-    const GemmTiling t = TilingOf(choices);
     const auto sums = static_cast<double>(t.thread_rows * t.thread_columns);
     const auto slices = static_cast<double>(CeilDiv(CeilDiv(form_.depth, t.depth), t.parts));
     const auto depth = static_cast<double>(t.depth);
@@ -109,9 +107,8 @@ class GpuGemmSketch final : public Sketch {
     return form_.other_cycles + cycles * (t.registers < AmpleRegisters(t) ? kSpillRisk : 1);
   }
 
-  Program Lower(const Choices& choices) const override {
-    return form_.Lower(
-        [&](ProgramBuilder& program) { LowerGemm(program, form_, TilingOf(choices)); });
+  Program Lower(const GemmTiling& tiling) const {
+    return form_.Lower([&](ProgramBuilder& program) { LowerGemm(program, form_, tiling); });
   }
 
  private:
@@ -195,7 +192,7 @@ class GpuGemmSketch final : public Sketch {
 std::unique_ptr<Sketch> FitGpuGemm(const Workload& workload, const Target& target) {
   std::optional<GpuProduct> product = MatchGpuProduct(workload, *target.gpu);
   if (!product) return nullptr;
-  return std::make_unique<GpuGemmSketch>(std::move(*product));
+  return MakeSketch(GpuGemmSketch(std::move(*product)));
 }
 
 }  // namespace tunesmith

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/sketches/sketch.h"
+#include "compiler/sketches/decisions.h"
 #include "compiler/tiles/gpu/costs.h"
 #include "compiler/tiles/gpu/product.h"
 #include "support/arithmetic.h"
@@ -12,13 +12,21 @@
 namespace tunesmith {
 namespace {
 
-enum : uint8_t { kThreads, kTeam, kColumns, kUnroll };
-
 constexpr int64_t kMaxRows = 8;
 constexpr int64_t kMaxLoadedWords = 128;
 
-class GpuGemvSketch final : public Sketch {
+class GpuGemvSketch {
  public:
+  static constexpr std::string_view kName = "gpu_gemv";
+  static constexpr int kVersion = 1;
+
+  struct Choices {
+    int64_t threads;
+    int64_t team;
+    int64_t columns;
+    int64_t unroll;
+  };
+
   explicit GpuGemvSketch(GpuProduct product)
       : form_(std::move(product)),
         rows_(static_cast<int64_t>(form_.row_count)),
@@ -26,35 +34,32 @@ class GpuGemvSketch final : public Sketch {
         vectors_(*AsInteger(depth_.count())),
         row_load_(InstructionsFor(form_.a, depth_.last(), depth_.lanes())) {}
 
-  std::string_view name() const override { return "gpu_gemv"; }
-  int version() const override { return 1; }
-
-  std::vector<Decision> Decisions() const override {
-    return {{"threads", PowersOfTwo(32, kMaxBlockSize)},
-            {"team", PowersOfTwo(2, kMaxBlockSize)},
-            {"columns", {1, 2, 4}},
-            {"unroll", {1, 2, 4, 8}}};
+  Decisions<Choices> Declare() const {
+    return {{"threads", &Choices::threads, PowersOfTwo(32, kMaxBlockSize)},
+            {"team", &Choices::team, PowersOfTwo(2, kMaxBlockSize)},
+            {"columns", &Choices::columns, {1, 2, 4}},
+            {"unroll", &Choices::unroll, {1, 2, 4, 8}}};
   }
 
-  void Legalize(Choices& choices) const override {
-    choices[kTeam] = std::min(choices[kTeam], choices[kThreads]);
-    while (choices[kTeam] > 2 && choices[kTeam] / 2 >= vectors_) choices[kTeam] /= 2;
-    while (form_.columns % choices[kColumns] != 0) choices[kColumns] /= 2;
-    while (choices[kUnroll] > 1 &&
-           (choices[kUnroll] * choices[kTeam] > vectors_ || LoadedWords(choices) > kMaxLoadedWords))
-      choices[kUnroll] /= 2;
+  void Legalize(Choices& choices) const {
+    choices.team = std::min(choices.team, choices.threads);
+    while (choices.team > 2 && choices.team / 2 >= vectors_) choices.team /= 2;
+    while (form_.columns % choices.columns != 0) choices.columns /= 2;
+    while (choices.unroll > 1 &&
+           (choices.unroll * choices.team > vectors_ || LoadedWords(choices) > kMaxLoadedWords))
+      choices.unroll /= 2;
   }
 
-  double EstimateCycles(const Choices& choices) const override {
-    const auto sums = static_cast<double>(rows_ * choices[kColumns]);
-    const auto steps = static_cast<double>(CeilDiv(vectors_, choices[kTeam]));
+  double EstimateCycles(const Choices& choices) const {
+    const auto sums = static_cast<double>(rows_ * choices.columns);
+    const auto steps = static_cast<double>(CeilDiv(vectors_, choices.team));
     const auto lanes = static_cast<double>(depth_.lanes());
     const double step = sums * lanes + static_cast<double>(rows_) * row_load_ +
-                        4 * static_cast<double>(choices[kColumns]);
-    const double joining = Team::ReduceCycles(choices[kTeam], 1);
-    const double waste = std::max(1.0, 8 / (static_cast<double>(choices[kTeam]) * lanes));
+                        4 * static_cast<double>(choices.columns);
+    const double joining = Team::ReduceCycles(choices.team, 1);
+    const double waste = std::max(1.0, 8 / (static_cast<double>(choices.team) * lanes));
     const auto blocks =
-        static_cast<double>(CeilDiv(Teams(choices) * choices[kTeam], choices[kThreads]));
+        static_cast<double>(CeilDiv(Teams(choices) * choices.team, choices.threads));
     const double element = SizeOf(form_.b.dtype());
     const auto depth = static_cast<double>(form_.depth);
     const double weights = static_cast<double>(form_.batches * form_.columns) * depth * element;
@@ -62,27 +67,27 @@ class GpuGemvSketch final : public Sketch {
            LaunchCycles(
                form_.gpu,
                {.blocks = blocks,
-                .threads = choices[kThreads],
-                .registers = 24 + rows_ * choices[kColumns] + LoadedWords(choices),
+                .threads = choices.threads,
+                .registers = 24 + rows_ * choices.columns + LoadedWords(choices),
                 .issue = 30 + steps * step + sums * joining / 8,
-                .waiting = joining + kMemoryLatency *
-                                         std::ceil(steps / static_cast<double>(choices[kUnroll])),
+                .waiting = joining +
+                           kMemoryLatency * std::ceil(steps / static_cast<double>(choices.unroll)),
                 .memory_bytes = weights * waste,
                 .cached_bytes = weights + blocks * form_.row_count * depth * element});
   }
 
-  Program Lower(const Choices& choices) const override {
+  Program Lower(const Choices& choices) const {
     return form_.Lower([&](ProgramBuilder& program) {
       const Axes outputs = form_.batch + Axes{form_.column};
       const Expr b = PackDensely(program, outputs + form_.nest.reduced, form_.b);
-      const Walk columns(outputs, choices[kColumns]);
-      const int64_t teams = choices[kThreads] / choices[kTeam];
+      const Walk columns(outputs, choices.columns);
+      const int64_t teams = choices.threads / choices.team;
       LoopBuilder& loops = program.loops();
-      loops.Launch({CeilDiv(columns.count(), teams), choices[kThreads]},
+      loops.Launch({CeilDiv(columns.count(), teams), choices.threads},
                    [&](const Expr& block, const Expr& thread) {
-                     const Team team{thread, choices[kThreads], choices[kTeam]};
+                     const Team team{thread, choices.threads, choices.team};
                      const Expr position = loops.Let("position", block * teams + team.Number());
-                     LowerColumns(loops, b, team, choices[kUnroll],
+                     LowerColumns(loops, b, team, choices.unroll,
                                   columns.At(loops, Min(position, columns.count() - 1)),
                                   IsInside(position, columns.count(), teams));
                    });
@@ -91,11 +96,11 @@ class GpuGemvSketch final : public Sketch {
 
  private:
   int64_t Teams(const Choices& choices) const {
-    return form_.batches * form_.columns / choices[kColumns];
+    return form_.batches * form_.columns / choices.columns;
   }
 
   int64_t LoadedWords(const Choices& choices) const {
-    return (rows_ + choices[kColumns]) * choices[kUnroll] * depth_.lanes() *
+    return (rows_ + choices.columns) * choices.unroll * depth_.lanes() *
            SizeOf(form_.nest.term.dtype()) / 4;
   }
 
@@ -110,7 +115,7 @@ class GpuGemvSketch final : public Sketch {
       return columns.point + RowAt(sum / count) +
              Bindings{{columns.axis, columns.piece.start + sum % count}};
     };
-    std::vector<Accumulator> sums;
+    std::vector<RunningTotal> sums;
     for (int64_t sum = 0; sum < rows_ * count; ++sum)
       sums.emplace_back(loops, Reducer::kSum, form_.nest.term.type(), form_.depth / team.size);
     ForEveryNth(loops, team.Member(), team.size, vectors_, unroll, [&](const Expr& position) {
@@ -147,7 +152,7 @@ std::unique_ptr<Sketch> FitGpuGemv(const Workload& workload, const Target& targe
   if (!product || !product->packs_b || !AsDims(ExtentsOf(product->rows)) ||
       product->row_count > kMaxRows)
     return nullptr;
-  return std::make_unique<GpuGemvSketch>(std::move(*product));
+  return MakeSketch(GpuGemvSketch(std::move(*product)));
 }
 
 }  // namespace tunesmith

@@ -1,56 +1,51 @@
 // The sketch that fits every workload on a GPU: a launch for each stage.
 
-#include "compiler/sketches/sketch.h"
+#include "compiler/sketches/decisions.h"
 #include "compiler/tiles/gpu/thread_nest.h"
 
 namespace tunesmith {
 namespace {
 
-ThreadNest::Options OptionsFor(const Choices& choices) {
-  return {choices[0], choices[1], choices[2], choices[3], choices[4]};
-}
-
-class GpuStagesSketch final : public Sketch {
+class GpuStagesSketch {
  public:
+  static constexpr std::string_view kName = "gpu_stages";
+  static constexpr int kVersion = 1;
+
+  using Choices = ThreadNest::Options;
+
   GpuStagesSketch(const Workload& workload, const GpuModel& gpu) : workload_(workload) {
     for (const Stage& stage : workload.stages)
       nests_.emplace_back(CanonicalNest(workload, stage), gpu);
   }
 
-  std::string_view name() const override { return "gpu_stages"; }
-  int version() const override { return 1; }
-
-  std::vector<Decision> Decisions() const override {
-    return {{"threads", PowersOfTwo(64, kMaxBlockSize)},
-            {"lanes", {1, 2, 4}},
-            {"team", PowersOfTwo(1, kMaxBlockSize)},
-            {"parts", PowersOfTwo(1, 256)},
-            {"unroll", {1, 2, 4, 8}}};
+  Decisions<Choices> Declare() const {
+    return {{"threads", &Choices::threads, PowersOfTwo(64, kMaxBlockSize)},
+            {"lanes", &Choices::lanes, {1, 2, 4}},
+            {"team", &Choices::team, PowersOfTwo(1, kMaxBlockSize)},
+            {"parts", &Choices::parts, PowersOfTwo(1, 256)},
+            {"unroll", &Choices::unroll, {1, 2, 4, 8}}};
   }
 
   // Each becomes the most that any stage uses.
-  void Legalize(Choices& choices) const override {
-    const ThreadNest::Options wanted = OptionsFor(choices);
-    choices = {wanted.threads, 1, 1, 1, 1};
+  void Legalize(Choices& choices) const {
+    Choices most{choices.threads, 1, 1, 1, 1};
     for (const ThreadNest& nest : nests_) {
-      const ThreadNest::Options used = nest.Fit(wanted);
-      for (size_t index = 1;
-           const int64_t value : {used.lanes, used.team, used.parts, used.unroll}) {
-        choices[index] = std::max(choices[index], value);
-        ++index;
-      }
+      const Choices used = nest.Fit(choices);
+      for (const auto field : {&Choices::lanes, &Choices::team, &Choices::parts, &Choices::unroll})
+        most.*field = std::max(most.*field, used.*field);
     }
+    choices = most;
   }
 
-  double EstimateCycles(const Choices& choices) const override {
+  double EstimateCycles(const Choices& choices) const {
     double cycles = 0;
-    for (const ThreadNest& nest : nests_) cycles += nest.EstimateCycles(OptionsFor(choices));
+    for (const ThreadNest& nest : nests_) cycles += nest.EstimateCycles(choices);
     return cycles;
   }
 
-  Program Lower(const Choices& choices) const override {
+  Program Lower(const Choices& choices) const {
     ProgramBuilder program(workload_);
-    for (const ThreadNest& nest : nests_) nest.Lower(program.loops(), OptionsFor(choices));
+    for (const ThreadNest& nest : nests_) nest.Lower(program.loops(), choices);
     return std::move(program).Finish();
   }
 
@@ -62,7 +57,7 @@ class GpuStagesSketch final : public Sketch {
 }  // namespace
 
 std::unique_ptr<Sketch> FitGpuStages(const Workload& workload, const Target& target) {
-  return std::make_unique<GpuStagesSketch>(workload, *target.gpu);
+  return MakeSketch(GpuStagesSketch(workload, *target.gpu));
 }
 
 }  // namespace tunesmith

@@ -4,15 +4,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/sketches/sketch.h"
+#include "compiler/sketches/decisions.h"
 #include "compiler/tiles/gpu/costs.h"
 #include "compiler/tiles/gpu/threads.h"
 #include "support/arithmetic.h"
 
 namespace tunesmith {
 namespace {
-
-enum : uint8_t { kThreads, kLanes, kPixels };
 
 constexpr int64_t kMaxTaps = 81;
 // The assembler starts every load of a thread as early as it can, so all need registers at once.
@@ -25,8 +23,17 @@ bool IsPackable(const Workload& workload, const Nest& nest, const Expr& load) {
                       [&](const Axis& axis) { return DependsOn(load, axis.variable); });
 }
 
-class GpuWindowSketch final : public Sketch {
+class GpuWindowSketch {
  public:
+  static constexpr std::string_view kName = "gpu_window";
+  static constexpr int kVersion = 1;
+
+  struct Choices {
+    int64_t threads;
+    int64_t lanes;
+    int64_t pixels;
+  };
+
   GpuWindowSketch(const Workload& workload, Nest nest, const GpuModel& gpu)
       : workload_(workload),
         nest_(std::move(nest)),
@@ -45,28 +52,27 @@ class GpuWindowSketch final : public Sketch {
     }
   }
 
-  std::string_view name() const override { return "gpu_window"; }
-  int version() const override { return 1; }
-
-  std::vector<Decision> Decisions() const override {
-    return {{"threads", PowersOfTwo(64, kMaxBlockSize)}, {"lanes", {1, 2, 4}}, {"pixels", UpTo(8)}};
+  Decisions<Choices> Declare() const {
+    return {{"threads", &Choices::threads, PowersOfTwo(64, kMaxBlockSize)},
+            {"lanes", &Choices::lanes, {1, 2, 4}},
+            {"pixels", &Choices::pixels, UpTo(8)}};
   }
 
-  void Legalize(Choices& choices) const override {
-    choices[kLanes] = std::min(choices[kLanes], widest_);
-    choices[kPixels] = std::min(choices[kPixels], width_);
-    while (choices[kPixels] > 1 && Words(choices) > kMaxLoadedWords) --choices[kPixels];
-    while (choices[kLanes] > 1 && Words(choices) > kMaxLoadedWords) choices[kLanes] /= 2;
+  void Legalize(Choices& choices) const {
+    choices.lanes = std::min(choices.lanes, widest_);
+    choices.pixels = std::min(choices.pixels, width_);
+    while (choices.pixels > 1 && Words(choices) > kMaxLoadedWords) --choices.pixels;
+    while (choices.lanes > 1 && Words(choices) > kMaxLoadedWords) choices.lanes /= 2;
   }
 
-  double EstimateCycles(const Choices& choices) const override {
-    const auto outputs = static_cast<double>(choices[kLanes] * choices[kPixels]);
+  double EstimateCycles(const Choices& choices) const {
+    const auto outputs = static_cast<double>(choices.lanes * choices.pixels);
     const double covered =
-        static_cast<double>(RoundUp(width_, choices[kPixels])) / static_cast<double>(width_);
+        static_cast<double>(RoundUp(width_, choices.pixels)) / static_cast<double>(width_);
     return LaunchCycles(
         gpu_, {.blocks = std::max(1.0, std::ceil(points_ * covered / outputs /
-                                                 static_cast<double>(choices[kThreads]))),
-               .threads = choices[kThreads],
+                                                 static_cast<double>(choices.threads))),
+               .threads = choices.threads,
                .registers =
                    std::min(kMaxRegisters, 24 + static_cast<int64_t>(Words(choices) / 2 + outputs)),
                .issue = 30 + 5 * Loads(choices) + outputs * (taps_ + epilogue_),
@@ -74,20 +80,20 @@ class GpuWindowSketch final : public Sketch {
                .memory_bytes = bytes_});
   }
 
-  Program Lower(const Choices& choices) const override {
+  Program Lower(const Choices& choices) const {
     ProgramBuilder program(workload_);
     const Expr term = Rewrite(nest_.term, [&](const Expr& e) {
       const bool packs = e.op() == Op::kLoad && IsPackable(workload_, nest_, e);
       return packs ? PackDensely(program, nest_.reduced + Axes{nest_.spatial.back()}, e) : e;
     });
-    const int64_t pixels = choices[kPixels];
+    const int64_t pixels = choices.pixels;
     const Axis run{Variable("run"), CeilDiv(width_, pixels)};
     Axes axes = nest_.spatial;
     axes.rbegin()[1] = run;
-    const Walk tiles(axes, choices[kLanes]);
+    const Walk tiles(axes, choices.lanes);
 
     LoopBuilder& loops = program.loops();
-    const int64_t threads = choices[kThreads];
+    const int64_t threads = choices.threads;
     loops.Launch(
         {CeilDiv(tiles.count(), threads), threads}, [&](const Expr& block, const Expr& thread) {
           const Expr position = loops.Let("position", block * threads + thread);
@@ -112,11 +118,11 @@ class GpuWindowSketch final : public Sketch {
   }
 
   double Loads(const Choices& choices) const {
-    return first_loads_ + further_loads_ * static_cast<double>(choices[kPixels] - 1);
+    return first_loads_ + further_loads_ * static_cast<double>(choices.pixels - 1);
   }
 
   double Words(const Choices& choices) const {
-    return Loads(choices) * static_cast<double>(choices[kLanes]) * SizeOf(nest_.term.dtype()) / 4;
+    return Loads(choices) * static_cast<double>(choices.lanes) * SizeOf(nest_.term.dtype()) / 4;
   }
 
   // The last run of a line moves back to end with it, and leaves out what the one before writes.
@@ -168,9 +174,8 @@ std::unique_ptr<Sketch> FitGpuWindow(const Workload& workload, const Target& tar
       std::ranges::all_of(FindAll(nest.term, Op::kLoad), [&](const Expr& load) {
         return FixedStrideOf(load.arg(0), channel) == 1 || IsPackable(workload, nest, load);
       });
-  return keeps_channels_apart
-             ? std::make_unique<GpuWindowSketch>(workload, std::move(nest), *target.gpu)
-             : nullptr;
+  return keeps_channels_apart ? MakeSketch(GpuWindowSketch(workload, std::move(nest), *target.gpu))
+                              : nullptr;
 }
 
 }  // namespace tunesmith

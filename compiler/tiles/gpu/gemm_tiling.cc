@@ -191,7 +191,7 @@ class GemmWriter {
     const int height = rows[0].lanes;
     RegisterTile sums(loops_, static_cast<int>(tiling_.thread_rows),
                       static_cast<int>(columns.size()),
-                      {product_.nest.term.dtype(), columns[0].lanes});
+                      FusedMultiplyAdd(product_.nest.term.dtype(), columns[0].lanes));
 
     const auto fetch = [&](const Expr& slice) {
       loops_.If(Less(slice, slices_), [&] {

@@ -120,7 +120,7 @@ void ThreadNest::Lower(LoopBuilder& loops, Options options) const {
     Expr total;
     if (nest_.reducer != Reducer::kNone) {
       const Type type{nest_.term.dtype(), static_cast<int>(options.lanes)};
-      const Accumulator own(loops, nest_.reducer, type, terms.count() / stride);
+      const RunningTotal own(loops, nest_.reducer, type, terms.count() / stride);
       ForEveryNth(loops, part * options.team + team.Member(), stride, terms.count(), options.unroll,
                   [&](const Expr& step) {
                     const Walk::Place within = terms.At(loops, step);

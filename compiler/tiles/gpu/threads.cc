@@ -72,18 +72,18 @@ void ForEveryNth(LoopBuilder& loops, const Expr& first, int64_t stride, const Ex
   loops.If(Less(last, count), [&] { body(last); });
 }
 
-Accumulator::Accumulator(LoopBuilder& loops, Reducer reducer, Type type, const Expr& terms)
+RunningTotal::RunningTotal(LoopBuilder& loops, Reducer reducer, Type type, const Expr& terms)
     : loops_(loops), reducer_(reducer), dtype_(type.dtype) {
   if (reducer == Reducer::kSum && dtype_ == DType::kF32 && RangeOf(terms).max > kLongGpuSum)
     type.dtype = DType::kF64;
   total_ = loops.Assignable("total", Identity(reducer, type));
 }
 
-void Accumulator::Add(const Expr& term) const {
+void RunningTotal::Add(const Expr& term) const {
   loops_.Assign(total_, Combine(reducer_, total_, Cast(total_.dtype(), term)));
 }
 
-Expr Accumulator::TotalOfLanes() const {
+Expr RunningTotal::TotalOfLanes() const {
   Expr total = Lanes(total_, 0, 1);
   for (int lane = 1; lane < total_.lanes(); ++lane)
     total = Combine(reducer_, total, Lanes(total_, lane, 1));

@@ -75,9 +75,9 @@ void ForEveryNth(LoopBuilder& loops, const Expr& first, int64_t stride, const Ex
 
 // A thread's running reduction. A long float sum is kept in float64, or its rounding error would
 // grow with it.
-class Accumulator {
+class RunningTotal {
  public:
-  Accumulator(LoopBuilder& loops, Reducer reducer, Type type, const Expr& terms);
+  RunningTotal(LoopBuilder& loops, Reducer reducer, Type type, const Expr& terms);
 
   void Add(const Expr& term) const;
   Expr Total() const { return Cast(dtype_, total_); }

@@ -21,48 +21,48 @@ PackedFilters::PackedFilters(ProgramBuilder& program, const DenseConvolution& fo
     : form_(form),
       tiling_(tiling),
       taps_(form.taps(0) * form.taps(1)),
-      matrix_(form.channels() * tiling.panel_width),
-      plain_(tiling.panels * tiling.points() * matrix_),
-      scales_(plain_ + tiling.panels * taps_ * matrix_),
-      shares_(scales_ + tiling.panels * tiling.panel_width),
-      buffer_(program.Pack(SourceOf(form.weights), shares_ + form.channels(),
-                           [&](LoopBuilder& loops, int source, int packed) {
-                             CopyAndTransform(loops, source, packed);
-                             FindScales(loops, packed);
-                             FindShares(loops, packed);
-                           })) {}
-
-Expr PackedFilters::TransformedAt(const Expr& panel, const Expr& point) const {
-  return (panel * tiling_.points() + point) * matrix_;
+      transformed_{.dtype = DType::kF32,
+                   .lanes = tiling.lanes,
+                   .width = tiling.panel_width,
+                   .depth = form.channels()},
+      plain_(transformed_) {
+  plain_.depth *= taps_;
+  plain_.start = tiling.panels * tiling.points() * transformed_.PanelSize();
+  scales_ = plain_.start + tiling.panels * plain_.PanelSize();
+  shares_ = scales_ + tiling.panels * tiling.panel_width;
+  transformed_.buffer = plain_.buffer =
+      program.Pack(SourceOf(form.weights), shares_ + form.channels(),
+                   [&](LoopBuilder& loops, int source, int packed) {
+                     CopyAndTransform(loops, source, packed);
+                     FindScales(loops, packed);
+                     FindShares(loops, packed);
+                   });
 }
 
-Expr PackedFilters::PlainAt(const Expr& panel, const Expr& tap) const {
-  return (panel * taps_ + tap) * matrix_ + plain_;
+Expr PackedFilters::PlainAt(const Expr& panel, const Expr& tap, const Expr& channel,
+                            const Expr& vector) const {
+  return Ramp(plain_.Locate(panel, tap * form_.channels() + channel, vector), 1, tiling_.lanes);
 }
 
 // In float64, so that what is made of them has one rounding.
 Expr PackedFilters::Weights(int packed, const Expr& panel, const Expr& tap, const Expr& channel,
                             const Expr& vector) const {
-  return Cast(DType::kF64,
-              Read(packed, PlainAt(panel, tap) + channel * tiling_.panel_width, Vector(vector)));
+  return Cast(DType::kF64, Load(packed, DType::kF32, PlainAt(panel, tap, channel, vector)));
 }
 
 void PackedFilters::CopyAndTransform(LoopBuilder& loops, int source, int packed) const {
   const ToomCook& outer = *tiling_.transforms[0];
   const Axes taps = {form_.slides[0].tap, form_.slides[1].tap};
   const auto pack = [&](const Expr& panel, const Expr& channel, const Expr& vector) {
-    const auto store = [&](const Expr& matrix, const Expr& value) {
-      const Expr start = matrix + channel * tiling_.panel_width + Vector(vector).start;
-      loops.Store(packed, Ramp(start, 1, tiling_.lanes), value);
-    };
     const Expr filters = loops.Let(
         "filters", Ramp(panel * tiling_.panel_width + Vector(vector).start, 1, tiling_.lanes) %
                        form_.filters());
     loops.For(taps, [&](const Bindings& tap) {
-      store(PlainAt(panel, Substitute(Ravel(VariablesOf(taps), ExtentsOf(taps)), tap)),
-            Substitute(Load(source, DType::kF32, form_.weights.arg(0)),
-                       tap + Bindings{{form_.channel.variable, channel},
-                                      {form_.filter.variable, filters}}));
+      const Expr number = Substitute(Ravel(VariablesOf(taps), ExtentsOf(taps)), tap);
+      loops.Store(packed, PlainAt(panel, number, channel, vector),
+                  Substitute(Load(source, DType::kF32, form_.weights.arg(0)),
+                             tap + Bindings{{form_.channel.variable, channel},
+                                            {form_.filter.variable, filters}}));
     });
 
     std::vector<Exprs> halves(outer.points());
@@ -75,8 +75,10 @@ void PackedFilters::CopyAndTransform(LoopBuilder& loops, int source, int packed)
     }
     int64_t point = 0;
     for (const Exprs& half : halves) {
-      for (const Expr& value : Transform(loops, tiling_.transforms[1]->filter, half))
-        store(TransformedAt(panel, point++), Cast(DType::kF32, value));
+      for (const Expr& value : Transform(loops, tiling_.transforms[1]->filter, half)) {
+        const Expr start = transformed_.Locate(panel * tiling_.points() + point++, channel, vector);
+        loops.Store(packed, Ramp(start, 1, tiling_.lanes), Cast(DType::kF32, value));
+      }
     }
   };
   loops.ParallelFor("row", tiling_.panels * form_.channels(), tiling_.tasks(),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/loops/vectorize.h"
+#include "compiler/tiles/operands.h"
 #include "compiler/tiles/winograd/tiling.h"
 
 namespace tunesmith {
@@ -12,26 +13,27 @@ class PackedFilters {
   PackedFilters(ProgramBuilder& program, const DenseConvolution& form,
                 const WinogradTiling& tiling);
 
-  int buffer() const { return buffer_; }
-
-  // Where a matrix of channels by a panel's filters starts: for one point of the transform, and for
-  // one tap as the model has it.
-  Expr TransformedAt(const Expr& panel, const Expr& point) const;
-  Expr PlainAt(const Expr& panel, const Expr& tap) const;
+  // Matrices of the channels by a panel's filters, one for each point of the transform. The next
+  // point's follows as if it were the next panel.
+  RightOperand Transformed(const Expr& panel, const Expr& point) const {
+    return transformed_.From(panel * tiling_.points() + point);
+  }
+  // A matrix of the taps and channels by a panel's filters, as the model has them.
+  RightOperand Plain(const Expr& panel) const { return plain_.From(panel); }
 
   // What brings a filter to a norm of 1. It is 0 for a filter of zeros, and NaN for one whose
   // transform would lose some of its weights.
-  Expr Scales(const Piece& filters) const { return Read(buffer_, scales_, filters); }
+  Expr Scales(const Piece& filters) const { return Read(plain_.buffer, scales_, filters); }
   // A channel's share of those filters' squares.
-  Expr Shares(const Piece& channels) const { return Read(buffer_, shares_, channels); }
+  Expr Shares(const Piece& channels) const { return Read(plain_.buffer, shares_, channels); }
 
  private:
   static Expr Read(int buffer, const Expr& start, const Piece& piece) {
     return Load(buffer, DType::kF32, Ramp(start + piece.start, 1, piece.lanes));
   }
 
-  // Within a panel.
   Piece Vector(const Expr& index) const { return {index * tiling_.lanes, tiling_.lanes}; }
+  Expr PlainAt(const Expr& panel, const Expr& tap, const Expr& channel, const Expr& vector) const;
   Expr Weights(int packed, const Expr& panel, const Expr& tap, const Expr& channel,
                const Expr& vector) const;
 
@@ -42,11 +44,11 @@ class PackedFilters {
   const DenseConvolution& form_;
   const WinogradTiling& tiling_;
   int64_t taps_;
-  int64_t matrix_;  // In elements, like the next three, which are where the parts start.
-  int64_t plain_;
+  // The parts of one buffer.
+  PackedPanels transformed_;
+  PackedPanels plain_;
   int64_t scales_;
   int64_t shares_;
-  int buffer_;
 };
 
 }  // namespace tunesmith

@@ -1,6 +1,6 @@
 #include "compiler/tiles/winograd/redo.h"
 
-#include "compiler/tiles/register_tile.h"
+#include "compiler/tiles/panel_product.h"
 #include "compiler/tiles/vector_nest.h"
 #include "compiler/tiles/winograd/patch.h"
 #include "support/arithmetic.h"
@@ -23,7 +23,6 @@ class DirectPatch {
         input_width_(tiling.transforms[1]->points()),
         width_(tiling.transforms[1]->outputs()),
         pixels_(tiling.transforms[0]->outputs() * width_),
-        tiles_(CeilDiv(pixels_, CeilDiv(tiling.patches, tiling.groups))),
         inputs_(loops.Scratch(kFloat, tiling.threads * tiling.points() * form.channels())),
         sums_(loops.Scratch(kFloat, tiling.threads * pixels_ * tiling.panel_width)) {}
 
@@ -35,7 +34,7 @@ class DirectPatch {
                      patch.InputAt(point / input_width_, point % input_width_, channels));
       });
     });
-    loops_.For("tile", tiles_, [&](const Expr& tile) { Multiply(tile, panel, worker); });
+    Multiply(panel, worker);
     loops_.For("pixel", pixels_, [&](const Expr& pixel) {
       loops_.If(And(patch.HasRow(pixel / width_), patch.HasColumn(pixel % width_)),
                 [&] { Store(patch, pixel, panel, worker); });
@@ -47,38 +46,30 @@ class DirectPatch {
     return (worker * tiling_.points() + point) * form_.channels();
   }
 
-  Expr SumsAt(const Expr& worker, const Expr& pixel, const Piece& piece) const {
-    return Ramp((worker * pixels_ + pixel) * tiling_.panel_width + piece.start, 1, piece.lanes);
+  Expr SumsAt(const Expr& worker, const Expr& pixel) const {
+    return (worker * pixels_ + pixel) * tiling_.panel_width;
   }
 
-  // The last tile is filled up by repeating the last pixel.
-  void Multiply(const Expr& index, const Expr& panel, const Expr& worker) const {
-    const int lanes = tiling_.lanes;
-    const auto height = static_cast<int>(CeilDiv(pixels_, tiles_));
-    Exprs pixels;
-    Exprs windows;
-    for (int row = 0; row < height; ++row) {
-      const Expr pixel = loops_.Let("pixel", Min(index * height + row, pixels_ - 1));
-      pixels.push_back(pixel);
-      windows.push_back(
-          loops_.Let("window", InputsAt(worker, pixel / width_ * input_width_ + pixel % width_)));
-    }
+  void Multiply(const Expr& panel, const Expr& worker) const {
+    const int64_t width = tiling_.panel_width;
+    const Axis row{Variable("row"), pixels_ / width_};
+    const Axis column{Variable("column"), width_};
     // Along a row of the window, taps and channels lie in one run.
-    const Axes depth = {form_.slides[0].tap, {Variable("k"), form_.taps(1) * form_.channels()}};
-    RegisterTile tile(loops_, height, static_cast<int>(tiling_.vectors()), {kFloat, lanes});
-    tile.Sum({depth}, [&](const Bindings& outer, const Expr& k, int64_t) {
-      const Expr above = Substitute(depth[0].variable, outer);
-      const Expr a = above * (input_width_ * form_.channels()) + k;
-      const Expr b = filters_.PlainAt(panel, above * form_.taps(1)) + k * tiling_.panel_width;
-      tile.AddOuterProduct([&](int row) { return Load(inputs_, kFloat, windows[row] + a); },
-                           [&](int vector) {
-                             return Load(filters_.buffer(), kFloat,
-                                         Ramp(b + vector * lanes, 1, lanes));
-                           });
-    });
-    tile.ForEach([&](int row, int vector, const Expr& sum) {
-      loops_.Store(sums_, SumsAt(worker, pixels[row], {vector * lanes, lanes}), sum);
-    });
+    const Axis& above = form_.slides[0].tap;
+    const Axis run{Variable("k"), form_.taps(1) * form_.channels()};
+    const Slices window({above, run});
+    const Expr point = (row.variable + above.variable) * input_width_ + column.variable;
+    const int64_t tiles = CeilDiv(pixels_, CeilDiv(tiling_.patches, tiling_.groups));
+    const PanelProduct product{
+        .kernel = FusedMultiplyAdd(kFloat, tiling_.lanes),
+        .left = InPlace(Load(inputs_, kFloat, InputsAt(worker, point) + run.variable),
+                        {row, column}, window),
+        .right = filters_.Plain(panel),
+        .accumulator = IntoScratch(sums_, SumsAt(worker, 0), width),
+        .tiles = RowTiles::Equal(pixels_, CeilDiv(pixels_, tiles)),
+        .panels = {width, width},
+        .slices = window};
+    product.Multiply(loops_);
   }
 
   void Store(const Patch& patch, const Expr& pixel, const Expr& panel, const Expr& worker) const {
@@ -86,7 +77,7 @@ class DirectPatch {
     const Expr first = panel * tiling_.panel_width;
     const auto store = [&](const Piece& piece) {
       patch.Store(pixel / width_, pixel % width_, {first + piece.start, piece.lanes},
-                  Load(sums_, kFloat, SumsAt(worker, pixel, piece)));
+                  Load(sums_, kFloat, Ramp(SumsAt(worker, pixel) + piece.start, 1, piece.lanes)));
     };
     const Expr whole = Min(form_.filters() - first, tiling_.panel_width) / lanes;
     loops_.For("vector", whole, [&](const Expr& vector) { store({vector * lanes, lanes}); });
@@ -101,7 +92,6 @@ class DirectPatch {
   int64_t input_width_;
   int64_t width_;
   int64_t pixels_;
-  int64_t tiles_;
   // Buffers.
   int inputs_;  // [thread, point, channel]
   int sums_;    // [thread, pixel, filter]

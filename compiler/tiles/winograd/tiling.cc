@@ -1,6 +1,6 @@
 #include "compiler/tiles/winograd/tiling.h"
 
-#include "compiler/tiles/register_tile.h"
+#include "compiler/tiles/panel_product.h"
 #include "compiler/tiles/vector_nest.h"
 #include "compiler/tiles/winograd/patch.h"
 #include "compiler/tiles/winograd/redo.h"
@@ -29,8 +29,7 @@ class Lowering {
         inner_(*tiling.transforms[1]),
         channels_(form_.channels()),
         filters_(form_.filters()),
-        height_(tiling.patches / tiling.groups),
-        taller_(tiling.patches % tiling.groups),
+        groups_(RowTiles::Balanced(tiling.patches, tiling.groups)),
         block_patches_(CeilDiv(tiling.groups, tiling.blocks) *
                        CeilDiv(tiling.patches, tiling.groups)),
         input_row_(channels_ % 256 == 0 ? channels_ + kLine : RoundUp(channels_, tiling.lanes)),
@@ -55,14 +54,15 @@ class Lowering {
       loops_.Parallel(tiling_.panels * tiling_.blocks, tiling_.threads,
                       [&](const Expr& task, const Expr& worker) {
                         const Block block = BlockAt(task % tiling_.blocks, worker);
-                        Finish(block, block.first_patch * input_row_, task / tiling_.blocks);
+                        Finish(block, 0, task / tiling_.blocks);
                       });
     } else {
       loops_.Parallel(tiling_.blocks, tiling_.threads, [&](const Expr& task, const Expr& worker) {
         const Block block = BlockAt(task, worker);
-        const Expr start = worker * tiling_.points() * input_plane_;
-        loops_.For("patch", block.first_patch, block.end_patch, [&](const Expr& patch) {
-          TransformInput(patch, start + (patch - block.first_patch) * input_row_, worker);
+        const Expr start = loops_.Let(
+            "inputs", worker * tiling_.points() * input_plane_ - block.patches.begin * input_row_);
+        loops_.For("patch", block.patches.begin, block.patches.end, [&](const Expr& patch) {
+          TransformInput(patch, start + patch * input_row_, worker);
         });
         loops_.For("panel", tiling_.panels,
                    [&](const Expr& panel) { Finish(block, start, panel); });
@@ -75,25 +75,20 @@ class Lowering {
 
  private:
   struct Block {
-    Expr first_group;
-    Expr end_group;
-    Expr first_patch;
-    Expr end_patch;
+    IndexRange groups;
+    IndexRange patches;
     Expr worker;
-    Expr products;  // Where its part of that buffer starts.
+    Expr products;  // Where its part of that buffer would have the very first patch.
   };
 
-  Expr FirstPatch(const Expr& group) const { return group * height_ + Min(group, taller_); }
-
   Block BlockAt(const Expr& index, const Expr& worker) {
-    const Expr first = loops_.Let("first_group", index * tiling_.groups / tiling_.blocks);
-    const Expr end = loops_.Let("end_group", (index + 1) * tiling_.groups / tiling_.blocks);
-    return {first,
-            end,
-            loops_.Let("first_patch", FirstPatch(first)),
-            loops_.Let("end_patch", FirstPatch(end)),
+    const IndexRange groups = ShareOf(loops_, "group", index, tiling_.blocks, tiling_.groups);
+    const Expr first = loops_.Let("first_patch", groups_.FirstRow(groups.begin));
+    const Expr end = loops_.Let("end_patch", groups_.FirstRow(groups.end));
+    return {groups,
+            {first, end},
             worker,
-            worker * block_patches_ * product_row_};
+            loops_.Let("products", (worker * block_patches_ - first) * product_row_)};
   }
 
   void TransformInput(const Expr& number, const Expr& destination, const Expr& worker) {
@@ -154,22 +149,13 @@ class Lowering {
     return Transform(loops_, matrix, values);
   }
 
-  // `inputs` is where the block's transformed inputs start.
+  // `inputs` is where the block's transformed inputs would have the very first patch.
   void Finish(const Block& block, const Expr& inputs, const Expr& panel) {
-    loops_.For("point", tiling_.points(), [&](const Expr& point) {
-      const auto multiply = [&](int64_t height) {
-        return [&, height](const Expr& group) {
-          Multiply(block, inputs, panel, point, group, static_cast<int>(height));
-        };
-      };
-      if (taller_ > 0)
-        loops_.For("group", block.first_group, Min(block.end_group, taller_),
-                   multiply(height_ + 1));
-      loops_.For("group", Max(block.first_group, taller_), block.end_group, multiply(height_));
-    });
+    loops_.For("point", tiling_.points(),
+               [&](const Expr& point) { Multiply(block, inputs, panel, point); });
     const int64_t width = tiling_.panel_width;
     const auto transform = [&](int64_t filters) {
-      loops_.For("patch", block.first_patch, block.end_patch,
+      loops_.For("patch", block.patches.begin, block.patches.end,
                  [&](const Expr& patch) { TransformOutput(block, patch, panel, filters); });
     };
     const int64_t whole = filters_ / width;
@@ -178,46 +164,31 @@ class Lowering {
         [&] { transform(width); }, [&] { transform(filters_ % width); });
   }
 
-  void Multiply(const Block& block, const Expr& inputs, const Expr& panel, const Expr& point,
-                const Expr& group, int height) {
-    const int lanes = tiling_.lanes;
+  void Multiply(const Block& block, const Expr& inputs, const Expr& panel, const Expr& point) {
     const int64_t width = tiling_.panel_width;
-    const Expr row = loops_.Let("row", FirstPatch(group) - block.first_patch);
-    const Expr a = loops_.Let("inputs", inputs + point * input_plane_ + row * input_row_);
-    const Expr b = loops_.Let("weights", weights_.TransformedAt(panel, point));
-    // Together, the groups of a block fetch the weights of the next point.
-    const int64_t ahead = CeilDiv(width, tiling_.groups / tiling_.blocks);
-    const Expr next = loops_.Let(
-        "next", b + channels_ * width + (group - block.first_group) * (channels_ * ahead));
-
-    RegisterTile tile(loops_, height, static_cast<int>(width / lanes), {kFloat, lanes});
-    const auto steps = [&](const Bindings&, const Expr& first, int64_t count) {
-      for (int64_t done = 0; tiling_.prefetches && done < count * ahead; done += kLine)
-        loops_.Prefetch(weights_.buffer(), next + first * ahead + done);
-      for (int64_t k = 0; k < count; ++k) {
-        tile.AddOuterProduct(
-            [&](int r) { return Load(inputs_, kFloat, a + r * input_row_ + first + k); },
-            [&](int v) {
-              return Load(weights_.buffer(), kFloat,
-                          Ramp(b + (first + k) * width + v * lanes, 1, lanes));
-            });
-      }
-    };
-    tile.Sum({{form_.channel}, tiling_.unroll}, steps);
-    tile.ForEach([&](int r, int v, const Expr& sum) {
-      loops_.Store(
-          products_,
-          Ramp(block.products + (row + r) * product_row_ + point * width + v * lanes, 1, lanes),
-          sum);
-    });
+    const Axis patch{Variable("patch"), tiling_.patches};
+    const Slices channels({form_.channel});
+    const Expr input =
+        Load(inputs_, kFloat,
+             inputs + point * input_plane_ + patch.variable * input_row_ + form_.channel.variable);
+    const PanelProduct product{
+        .kernel = FusedMultiplyAdd(kFloat, tiling_.lanes),
+        .left = InPlace(input, {patch}, channels),
+        .right = weights_.Transformed(panel, point),
+        .accumulator = IntoScratch(products_, block.products + point * width, product_row_),
+        .tiles = groups_,
+        .panels = {width, width},
+        .slices = channels,
+        .unroll = tiling_.unroll,
+        .prefetching_tiles = tiling_.prefetches ? tiling_.groups / tiling_.blocks : 0};
+    product.Multiply(loops_, block.groups, {0, 1});
   }
 
   // Down the columns in place, then along the rows and through the epilogue.
   void TransformOutput(const Block& block, const Expr& number, const Expr& panel, int64_t filters) {
     const int lanes = tiling_.lanes;
     const Patch patch(loops_, form_, tiling_, number);
-    const Expr start =
-        loops_.Let("products", block.products + (number - block.first_patch) * product_row_);
+    const Expr start = loops_.Let("products", block.products + number * product_row_);
     const auto at = [&](const Expr& row, const Expr& column, const Piece& piece) {
       return Ramp(start + (row * inner_.points() + column) * tiling_.panel_width + piece.start, 1,
                   lanes);
@@ -268,8 +239,7 @@ class Lowering {
   const ToomCook& inner_;
   int64_t channels_;
   int64_t filters_;
-  int64_t height_;  // Of a group. The first `taller_` have one more patch.
-  int64_t taller_;
+  RowTiles groups_;
   int64_t block_patches_;  // At most.
   int64_t input_row_;
   int64_t input_plane_;

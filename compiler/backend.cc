@@ -1,0 +1,32 @@
+#include "compiler/backend.h"
+
+#include "compiler/cpu/codegen.h"
+#include "compiler/cuda/codegen.h"
+#include "compiler/cuda/nvrtc.h"
+
+namespace tunesmith {
+namespace {
+
+constexpr FitSketch* kCpuSketches[] = {FitContraction, FitWinograd, FitSparseRow, FitWindow,
+                                       FitStages};
+constexpr FitSketch* kGpuSketches[] = {FitGpuGemm, FitGpuGemv, FitGpuWindow, FitGpuRows,
+                                       FitGpuStages};
+constexpr int kCoresOfAGpuHost = 32;
+
+constexpr Backend kCpu{.sketches = kCpuSketches,
+                       .generate = GenerateCode,
+                       .listing_extension = ".ll",
+                       .expect_tools = [](const Target&) {},
+                       .host_threads = [](const Target& target) { return target.threads; }};
+
+constexpr Backend kGpu{.sketches = kGpuSketches,
+                       .generate = GenerateGpuCode,
+                       .listing_extension = ".cu",
+                       .expect_tools = [](const Target& target) { ExpectNvrtcFor(target.gpu->sm); },
+                       .host_threads = [](const Target&) { return kCoresOfAGpuHost; }};
+
+}  // namespace
+
+const Backend& BackendOf(const Target& target) { return target.gpu ? kGpu : kCpu; }
+
+}  // namespace tunesmith

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "compiler/sketches/sketch.h"
+#include "support/job.h"
+
+namespace tunesmith {
+
+// What differs between making a kernel for a CPU and for a GPU.
+struct Backend {
+  std::span<FitSketch* const> sketches;
+
+  // If `listing` is not null, it receives the text that was compiled.
+  MachineCode (*generate)(const Kernel& kernel, const Target& target, std::string* listing);
+  std::string_view listing_extension;
+  // Fails unless this machine has what `generate` needs.
+  void (*expect_tools)(const Target& target);
+
+  // The threads that the host has for a workload's reference.
+  int (*host_threads)(const Target& target);
+};
+
+const Backend& BackendOf(const Target& target);
+
+}  // namespace tunesmith

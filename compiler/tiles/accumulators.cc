@@ -1,0 +1,51 @@
+#include "compiler/tiles/accumulators.h"
+
+#include "compiler/tiles/blocking.h"
+#include "compiler/tiles/vector_nest.h"
+
+namespace tunesmith {
+
+Accumulator IntoResults(const Contraction& form, const Bindings& item, int64_t slices,
+                        bool prefetches) {
+  const auto take = [=, &form](LoopBuilder& loops, const TileSite& site, const RegisterTile& tile) {
+    const Nest& nest = form.nest;
+    const Expr& column = form.column.variable;
+    const auto finish = [&](bool add_earlier, bool last) {
+      tile.ForEach([&](int row, int vector, const Expr& sum) {
+        const Piece& piece = site.columns[vector];
+        const Bindings point = item + PointAt(form.rows, site.rows[row]);
+        const auto at = [&] { return Vectorize(nest.at[0], column, piece, point); };
+        Expr total = Lanes(sum, 0, piece.lanes);
+        if (add_earlier) total = total + Load(nest.operand, sum.dtype(), at());
+        if (last) return StoreResults(loops, nest, column, piece, point, total);
+        loops.Store(nest.operand, at(), total);
+      });
+    };
+    const auto save_partial_sums = [&] {
+      const Expr is_first = slices == 2 ? Bool(true) : Equal(site.slice, 0);
+      loops.If(is_first, [&] { finish(false, false); }, [&] { finish(true, false); });
+    };
+    loops.If(Equal(site.slice, slices - 1), [&] { finish(slices > 1, true); }, save_partial_sums);
+  };
+  if (!prefetches) return {take};
+  return {take, [=, &form](LoopBuilder& loops, const TileSite& site) {
+            int64_t width = 0;
+            for (const Piece& piece : site.columns) width += piece.lanes;
+            for (const Expr& row : site.rows) {
+              PrefetchResults(loops, form.nest, form.column.variable, site.columns[0].start, width,
+                              item + PointAt(form.rows, row));
+            }
+          }};
+}
+
+Accumulator IntoScratch(int buffer, const Expr& start, int64_t row_stride) {
+  return {[=](LoopBuilder& loops, const TileSite& site, const RegisterTile& tile) {
+    tile.ForEach([&](int row, int vector, const Expr& sum) {
+      const Piece& piece = site.columns[vector];
+      loops.Store(buffer, Ramp(start + site.rows[row] * row_stride + piece.start, 1, piece.lanes),
+                  Lanes(sum, 0, piece.lanes));
+    });
+  }};
+}
+
+}  // namespace tunesmith

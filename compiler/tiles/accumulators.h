@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+
+#include "compiler/forms/contraction.h"
+#include "compiler/loops/vectorize.h"
+#include "compiler/tiles/register_tile.h"
+
+namespace tunesmith {
+
+// Where a register tile is in its product.
+struct TileSite {
+  Expr slice;
+  Exprs rows;
+  std::vector<Piece> columns;
+};
+
+// What becomes of a register tile's sums over one slice of the depth.
+struct Accumulator {
+  std::function<void(LoopBuilder&, const TileSite&, const RegisterTile&)> take;
+  // If given, runs before the sums are taken, to ask memory for what `take` will touch.
+  std::function<void(LoopBuilder&, const TileSite&)> prefetch;
+};
+
+// Passes the totals through the epilogue, at one point of the batch. Between slices the output
+// holds the sums so far, so with several it needs their type, and no row may be repeated.
+Accumulator IntoResults(const Contraction& form, const Bindings& item, int64_t slices,
+                        bool prefetches);
+
+// Stores the sums of the only slice, as a matrix from `start` on.
+Accumulator IntoScratch(int buffer, const Expr& start, int64_t row_stride);
+
+}  // namespace tunesmith

@@ -1,0 +1,77 @@
+#include "compiler/tiles/blocking.h"
+
+namespace tunesmith {
+namespace {
+
+int64_t CountOf(const Axes& axes) { return AsInteger(Product(ExtentsOf(axes))).value(); }
+
+// Runs `body` over a range whose indices below `split` are of one kind, and the rest of another.
+void ForEitherKind(LoopBuilder& loops, std::string_view name, const IndexRange& range,
+                   int64_t split, int64_t count,
+                   const std::function<void(const Expr& index, bool first_kind)>& body) {
+  const auto first = [&](const Expr& index) { body(index, true); };
+  const auto second = [&](const Expr& index) { body(index, false); };
+  if (split > 0)
+    loops.For(name, range.begin, split == count ? range.end : Min(range.end, split), first);
+  if (split < count)
+    loops.For(name, split == 0 ? range.begin : Max(range.begin, split), range.end, second);
+}
+
+}  // namespace
+
+IndexRange ShareOf(LoopBuilder& loops, std::string_view name, const Expr& part, int64_t parts,
+                   const Expr& count) {
+  if (parts == 1) return {0, count};
+  const Expr begin = loops.Let(name, part * count / parts);
+  return {begin, IsInteger(count, parts) ? begin + 1 : loops.Let(name, (part + 1) * count / parts)};
+}
+
+Bindings PointAt(const Axes& axes, const Expr& position) {
+  return Bind(VariablesOf(axes), Unravel(position, ExtentsOf(axes)));
+}
+
+Expr RowTiles::count() const {
+  return balanced_ ? Expr(*balanced_) : (rows_ + tallest_ - 1) / tallest_;
+}
+
+Expr RowTiles::FirstRow(const Expr& tile) const {
+  return balanced_ ? tile * (rows_ / *balanced_) + Min(tile, rows_ % *balanced_) : tile * tallest_;
+}
+
+void RowTiles::ForEach(LoopBuilder& loops, const IndexRange& tiles, const Body& body) const {
+  if (!balanced_) {
+    return loops.For("tile", tiles.begin, tiles.end, [&](const Expr& tile) {
+      Exprs rows;
+      for (int64_t row = 0; row < tallest_; ++row)
+        rows.push_back(loops.Let("row", Min(FirstRow(tile) + row, rows_ - 1)));
+      body(tile, rows);
+    });
+  }
+  const int64_t taller = *AsInteger(rows_) % *balanced_;
+  ForEitherKind(loops, "tile", tiles, taller, *balanced_, [&](const Expr& tile, bool is_taller) {
+    const int64_t height = *AsInteger(rows_) / *balanced_ + (is_taller ? 1 : 0);
+    Exprs rows;
+    for (int64_t row = 0; row < height; ++row)
+      rows.push_back(tile * height + (is_taller ? 0 : taller) + row);
+    body(tile, rows);
+  });
+}
+
+void Panels::ForEach(LoopBuilder& loops, const IndexRange& panels, const Body& body) const {
+  ForEitherKind(
+      loops, "panel", panels, columns / width, count(),
+      [&](const Expr& panel, bool whole) { body(panel, whole ? width : columns % width); });
+}
+
+Slices::Slices(const Axes& whole) : Slices(whole, CountOf(whole)) {}
+
+Slices::Slices(Axes whole, int64_t steps)
+    : depth(std::move(whole)), length(steps), count(CountOf(depth) / steps) {
+  for (auto axis = depth.rbegin(); axis != depth.rend() && (steps > 1 || within.empty()); ++axis) {
+    const int64_t extent = std::min(steps, *AsInteger(axis->extent));
+    within.insert(within.begin(), {axis->variable, extent});
+    steps /= extent;
+  }
+}
+
+}  // namespace tunesmith

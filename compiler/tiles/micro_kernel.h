@@ -1,0 +1,17 @@
+#pragma once
+
+#include "compiler/expr/expr.h"
+
+namespace tunesmith {
+
+// One step of a product's depth, for one register of sums. How many elements a step takes, and how
+// they are packed into its two factors, is between it and the operands that feed it.
+struct MicroKernel {
+  Type sums;
+  // `left` has one row's factor in every lane, and `right` has each column's in its own.
+  Expr (*step)(const Expr& left, const Expr& right, const Expr& sums);
+};
+
+inline MicroKernel FusedMultiplyAdd(DType dtype, int lanes) { return {{dtype, lanes}, Fma}; }
+
+}  // namespace tunesmith

@@ -1,0 +1,91 @@
+#include "compiler/tiles/operands.h"
+
+#include "compiler/loops/vectorize.h"
+#include "runtime/kernel.h"
+
+namespace tunesmith {
+namespace {
+
+// Steps between streams. Without them, a round depth has all reach the end of a page at once.
+constexpr int64_t kStreamGap = 9;
+constexpr int64_t kElementsWorthATask = 16384;
+
+Expr WithinPanel(const PackedPanels& packed, const Expr& step, const Expr& vector) {
+  return packed.streams ? (vector * (packed.depth + kStreamGap) + step) * packed.lanes
+                        : step * packed.width + vector * packed.lanes;
+}
+
+}  // namespace
+
+LeftOperand InPlace(const Expr& load, const Axes& rows, const Slices& slices,
+                    const Bindings& others) {
+  const Expr& index = load.arg(0);
+  Exprs strides;
+  for (const Axis& axis : slices.within) strides.push_back(StrideOf(index, axis.variable).value());
+  return {.locate =
+              [=](LoopBuilder& loops, const Expr& row, const Expr& first_step) {
+                const Expr start = Substitute(
+                    index, others + PointAt(rows, row) + PointAt(slices.depth, first_step));
+                // Evenly spaced rows share one address, as long as their offsets stay in sight.
+                return rows.size() > 1 ? loops.Let("row_start", start) : start;
+              },
+          .read =
+              [=](const Expr& start, const Exprs& at) {
+                return Load(SourceOf(load), load.dtype(), start + OffsetOf(at, strides));
+              }};
+}
+
+int64_t PackedPanels::PanelSize() const { return (streams ? depth + kStreamGap : depth) * width; }
+
+Expr PackedPanels::Locate(const Expr& panel, const Expr& step, const Expr& vector) const {
+  return panel * PanelSize() + WithinPanel(*this, step, vector) + start;
+}
+
+RightOperand PackedPanels::From(const Expr& first) const {
+  return {.locate = [*this, first](const Expr& panel,
+                                   const Expr& step) { return Locate(first + panel, step, 0); },
+          .read =
+              [*this](const Expr& from, const Expr& step, int vector) {
+                return Widened(
+                    Load(buffer, dtype, Ramp(from + WithinPanel(*this, step, vector), 1, lanes)));
+              },
+          .prefetch =
+              [*this](LoopBuilder& loops, const Expr& from, int64_t count) {
+                for (int64_t done = 0; done < count; done += runtime::kAlignment / SizeOf(dtype))
+                  loops.Prefetch(buffer, from + done);
+              }};
+}
+
+PackedPanels PackPanels(ProgramBuilder& program, const Contraction& form, const Panels& panels,
+                        int lanes, bool streams) {
+  const Axes& depth = form.nest.reduced;
+  const Expr& column = form.column.variable;
+  const int64_t count = *AsInteger(Product(ExtentsOf(form.batch))) * panels.count();
+  PackedPanels packed{.dtype = form.b.dtype(),
+                      .lanes = lanes,
+                      .width = panels.width,
+                      .depth = *AsInteger(Product(ExtentsOf(depth))),
+                      .streams = streams};
+  const auto fill = [&](LoopBuilder& loops, int source, int destination) {
+    const Expr guard = panels.columns % panels.width == 0 ? Expr() : Less(column, panels.columns);
+    const Expr element = Load(source, packed.dtype, form.b.arg(0), guard, 0);
+    const int64_t tasks = CeilDiv(count * packed.depth * packed.width, kElementsWorthATask);
+    loops.ParallelFor("panel", count, tasks, [&](const Expr& index) {
+      const Expr item = index / panels.count();
+      const Expr panel = index % panels.count();
+      loops.For(depth, [&](const Bindings& point) {
+        const Expr step = Substitute(Ravel(VariablesOf(depth), ExtentsOf(depth)), point);
+        loops.For("vector", panels.width / lanes, [&](const Expr& vector) {
+          const Piece piece{panel * panels.width + vector * lanes, lanes};
+          loops.Store(destination,
+                      Ramp(packed.Locate(item * panels.count() + panel, step, vector), 1, lanes),
+                      Vectorize(element, column, piece, point + PointAt(form.batch, item)));
+        });
+      });
+    });
+  };
+  packed.buffer = program.Pack(SourceOf(form.b), count * packed.PanelSize(), fill);
+  return packed;
+}
+
+}  // namespace tunesmith
