@@ -14,8 +14,9 @@ void PrintResult(std::string_view text) {
 
 void ExpectNoInput(const Options& options, const Path& written) {
   for (const Path& read : {options.model, DatabasePath(options)}) {
+    // The database need not have been made yet.
     std::error_code missing;
-    if (equivalent(written, read, missing))
+    if (written == weakly_canonical(absolute(read), missing) || equivalent(written, read, missing))
       Fail(Status::kUsage, "-o would overwrite {}", Quoted(read.string()));
   }
 }

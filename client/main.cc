@@ -4,6 +4,7 @@
 #include <new>
 
 #include "client/commands.h"
+#include "client/own_files.h"
 #include "proto/protocol.h"
 #include "support/interrupt.h"
 
@@ -52,6 +53,7 @@ int Main(int argc, const char* const* argv) {
   try {
     const std::optional<Options> options = ParseArguments(argc, argv);
     if (!options) return 0;
+    ExpectToReplaceOnlyOwnFiles(*options);
     const Report report = Dispatch(*options);
     PrintResult(options->json ? Serialize(report.json) : report.text);
     return 0;

@@ -27,7 +27,6 @@ Profile ProfileHere(const Workspace& workspace, const std::vector<ChosenSchedule
 }  // namespace
 
 Report ReportCommand(const Options& options) {
-  ExpectNoInput(options, options.output);
   const std::optional<std::vector<Tensor>> inputs = ReadInputs(options);
   const Workspace workspace(options, SqliteStore::Mode::kRead, inputs);
   PendingFile file(options.output);

@@ -1,29 +1,14 @@
 // tune run
 
-#include <deque>
-
 #include "client/commands.h"
+#include "client/output_files.h"
+#include "client/progress.h"
 #include "client/tensor_files.h"
 #include "client/workspace.h"
-#include "compiler/onnx/tensor_proto.h"
 #include "support/accuracy.h"
 #include "support/text.h"
 
 namespace tunesmith {
-namespace {
-
-// Either all the files are written, or none is.
-void WriteOutputs(const Path& folder, const LoadedLibrary& library,
-                  const std::vector<Tensor>& outputs) {
-  std::deque<PendingFile> files;
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    files.emplace_back(folder / fmt::format("output_{}.pb", index))
-        .Append(SerializeTensorProto(outputs[index], library.outputs()[index].name));
-  }
-  for (PendingFile& file : files) file.Commit();
-}
-
-}  // namespace
 
 Report RunCommand(const Options& options) {
   const Path& folder = options.inputs.value();
@@ -34,6 +19,8 @@ Report RunCommand(const Options& options) {
     Refuse("--check has nothing to compare with: {} holds no output_0.pb or output_0.npy",
            Quoted(folder.string()));
   }
+  if (VetExpectedOutputs(folder, expected.size()))
+    Note("note: `tune run` wrote the expected outputs, so --check shows only what has changed");
   const std::unique_ptr<LoadedLibrary> library = LoadForRunning(options, inputs);
   if (options.check && expected.size() != library->outputs().size()) {
     Refuse("the model has {}, but {} holds {}", Count(std::ssize(library->outputs()), "output"),
@@ -63,10 +50,10 @@ Report RunCommand(const Options& options) {
     report.text += '\n';
   }
 
-  // Wrong results must not replace the files that showed them to be wrong.
-  std::error_code missing;
-  if (options.outputs && (mismatches.empty() || !equivalent(*options.outputs, folder, missing))) {
-    WriteOutputs(*options.outputs, *library, outputs);
+  if (WritesOutputs(options)) {
+    WriteOutputs(*options.outputs, library->outputs(), outputs);
+  } else if (options.outputs) {
+    Note("note: no output is written, as --outputs names the folder of the expected ones");
   }
   if (!mismatches.empty()) Fail(Status::kWrongResult, "{}", Join(mismatches, "\n"));
   return report;
