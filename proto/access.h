@@ -22,9 +22,9 @@ struct ServerAccess {
   // Off loopback it is always on, so that no token and no code crosses a network in the clear.
   bool tls = false;
   std::string trusted_certificates;  // PEM. If empty, the system's.
-  std::string token;
-  double wait_seconds = 60;       // For a server that has gone, or for a worker.
-  double first_wait_seconds = 3;  // For a server that has never answered.
+  std::string token;                 // If empty on loopback, the server has to be the user's own.
+  double wait_seconds = 60;          // For a server that has gone, or for a worker.
+  double first_wait_seconds = 3;     // For a server that has never answered.
 };
 
 // Nothing if no server is named.

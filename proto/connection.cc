@@ -1,5 +1,7 @@
 #include "proto/connection.h"
 
+#include <fcntl.h>
+#include <grpcpp/create_channel_posix.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
@@ -9,6 +11,7 @@
 #include <thread>
 
 #include "proto/grpc_setup.h"
+#include "proto/own_server.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
 
@@ -132,18 +135,18 @@ class GrpcRpc final : public Rpc {
   bool open_ = false;
 };
 
-std::shared_ptr<grpc::Channel> Dial(const ServerAccess& access) {
+grpc::ChannelArguments ChannelSettings() {
   grpc::ChannelArguments settings;
   for (const auto& [name, value] : KeepaliveSettings()) settings.SetInt(name, value);
   settings.SetMaxReceiveMessageSize(kMaxResponseBytes);
   settings.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   settings.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   settings.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  return grpc::CreateCustomChannel(
-      "dns:///" + ToString(access.address),
-      access.tls ? grpc::SslCredentials({.pem_root_certs = access.trusted_certificates})
-                 : grpc::InsecureChannelCredentials(),
-      settings);
+  return settings;
+}
+
+bool MeansOwnServer(const ServerAccess& access) {
+  return access.token.empty() && IsLoopback(access.address);
 }
 
 bool MayPass(Code code) {
@@ -172,9 +175,28 @@ Connection::Connection(ServerAccess access, Notify notify, Pulse pulse)
   SetUpGrpc();
 }
 
+void Connection::Dial() {
+  // The user's own server makes its token before it listens, which may be after we have started.
+  const bool own = MeansOwnServer(access_);
+  const Descriptor checked = own ? ConnectToOwnServer(access_.address) : Descriptor();
+  token_ = own ? ReadOwnToken() : access_.token;
+  const std::string name = ToString(access_.address);
+  // Given a name, gRPC would dial again by itself, and reach whoever has the port by then. Only a
+  // certificate makes that safe.
+  channel_ =
+      own && !access_.tls
+          ? grpc::CreateCustomInsecureChannelFromFd(name, fcntl(checked.get(), F_DUPFD_CLOEXEC, 0),
+                                                    ChannelSettings())
+          : grpc::CreateCustomChannel(
+                "dns:///" + name,
+                access_.tls ? grpc::SslCredentials({.pem_root_certs = access_.trusted_certificates})
+                            : grpc::InsecureChannelCredentials(),
+                ChannelSettings());
+}
+
 std::unique_ptr<Rpc> Connection::Open(const Message& request) {
-  if (!channel_) channel_ = Dial(access_);
-  auto rpc = std::make_unique<GrpcRpc>(channel_, request, access_.token, pulse_, ever_answered_);
+  if (!channel_) Dial();
+  auto rpc = std::make_unique<GrpcRpc>(channel_, request, token_, pulse_, ever_answered_);
   rpc->Start(request);
   return rpc;
 }
@@ -244,6 +266,12 @@ void Connection::GiveUp(const RpcError& error, double waited) const {
     Fail(Status::kUnavailable,
          "server {} lacks a call that version {} needs\n  it is another version, or not Tunesmith",
          server, Release());
+  }
+  if (error.code() == Code::kUnauthenticated && MeansOwnServer(access_) && !token_.empty()) {
+    Fail(Status::kUnavailable,
+         "server {} needs another token: give --token-file or set $TUNE_TOKEN\n  it does not know "
+         "the one in {}",
+         server, Quoted(OwnTokenPath().string()));
   }
   const bool about_data = error.code() == Code::kInvalidArgument || error.code() == Code::kAborted;
   Fail(about_data ? Status::kRefused : Status::kUnavailable, "server {}: {}", server, cause);

@@ -50,12 +50,14 @@ class Connection {
   void Note(const std::string& line) const { notify_(line); }
 
  private:
+  void Dial();
   [[noreturn]] void GiveUp(const RpcError& error, double waited) const;
 
   ServerAccess access_;
   Notify notify_;
   Pulse pulse_;
   std::shared_ptr<grpc::Channel> channel_;
+  std::string token_;  // For whoever is at the other end of the channel.
   bool ever_answered_ = false;
 };
 

@@ -5,6 +5,7 @@
 #include <openssl/pem.h>
 #include <openssl/rand.h>
 #include <openssl/x509v3.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -12,6 +13,7 @@
 #include <set>
 
 #include "proto/access.h"
+#include "proto/own_server.h"
 #include "server/tokens.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -144,6 +146,23 @@ std::vector<Path> WriteCredentials(const Path& folder, std::vector<std::string> 
   }
   files.push_back({"tokens", table});
   return Create(folder, files);
+}
+
+std::string EnsureOwnToken() {
+  if (std::string token = ReadOwnToken(); !token.empty()) return token;
+  const Path path = OwnTokenPath();
+  mkdir(path.parent_path().c_str(), 0700);
+  // It appears whole. Of two servers that start together, both take the token of the first.
+  std::string draft = path.string() + "-XXXXXX";
+  const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
+  const std::string line = RandomHexadecimal() + "\n";
+  const bool made = file.get() >= 0 && write(file.get(), line.data(), line.size()) == line.size() &&
+                    fsync(file.get()) == 0 && link(draft.c_str(), path.c_str()) == 0;
+  const std::string cause = made ? "it has gone" : SystemError();
+  if (file.get() >= 0) unlink(draft.c_str());
+  if (std::string token = ReadOwnToken(); !token.empty()) return token;
+  Refuse("cannot keep a token in {}: {}\n  set $HOME to a folder of yours, or give --tokens",
+         Quoted(path.string()), cause);
 }
 
 }  // namespace tunesmith

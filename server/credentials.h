@@ -21,4 +21,7 @@ TlsIdentity ReadTlsIdentity(const Path& certificate, const Path& key);
 // read.
 std::vector<Path> WriteCredentials(const Path& folder, std::vector<std::string> hosts);
 
+// The token in the user's home, which is made if there is none.
+std::string EnsureOwnToken();
+
 }  // namespace tunesmith

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "proto/access.h"
+#include "proto/own_server.h"
 #include "server/endpoint.h"
 #include "server/log.h"
 #include "support/interrupt.h"
@@ -22,16 +23,16 @@ constexpr double kTickSeconds = 0.05;
 // Within the 30 s that Kubernetes and Slurm leave between SIGTERM and SIGKILL.
 constexpr double kDrainSeconds = 20;
 
-Tokens ReadTokens(const std::optional<Path>& file) {
-  if (file) return {ReadCredential(*file), Quoted(file->string())};
+std::optional<Tokens> ReadTokens(const std::optional<Path>& file) {
+  if (file) return Tokens(ReadCredential(*file), Quoted(file->string()));
   const std::optional<std::string> text = Environment("TUNE_TOKENS");
-  return text ? Tokens(*text, "$TUNE_TOKENS") : Tokens();
+  return text ? std::optional(Tokens(*text, "$TUNE_TOKENS")) : std::nullopt;
 }
 
-void ExpectSafe(const ServeOptions& options, const Tokens& tokens) {
+void ExpectSafe(const ServeOptions& options, bool has_tokens) {
   if (options.tls_certificate.has_value() != options.tls_key.has_value())
     Fail(Status::kUsage, "--tls-cert and --tls-key go together");
-  if (IsLoopback(options.listen) || (options.tls_certificate && !tokens.empty())) return;
+  if (IsLoopback(options.listen) || (options.tls_certificate && has_tokens)) return;
   Fail(Status::kUsage,
        "listening on {} needs TLS and tokens, since workers run the code that clients send\n"
        "  make both:  tune credentials DIR --host NAME\n"
@@ -85,12 +86,13 @@ void Tick(Fleet& fleet) {
 }  // namespace
 
 int64_t Serve(const Path& database, const ServeOptions& options) {
-  const Tokens tokens = ReadTokens(options.tokens);
-  ExpectSafe(options, tokens);
+  const std::optional<Tokens> given = ReadTokens(options.tokens);
+  ExpectSafe(options, given.has_value());
   std::optional<TlsIdentity> tls;
   if (options.tls_certificate) tls = ReadTlsIdentity(*options.tls_certificate, *options.tls_key);
   ExpectFree(options.listen);
   if (options.metrics) ExpectFree(*options.metrics);
+  const Tokens tokens = given ? *given : Tokens(EnsureOwnToken());
   AllowAllDescriptors();
   std::signal(SIGPIPE, SIG_IGN);
   // Jobs pass between hundreds of threads. Each of malloc's arenas, eight to a core, would grow to
@@ -107,10 +109,10 @@ int64_t Serve(const Path& database, const ServeOptions& options) {
       const Address exposed{options.metrics->host, metrics.Expose(*options.metrics)};
       Log(fmt::format("metrics at http://{}/metrics", ToString(exposed)));
     }
-    Log(fmt::format("listening on {} with {}, {} TLS, {} tokens",
+    Log(fmt::format("listening on {} with {}, {} TLS, with {}",
                     ToString(Address{options.listen.host, endpoint.port()}),
                     Quoted(database.string()), tls ? "with" : "without",
-                    tokens.empty() ? "without" : "with"));
+                    given ? "tokens" : "the token in " + Quoted(OwnTokenPath().string())));
     while (InterruptSignal() == 0) Tick(hub.fleet);
 
     Log("stopping once the running jobs have been collected");

@@ -20,6 +20,8 @@ std::string_view Name(Role role) {
   return kNames[static_cast<int>(role)];
 }
 
+Tokens::Tokens(std::string_view token) : roles_{{HashOf(token), std::nullopt}} {}
+
 // No refusal quotes the line, which may hold a secret.
 Tokens::Tokens(std::string_view text, std::string_view source) {
   std::istringstream lines{std::string(text)};
@@ -43,7 +45,6 @@ Tokens::Tokens(std::string_view text, std::string_view source) {
 }
 
 void Tokens::Authorize(std::string_view authorization, Role needed) const {
-  if (empty()) return;
   constexpr std::string_view kScheme = "Bearer ";
   if (!authorization.starts_with(kScheme)) {
     Reject(Code::kUnauthenticated, "it needs a {} token: give --token-file or set $TUNE_TOKEN",
@@ -51,7 +52,7 @@ void Tokens::Authorize(std::string_view authorization, Role needed) const {
   }
   const auto found = roles_.find(HashOf(authorization.substr(kScheme.size())));
   if (found == roles_.end()) Reject(Code::kUnauthenticated, "it does not know this token");
-  const Role role = found->second;
+  const Role role = found->second.value_or(needed);
   if (role != needed && !(role == Role::kTune && needed == Role::kRead))
     Reject(Code::kPermissionDenied, "this needs a {} token, not a {} token", Name(needed),
            Name(role));

@@ -7,8 +7,9 @@ from service import Service
 
 
 @pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
+def in_empty_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     for name in ("TUNE_DB", "TUNE_SERVER", "TUNE_TLS_CA", "TUNE_TOKEN", "TUNE_TOKENS"):
         monkeypatch.delenv(name, raising=False)
 

@@ -5,6 +5,8 @@ import os
 import queue
 import secrets
 
+from service import own_token
+
 # Tests start processes only by exec, and gRPC's handlers would stall each start.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
@@ -86,7 +88,7 @@ class Api:
             if certificate
             else grpc.insecure_channel(address, options)
         )
-        self.metadata = []
+        self.metadata = [] if certificate else [("authorization", f"Bearer {own_token()}")]
         pool = descriptor_pool.DescriptorPool(ProtoReflectionDescriptorDatabase(self.channel))
         self.methods = pool.FindServiceByName(SERVICE).methods_by_name
 

@@ -17,6 +17,14 @@ TLS = ["--tls-cert", "keys/server.crt", "--tls-key", "keys/server.key", "--token
 ENDLESS = 10**6
 
 
+def own_token_file():
+    return Path.home() / ".tunesmith/token"
+
+
+def own_token():
+    return own_token_file().read_text().strip()
+
+
 class Process:
     def __init__(self, command, name, **options):
         self._output, self._log = Path(f"{name}.out").resolve(), Path(f"{name}.log").resolve()
