@@ -12,7 +12,6 @@ pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 find_program(GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 find_library(PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
-find_library(PROMETHEUS_PULL prometheus-cpp-pull REQUIRED)
 # XGBoost's CMake package insists on its program.
 find_library(XGBOOST_LIBRARY xgboost REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)

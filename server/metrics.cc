@@ -1,10 +1,10 @@
 #include "server/metrics.h"
 
 #include <prometheus/counter.h>
-#include <prometheus/exposer.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
 
 namespace tunesmith {
 namespace {
@@ -19,7 +19,7 @@ auto& Declare(Builder builder, prometheus::Registry& registry, const char* name,
 }  // namespace
 
 // What the hub counts anyway is read at each scrape, so a pool that has gone leaves no series.
-class Metrics::Figures final : public prometheus::Collectable {
+class Metrics::Figures {
  public:
   explicit Figures(const Hub& hub) : hub_(hub) {}
 
@@ -30,7 +30,7 @@ class Metrics::Figures final : public prometheus::Collectable {
     call_seconds_.Add({{"method", method}}, kSeconds).Observe(seconds);
   }
 
-  std::vector<prometheus::MetricFamily> Collect() const override {
+  std::vector<prometheus::MetricFamily> Collect() const {
     prometheus::Registry now;
     const auto gauge = [&](const char* name, const char* help, const Labels& labels,
                            int64_t value) {
@@ -79,18 +79,13 @@ class Metrics::Figures final : public prometheus::Collectable {
       Declare(prometheus::BuildHistogram(), lasting_, "call_seconds", "How long calls lasted.");
 };
 
-Metrics::Metrics(const Hub& hub) : figures_(std::make_shared<Figures>(hub)) {}
+Metrics::Metrics(const Hub& hub) : figures_(std::make_unique<Figures>(hub)) {}
 
 Metrics::~Metrics() = default;
 
 int Metrics::Expose(const Address& address) {
-  try {
-    exposer_ = std::make_unique<prometheus::Exposer>(ToString(address));
-  } catch (const std::exception&) {
-    Fail(Status::kUnavailable, "cannot serve metrics on {}", ToString(address));
-  }
-  exposer_->RegisterCollectable(figures_);
-  return exposer_->GetListeningPorts().at(0);
+  const auto text = [this] { return prometheus::TextSerializer().Serialize(figures_->Collect()); };
+  return page_.emplace(address, "/metrics", text).port();
 }
 
 void Metrics::CountCall(const std::string& method, const std::string& code, double seconds) {

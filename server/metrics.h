@@ -1,14 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "proto/address.h"
+#include "server/http_page.h"
 #include "server/hub.h"
-
-namespace prometheus {
-class Exposer;
-}
 
 namespace tunesmith {
 
@@ -26,8 +24,8 @@ class Metrics {
  private:
   class Figures;
 
-  std::shared_ptr<Figures> figures_;
-  std::unique_ptr<prometheus::Exposer> exposer_;
+  std::unique_ptr<Figures> figures_;
+  std::optional<HttpPage> page_;
 };
 
 }  // namespace tunesmith
