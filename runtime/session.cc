@@ -41,6 +41,15 @@ bool IsDense(const DLTensor& tensor) {
   return true;
 }
 
+// An empty axis counts as one of a single element, as it does to NumPy and PyTorch.
+void FillDenseStrides(const DLTensor& tensor) {
+  uint64_t stride = 1;
+  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
+    tensor.strides[axis] = static_cast<int64_t>(stride);
+    if (tensor.shape[axis] > 0) stride *= tensor.shape[axis];
+  }
+}
+
 }  // namespace
 
 bool Session::Start(const Model& model, int threads) {
@@ -51,7 +60,8 @@ bool Session::Start(const Model& model, int threads) {
   }
   int64_t dimensions = 0;
   for (const Port& port : plan[plan.outputs]) dimensions += port.shape.size;
-  if (!output_shapes_.Allocate(dimensions)) return Failure("out of memory");
+  if (!output_shapes_.Allocate(dimensions) || !output_strides_.Allocate(dimensions))
+    return Failure("out of memory");
   device_ = plan.sm != 0 ? static_cast<Device*>(&gpu_.emplace()) : &cpu_.emplace();
   return device_->Start(model, threads) && executor_.Start(plan, *device_);
 }
@@ -121,6 +131,7 @@ bool Session::BindInputs(const DLTensor* inputs) {
 bool Session::DescribeOutputs(DLTensor* outputs) {
   const Plan& plan = *plan_;
   int64_t* shape = output_shapes_.begin();
+  int64_t* strides = output_strides_.begin();
   for (int64_t index = 0; index < plan.outputs.size; ++index) {
     const Port& port = plan[plan.outputs][index];
     outputs[index] = {
@@ -129,8 +140,11 @@ bool Session::DescribeOutputs(DLTensor* outputs) {
         .ndim = static_cast<int>(port.shape.size),
         .dtype = {static_cast<uint8_t>(port.type_code), static_cast<uint8_t>(port.type_bits), 1},
         .shape = shape,
+        .strides = strides,
     };
     for (const Register dimension : plan[port.shape]) *shape++ = executor_.Value(dimension);
+    FillDenseStrides(outputs[index]);
+    strides += port.shape.size;
     if (!device_->Export(index, BytesOf(port), outputs[index])) return false;
   }
   return true;

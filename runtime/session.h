@@ -31,6 +31,7 @@ class Session {
   Device* device_ = nullptr;  // One of those.
   Executor executor_;
   Array<int64_t> output_shapes_;
+  Array<int64_t> output_strides_;
 };
 
 }  // namespace tunesmith::runtime

@@ -77,6 +77,10 @@ static void* runs_a_session_of_its_own(void* argument) {
     DLTensor outputs[3];
     EXPECT(model_run(session, &input, 1, outputs, 3) == 0);
     EXPECT(outputs[2].ndim == 2 && outputs[2].shape[0] == 1 && outputs[2].shape[1] == SIDE * SIDE);
+    for (int i = 0; i < 3; ++i) {
+      EXPECT(outputs[i].strides != NULL);
+      EXPECT(outputs[i].strides[0] == outputs[i].shape[1] && outputs[i].strides[1] == 1);
+    }
     expect_values(&outputs[0], offset, 2, 1);
     expect_values(&outputs[1], offset, 1, 0);
     expect_values(&outputs[2], offset, 2, 1);
