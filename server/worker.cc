@@ -3,6 +3,7 @@
 #include <tunesmith/v1/tuning.pb.h>
 
 #include "proto/convert.h"
+#include "proto/fields.h"
 #include "server/file_cache.h"
 #include "support/stopwatch.h"
 
@@ -88,7 +89,7 @@ class Worker {
     result.set_id(message.id());
     if (message.has_kernel()) {
       measurer_->Submit(++jobs_, FromProto(message.kernel()));
-      *result.mutable_kernel() = ToProto(measurer_->Collect().at(0).measurement);
+      *result.mutable_kernel() = ToProto(Signed(measurer_->Collect().at(0).measurement));
       FromProto(result.kernel());  // The job's code may have tampered with its own result.
       return result;
     }
@@ -96,8 +97,17 @@ class Worker {
     std::vector<std::shared_ptr<const FileCache::File>> held;
     for (Path& library : job.libraries) library = held.emplace_back(Fetch(library))->path();
     job.inputs = held.emplace_back(Fetch(job.inputs))->path();
-    *result.mutable_model() = ToProto(measurer_->MeasureModel(job));
+    *result.mutable_model() = ToProto(Signed(measurer_->MeasureModel(job)));
     FromProto(result.model());
+    return result;
+  }
+
+  // The fault may lie with this machine, which the client cannot tell from the others.
+  template <typename Result>
+  Result Signed(Result result) const {
+    if (result.outcome == Outcome::kOk) return result;
+    const std::string signature = fmt::format(" (on worker {})", identity_.name);
+    result.cause = result.cause.substr(0, kMaxCauseBytes - signature.size()) + signature;
     return result;
   }
 

@@ -183,6 +183,6 @@ def test_a_jobs_code_reaches_no_file_on_a_real_worker(service, api):
     job = {"threads": 1, "libraries": [library], "inputs": api.put_file(b"x")}
     client = api.client(entry.worker.hardware).send(job={"model": job})
     (result,) = client.ask_until("results", collect={})
-    assert result.model.cause == b"the model crashed: Aborted"
+    assert result.model.cause == b"the model crashed: Aborted (on worker %s)" % entry.worker.name
     assert not Path("new").exists()
     assert worker.popen.poll() is None
