@@ -1,6 +1,6 @@
 # The parts that the compiler and the measuring process use too.
 add_library(tunesmith_runtime
-  hardware.cc last_error.cc memory.cc ordering.cc pool.cc routines.cc
+  cgroup.cc hardware.cc last_error.cc memory.cc ordering.cc pool.cc routines.cc
   cuda/driver.cc cuda/gpu.cc cuda/stream.cc)
 target_link_libraries(tunesmith_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 

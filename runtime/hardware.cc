@@ -1,69 +1,18 @@
 #include "runtime/hardware.h"
 
-#include <fcntl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <climits>
-#include <cstdio>
-#include <cstring>
 #include <ctime>
+
+#include "runtime/cgroup.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
 
 namespace tunesmith::runtime {
-namespace {
-
-// Reads a small file as a C string, which is empty on failure.
-template <size_t kSize>
-void ReadText(const char* folder, const char* name, char (&text)[kSize]) {
-  char path[PATH_MAX + 32];
-  snprintf(path, sizeof(path), "%s/%s", folder, name);
-  const int file = open(path, O_RDONLY | O_CLOEXEC);
-  text[file < 0 ? 0 : std::max<ssize_t>(read(file, text, kSize - 1), 0)] = '\0';
-  if (file >= 0) close(file);
-}
-
-// Consumes a number and the character after it. "max" and "-1" give zero.
-int64_t TakeNumber(const char*& text) {
-  int64_t number = 0;
-  for (; *text >= '0' && *text <= '9'; ++text) number = number * 10 + (*text - '0');
-  if (*text != '\0') ++text;
-  return number;
-}
-
-int64_t CoresInQuota(const char* quota_text, const char* period_text) {
-  const int64_t quota = TakeNumber(quota_text);
-  if (period_text == nullptr) period_text = quota_text;
-  const int64_t period = TakeNumber(period_text);
-  return quota > 0 && period > 0 ? (quota + period - 1) / period : INT_MAX;
-}
-
-int64_t CgroupCores() {
-  char quota[64];
-  char period[64];
-  ReadText("/sys/fs/cgroup/cpu", "cpu.cfs_quota_us", quota);
-  ReadText("/sys/fs/cgroup/cpu", "cpu.cfs_period_us", period);
-  int64_t cores = CoresInQuota(quota, period);
-
-  // In version 2, any group from this process's own up to the root may hold the limit.
-  char groups[2048];
-  ReadText("/proc/self", "cgroup", groups);
-  const char* own = strstr(groups, "0::");
-  own = own != nullptr ? own + 3 : "";
-  char folder[PATH_MAX];
-  snprintf(folder, sizeof(folder), "/sys/fs/cgroup%.*s", static_cast<int>(strcspn(own, "\n")), own);
-  for (; strlen(folder) >= strlen("/sys/fs/cgroup"); *strrchr(folder, '/') = '\0') {
-    ReadText(folder, "cpu.max", quota);
-    cores = std::min(cores, CoresInQuota(quota, nullptr));
-  }
-  return cores;
-}
-
-}  // namespace
 
 #if defined(__x86_64__)
 
