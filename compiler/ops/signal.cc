@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "compiler/graph/refusals.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shared.h"
 
@@ -50,7 +51,7 @@ struct Transform {
     if (parts != 1 && parts != 2)
       Refuse("the last axis of {} must have 1 or 2 parts", ToString(x->shape));
     if (length < 1 || length > kMaxLength)
-      Refuse("its length is {}, and must be from 1 to {}", length, kMaxLength);
+      RefuseUnsupported("its length is {}, and must be from 1 to {}", length, kMaxLength);
     const int64_t bins = onesided ? length / 2 + 1 : length;
     const int64_t count = std::min(Fixed(x->shape[axis]), inverse ? bins : length);
     const Dims output = {inverse ? length : bins, inverse && onesided ? 1 : 2};
@@ -118,12 +119,16 @@ Values CosineWindow(Call& call, double a, double b, double c) {
                        OnnxType(call.Int("output_datatype", 1)))};
 }
 
+Values HammingWindow(Call& call) {
+  if (call.opset < 29) return CosineWindow(call, 25.0 / 46, 21.0 / 46, 0);
+  return CosineWindow(call, call.Float("alpha", 0.54F), call.Float("beta", 0.46F), 0);
+}
+
 constexpr Operator kOperators[] = {
     {"DFT", Dft, "`dft_length` is fixed and at most 4,096. `axis` is fixed."},
     {"STFT", Stft, "`frame_length` is fixed and at most 4,096. `frame_step` is fixed."},
     {"HannWindow", [](Call& c) { return CosineWindow(c, 0.5, 0.5, 0); }, "`size` is fixed."},
-    {"HammingWindow", [](Call& c) { return CosineWindow(c, 25.0 / 46, 21.0 / 46, 0); },
-     "`size` is fixed."},
+    {"HammingWindow", HammingWindow, "`size` is fixed."},
     {"BlackmanWindow", [](Call& c) { return CosineWindow(c, 0.42, 0.5, 0.08); },
      "`size` is fixed."},
 };
