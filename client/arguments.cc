@@ -16,6 +16,7 @@ namespace {
 struct Texts {
   std::vector<std::string> shapes;
   std::vector<std::string> dims;
+  LeadingSize leading_size = LeadingSize::kUnsaid;
   AccessFlags access;
 };
 
@@ -44,6 +45,13 @@ void AddCompilerFlags(CLI::App& app, Options& options, Texts& texts) {
   app.add_option("--dim", texts.dims, "The size of a named dimension (repeatable)")
       ->type_name("batch=8")
       ->allow_extra_args(false);
+  CLI::Option* per_sample = app.add_flag_callback(
+      "--per-sample", [&] { texts.leading_size = LeadingSize::kPerSample; },
+      "N in place of a leading 1 is a batch: give the results of N separate runs");
+  app.add_flag_callback(
+         "--whole-input", [&] { texts.leading_size = LeadingSize::kWholeInput; },
+         "N in place of a leading 1 is a length, as of time: run once on all N")
+      ->excludes(per_sample);
   AddPath(app, "--target", "TARGET", "cpu (this machine), or a name such as cpu:x86-64-v3",
           options.target);
   AddText(app, "--threads", "N", "Threads to run on (default: the usable cores)",
@@ -227,6 +235,7 @@ std::optional<Options> ParseArguments(int argc, const char* const* argv) {
   }
 
   options.shapes = ParseShapeFlags(texts.shapes, texts.dims);
+  options.shapes.leading_size = texts.leading_size;
   CheckPrefix(options.name);
   ChooseDatabase(options, texts.access, subcommand.takes & Subcommand::kServer);
   return options;

@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
+#include <unordered_set>
 
 #include "compiler/expr/size.h"
 #include "compiler/graph/folding.h"
+#include "compiler/graph/refusals.h"
 #include "compiler/workload/evaluate.h"
 #include "support/text.h"
 
@@ -71,7 +74,7 @@ void GraphBuilder::NoteFolding(int64_t bytes) {
   if (!shared_->weight_bytes) return;
   const int64_t limit = kFoldingAllowance + kFoldedBytesPerWeightByte * *shared_->weight_bytes;
   if (shared_->folded_bytes + bytes > limit) {
-    Refuse(
+    RefuseUnsupported(
         "folding constants would allocate {} bytes, and the limit is {}: 1 GiB plus {} times the "
         "weights",
         shared_->folded_bytes + bytes, limit, kFoldedBytesPerWeightByte);
@@ -132,6 +135,30 @@ void GraphBuilder::Require(const Expr& condition, std::string_view message,
     Append(std::move(node));
     return settled;
   });
+}
+
+std::optional<Values> GraphBuilder::SourcesOf(const Values& tensors, const Exprs& sizes) const {
+  std::unordered_set<ValueRef> unmade;
+  std::unordered_set<const ExprNode*> unfound;
+  const auto need = [&](const Values& values, const Exprs& list) {
+    for (const ValueRef& value : values) {
+      if (!value->constant) unmade.insert(value);
+    }
+    for (const Expr& size : list) {
+      for (const Expr& variable : FindAll(size, Op::kVariable)) unfound.insert(variable.get());
+    }
+  };
+  need(tensors, sizes);
+  for (const GraphBuilder* builder = this; builder != nullptr; builder = builder->outer_) {
+    for (const Node& node : std::views::reverse(builder->nodes_)) {
+      size_t made = 0;
+      for (const ValueRef& output : node.outputs) made += unmade.erase(output);
+      for (const Expr& size : node.found) made += unfound.erase(size.get());
+      if (made > 0) need(node.inputs, SizesUsedBy(node));
+    }
+  }
+  if (!unfound.empty()) return std::nullopt;
+  return Values(unmade.begin(), unmade.end());
 }
 
 Expr GraphBuilder::Once(const std::string& text, const std::function<Expr()>& make) {

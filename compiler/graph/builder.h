@@ -55,6 +55,10 @@ class GraphBuilder {
   void Require(const Expr& condition, std::string_view message,
                const std::vector<Shown>& shown = {});
 
+  // The tensors that no node makes, of which these tensors and sizes are computed. Nothing if a
+  // size comes from elsewhere, as the index of a loop does.
+  std::optional<Values> SourcesOf(const Values& tensors, const Exprs& sizes) const;
+
  private:
   struct Shared {
     std::string prefix;

@@ -27,8 +27,9 @@ struct Value {
   // What else is known while a model is imported.
   Exprs elements;  // Of a small tensor, in terms of sizes. Undefined where unknown, or else empty.
   std::optional<Tensor> example;  // What the user's file gives for a small input.
-  ValueRef narrow;    // The 16-bit floats that this holds as float32. Stages read those.
-  ValueRef unpadded;  // If this is that tensor with zeros around it, starting at `padding`.
+  ValueRef narrow;     // The 16-bit floats that this holds as float32. Stages read those.
+  ValueRef unrounded;  // The float32 result that these 16-bit floats store. Operators read that.
+  ValueRef unpadded;   // If this is that tensor with zeros around it, starting at `padding`.
   Dims padding;
   std::shared_ptr<const Sequence> sequence;  // If this is no tensor. It never reaches a node.
 
@@ -36,6 +37,7 @@ struct Value {
   Exprs strides;
   ValueRef owner;  // The value whose memory this one is a part of.
   Expr offset = 0;
+  ValueRef extends;  // A stack that this one starts with, and whose memory it goes on in.
 };
 
 ValueRef NewValue(DType dtype, Shape shape);
@@ -74,6 +76,7 @@ struct Node {
     // The rest have no stages.
     kReshape,  // The same elements in the same row-major order.
     kRoutine,  // A call into the runtime.
+    kAppend,   // Its first input, which is a stack, and then any others as further items.
     kSize,     // Finds its one size.
     kRequire,  // Fails the run unless its first size is true. The others go into the message.
     kIf,       // Runs the first body if its one size is true, and otherwise the second.

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <unordered_map>
 
 #include "compiler/graph/extract.h"
@@ -15,8 +16,10 @@ class Printer {
     }
     for (const Node& node : graph.nodes) {
       const std::string inputs = Names(node.inputs, node.sizes);
-      text_ += fmt::format("{}{} <- {}: {}  # {}\n", indent, Names(node.outputs, node.found),
-                           inputs, KeyOf(node), node.origin);
+      const bool in_place = std::ranges::any_of(
+          node.outputs, [](const ValueRef& output) { return output->extends != nullptr; });
+      text_ += fmt::format("{}{} <- {}: {}{}  # {}\n", indent, Names(node.outputs, node.found),
+                           inputs, KeyOf(node), in_place ? " in place" : "", node.origin);
       for (const Graph& body : node.bodies) Print(body, indent + "    ");
     }
     for (const Port& output : graph.outputs) {

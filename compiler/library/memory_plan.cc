@@ -47,6 +47,7 @@ void MemoryPlan::Share(const ValueRef& value, const ValueRef& source) {
 }
 
 void MemoryPlan::Reserve(const ValueRef& value) {
+  if (value->extends) return Share(value, value->extends);
   homes_[value.get()].block = NewBlock(BytesOf(*value));
 }
 

@@ -31,7 +31,12 @@ class MemoryPlan {
 
   bool IsPlaced(const ValueRef& value) { return homes_[OwnerOf(value).get()].block.buffer >= 0; }
 
-  // Gives a value a buffer. If its size is not fixed, that has no memory until it is resized.
+  bool HaveOneBuffer(const ValueRef& a, const ValueRef& b) {
+    return homes_[OwnerOf(a).get()].block.buffer == homes_[OwnerOf(b).get()].block.buffer;
+  }
+
+  // Gives a value a buffer: that of the stack which it extends, if any. If its size is not fixed, a
+  // new one has no memory until it is resized.
   void Reserve(const ValueRef& value);
   void Resize(const ValueRef& value, const Expr& bytes, bool keep_contents = false);
 

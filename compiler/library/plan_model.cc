@@ -57,6 +57,7 @@ class Planner {
   void AddNode(const Node& node) {
     switch (node.kind) {
       case Node::Kind::kRoutine: return AddRoutine(node);
+      case Node::Kind::kAppend: return AddAppend(node);
       case Node::Kind::kSize: return writer_.Assign(Bind(node.found, node.sizes));
       case Node::Kind::kRequire: return Require(node, node.sizes, node.message);
       case Node::Kind::kIf: return AddIf(node);
@@ -135,9 +136,20 @@ class Planner {
 
   // Copies a value to an output of `node`. Returns what that makes of the output's dimensions.
   Bindings Deliver(const Node& node, const ValueRef& value, const ValueRef& output) {
-    memory_.Resize(output, BytesOf(*value));
-    Copy(value, output);
+    if (!memory_.HaveOneBuffer(value, output)) {
+      memory_.Resize(output, BytesOf(*value));
+      Copy(value, output);
+    }
     return FoundAmong(node, output->shape, value->shape);
+  }
+
+  void AddAppend(const Node& node) {
+    const ValueRef& stack = node.inputs[0];
+    memory_.Reserve(node.output());
+    if (node.inputs.size() == 1) return;
+    memory_.Resize(node.output(), BytesOf(*node.output()), node.output()->extends != nullptr);
+    if (!node.output()->extends) Copy(stack, node.output());
+    Copy(node.inputs[1], node.output(), BytesOf(*stack));
   }
 
   // The same for one more item of a stack that a loop builds.
@@ -160,7 +172,8 @@ class Planner {
                     Placed(index < node.carried ? node.outputs[index] : node.inputs[index]));
     }
     AddGraph(body);
-    // A body's outputs have memory of their own, so none is overwritten before it is read.
+    // A body's outputs have memory of their own, or that of a stack which is in its place already.
+    // So none is overwritten before it is read.
     for (size_t index = 0; index < body.outputs.size(); ++index) {
       const ValueRef& result = body.outputs[index].value;
       const bool stacked = node.kind == Node::Kind::kLoop && index >= node.carried;

@@ -1,6 +1,7 @@
 #include "compiler/onnx/functions.h"
 
 #include "compiler/onnx/model_file.h"
+#include "compiler/onnx/opsets.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -47,9 +48,7 @@ Functions::Functions(onnx::ModelProto& model) {
     function.body.mutable_node()->Swap(proto.mutable_node());
     for (const std::string& name : proto.input()) function.body.add_input()->set_name(name);
     for (const std::string& name : proto.output()) function.body.add_output()->set_name(name);
-    for (const auto& opset : proto.opset_import()) {
-      if (IsOnnxDomain(opset.domain())) function.opset = opset.version();
-    }
+    function.opset = OpsetAmong(proto.opset_import());
     for (const std::string& bytes : BytesOf(proto, kFunctionDefaults)) {
       if (!function.defaults.emplace_back().ParseFromString(bytes))
         Refuse("function {} has a damaged attribute", Quoted(proto.name()));

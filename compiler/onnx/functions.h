@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <map>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -12,7 +13,7 @@ namespace tunesmith {
 // A model's local function, with its body in the form of a graph.
 struct Function {
   onnx::GraphProto body;
-  int64_t opset = 0;
+  std::optional<int64_t> opset;  // Otherwise that of its caller.
   std::vector<onnx::AttributeProto> defaults;
 };
 

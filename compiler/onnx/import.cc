@@ -1,13 +1,18 @@
 #include "compiler/onnx/import.h"
 
+#include <algorithm>
 #include <set>
 
+#include "compiler/expr/size.h"
 #include "compiler/onnx/functions.h"
+#include "compiler/onnx/mixing.h"
 #include "compiler/onnx/model_file.h"
+#include "compiler/onnx/opsets.h"
 #include "compiler/onnx/survey.h"
 #include "compiler/onnx/sweep.h"
 #include "compiler/ops/call.h"
 #include "compiler/ops/shape_rules.h"
+#include "support/abridge.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -41,8 +46,10 @@ DeclaredInput Declare(const onnx::ValueInfoProto& info) {
 class Importer {
  public:
   explicit Importer(const Path& path)
-      : path_(path), proto_(ReadModelFile(path)), functions_(proto_) {
-    if (std::optional<std::string> unsupported = Survey(proto_.graph(), functions_))
+      : proto_(ReadModelFile(path)),
+        functions_(proto_),
+        source_{*proto_.mutable_graph(), functions_, path, OpsetAmong(proto_.opset_import())} {
+    if (std::optional<std::string> unsupported = Survey(proto_.graph(), source_.opset, functions_))
       blockers_.push_back(std::move(*unsupported));
     std::set<std::string_view> weights;
     for (const onnx::TensorProto& tensor : proto_.graph().initializer())
@@ -71,30 +78,32 @@ class Importer {
   }
 
   ImportedModel Run(const ShapeRequest& request) && {
-    Values inputs;
-    int64_t opset = 0;
+    ImportedModel model;
     try {
-      opset = OpsetOf(proto_);
-      inputs = AddInputs(request);
+      BindInputs(request, model);
     } catch (const UserError&) {
       RefuseIfBlocked();  // No flag would help.
       throw;
     }
-    GraphBuilder builder(model_.graph.nodes, "");
-    const Values outputs =
-        Sweep({*proto_.mutable_graph(), functions_, path_, opset}, builder, inputs, blockers_);
+    if (model.samples > 1 && request.leading_size == LeadingSize::kUnsaid && blockers_.empty())
+      ExpectOneMeaning(model);
+    Built built = Build(model.batched_inputs, 1);
+    std::ranges::move(built.swept.blockers, std::back_inserter(blockers_));
     CheckOutputTypes();
     RefuseIfBlocked();
-    for (int index = 0; index < outputs.size(); ++index) {
-      const std::string& name = proto_.graph().output(index).name();
-      Attempt("output " + Quoted(name), [&] { ExpectTensor(outputs[index], "it"); });
-      model_.graph.outputs.push_back({name, outputs[index]});
-    }
+    model.graph = std::move(built.graph);
+    for (const Port& output : model.graph.outputs)
+      Attempt("output " + Quoted(output.name), [&] { ExpectTensor(output.value, "it"); });
     RefuseIfBlocked();
-    return std::move(model_);
+    return model;
   }
 
  private:
+  struct Built {
+    Graph graph;
+    Swept swept;
+  };
+
   bool Attempt(const std::string& thing, const std::function<void()>& action) {
     try {
       Concerning(thing, action);
@@ -105,43 +114,105 @@ class Importer {
     }
   }
 
-  Values AddInputs(const ShapeRequest& request) {
-    std::vector<Dims> shapes = BindShapes(inputs_, request);
-    model_.batched_inputs = FindBatchedInputs(inputs_, shapes);
-    Values values;
+  void BindInputs(const ShapeRequest& request, ImportedModel& model) {
+    shapes_ = BindShapes(inputs_, request);
+    model.batched_inputs = request.leading_size == LeadingSize::kWholeInput
+                               ? std::vector<bool>(inputs_.size())
+                               : FindBatchedInputs(inputs_, shapes_);
+    examples_.resize(inputs_.size());
     for (size_t i = 0; i < inputs_.size(); ++i) {
-      Concerning("input " + Quoted(inputs_[i].name), [&] { CheckedElementCount(shapes[i]); });
-      if (model_.batched_inputs[i]) model_.samples = std::exchange(shapes[i][0], 1);
-      const ValueRef& value = values.emplace_back(NewValue(inputs_[i].dtype, ToShape(shapes[i])));
-      model_.graph.inputs.push_back({inputs_[i].name, value});
+      Concerning("input " + Quoted(inputs_[i].name), [&] { CheckedElementCount(shapes_[i]); });
+      if (model.batched_inputs[i]) model.samples = shapes_[i][0];
       const Tensor* file = request.files ? &(*request.files)[i] : nullptr;
-      if (file != nullptr && file->size() <= kMaxFixedElements && !model_.batched_inputs[i]) {
-        value->example = file->dtype() == value->dtype
-                             ? *file
-                             : Tensor::Of(value->dtype, file->dims(), file->ToVector<double>());
-      }
+      if (file == nullptr || file->size() > kMaxFixedElements || model.batched_inputs[i]) continue;
+      examples_[i] = file->dtype() == inputs_[i].dtype
+                         ? *file
+                         : Tensor::Of(inputs_[i].dtype, file->dims(), file->ToVector<double>());
     }
-    return values;
   }
 
-  const Path& path_;
+  // The graph with `samples` as the first dimension of the marked inputs. It is swept again for as
+  // long as that shows more inputs that must be constants.
+  Built Build(const std::vector<bool>& batched, const Expr& samples) {
+    std::vector<bool> fixed(inputs_.size());
+    for (;;) {
+      Graph graph;
+      GraphBuilder builder(graph.nodes, "");
+      Values values;
+      for (size_t i = 0; i < inputs_.size(); ++i) {
+        const Shape shape = ToShape(shapes_[i]);
+        const ValueRef input =
+            NewValue(inputs_[i].dtype, batched[i] ? With(shape, 0, samples) : shape);
+        input->example = examples_[i];
+        graph.inputs.push_back({inputs_[i].name, input});
+        builder.origin = "input " + Quoted(inputs_[i].name);
+        if (fixed[i]) RequireExample(builder, input, "it");
+        values.push_back(fixed[i] ? NewConstant(*input->example) : input);
+      }
+      Swept swept = Sweep(source_, builder, values);
+      for (const ValueRef& input : swept.inputs_to_fix)
+        fixed.at(std::ranges::find(values, input) - values.begin()) = true;
+      if (!swept.inputs_to_fix.empty()) continue;
+      for (int index = 0; index < swept.outputs.size(); ++index)
+        graph.outputs.push_back({proto_.graph().output(index).name(), swept.outputs[index]});
+      return {std::move(graph), std::move(swept)};
+    }
+  }
+
+  // The node, if any, from which on one run on all the samples may differ from a run on each.
+  std::optional<std::string> WhereMeaningsPart(const ImportedModel& model) {
+    const Built whole = Build(model.batched_inputs, model.samples);
+    if (!whole.swept.blockers.empty()) return std::nullopt;  // There is no such run.
+    // A number that is left open cannot hide in a folded constant.
+    const Expr any_number = SizeVariable("samples", model.samples);
+    const Built open = Build(model.batched_inputs, any_number);
+    if (open.swept.blockers.empty())
+      return FindMixing(open.graph, model.batched_inputs, any_number);
+    const auto mixing = FindMixing(whole.graph, model.batched_inputs, model.samples);
+    if (mixing || !whole.swept.reads_shapes) return mixing;
+    return "a node that reads that size";
+  }
+
+  void ExpectOneMeaning(const ImportedModel& model) {
+    const std::optional<std::string> origin = WhereMeaningsPart(model);
+    if (!origin) return;
+    const size_t first =
+        std::ranges::find(model.batched_inputs, true) - model.batched_inputs.begin();
+    Fail(Status::kUsage,
+         "input {0} is given {1} where the model has a leading 1. That can mean two things, which "
+         "part ways at {2}\n"
+         "  for a batch, as of {1} separate runs: --per-sample\n"
+         "  for one run on all {1}, as of steps in time: --whole-input",
+         Quoted(inputs_[first].name), model.samples, *origin);
+  }
+
   onnx::ModelProto proto_;
   Functions functions_;
+  SweepSource source_;
   std::vector<DeclaredInput> inputs_;
+  std::vector<Dims> shapes_;
+  std::vector<std::optional<Tensor>> examples_;
   std::vector<std::string> blockers_;
-  ImportedModel model_;
 };
+
+[[noreturn]] void FailBriefly(const UserError& error) {
+  throw UserError(error.status(), Abridged(error.what()));
+}
 
 }  // namespace
 
-ImportedModel ImportModel(const Path& path, const ShapeRequest& request) {
+ImportedModel ImportModel(const Path& path, const ShapeRequest& request) try {
   return Importer(path).Run(request);
+} catch (const UserError& error) {
+  FailBriefly(error);
 }
 
-void RefuseIfUnsupported(const Path& path) {
+void RefuseIfUnsupported(const Path& path) try {
   Importer importer(path);
   importer.CheckOutputTypes();
   importer.RefuseIfBlocked();
+} catch (const UserError& error) {
+  FailBriefly(error);
 }
 
 }  // namespace tunesmith

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
+#include "support/abridge.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -38,7 +40,7 @@ void CheckNames(const std::vector<DeclaredInput>& inputs, const ShapeRequest& re
     if (name.empty() ? inputs.size() != 1 : std::ranges::count(input_names, Quoted(name)) == 0) {
       Fail(Status::kUsage, "--shape {}\n  the model's inputs are: {}",
            name.empty() ? "needs an input's name" : "names no input of the model: " + Quoted(name),
-           Join(input_names, ", "));
+           JoinSome(input_names, ", "));
     }
   }
   for (const auto& [name, size] : request.by_dimension) {
@@ -47,7 +49,7 @@ void CheckNames(const std::vector<DeclaredInput>& inputs, const ShapeRequest& re
          dimension_names.empty()
              ? "it has no named dimensions: use --shape"
              : "its named dimensions are: " +
-                   Join(std::vector(dimension_names.begin(), dimension_names.end()), ", "));
+                   JoinSome(std::vector(dimension_names.begin(), dimension_names.end()), ", "));
   }
 }
 
@@ -92,19 +94,45 @@ Dims KnownShape(const DeclaredInput& input, const Sizes& sizes) {
   return dims;
 }
 
-std::string DescribeOpenInput(const DeclaredInput& input, Dims known) {
-  std::vector<std::string> dim_flags;
-  for (size_t axis = 0; input.shape && axis < known.size(); ++axis) {
-    const Dimension& dim = (*input.shape)[axis];
-    if (known[axis] < 0 && IsNamed(dim)) dim_flags.push_back("--dim " + ShellWord(dim.name + "=1"));
+struct OpenInput {
+  const DeclaredInput& declared;
+  Dims known;
+};
+
+// The flags that give the open dimensions of these inputs, if all of them have names.
+std::optional<std::string> DimFlagsFor(std::span<const OpenInput> inputs) {
+  std::vector<std::string> flags;
+  for (const auto& [input, known] : inputs) {
+    for (size_t axis = 0; axis < known.size(); ++axis) {
+      if (known[axis] >= 0) continue;
+      if (!input.shape || !IsNamed((*input.shape)[axis])) return std::nullopt;
+      const std::string flag = "--dim " + ShellWord((*input.shape)[axis].name + "=1");
+      if (std::ranges::count(flags, flag) == 0) flags.push_back(flag);
+    }
   }
-  const bool all_named = dim_flags.size() == std::ranges::count(known, -1);
-  std::ranges::replace(known, -1, 1);
-  return fmt::format(
-      "input {} has {}\n  give its shape, for example: --shape {}{}", Quoted(input.name),
-      input.shape ? "an open dimension: " + ShapeText(*input.shape) : "no stated shape",
-      ShellWord(input.name + "=" + Join(known, "x")),
-      all_named ? "\n  or its named dimensions: " + Join(dim_flags, " ") : "");
+  return JoinSome(flags, " ");
+}
+
+// A decoder has dozens of such inputs, and a few names for all their dimensions.
+[[noreturn]] void AskForShapes(const std::vector<OpenInput>& open) {
+  constexpr size_t kMostShown = 3;
+  std::vector<std::string> lines;
+  for (auto [input, known] : std::span(open).first(std::min(open.size(), kMostShown))) {
+    std::ranges::replace(known, -1, 1);
+    lines.push_back(fmt::format(
+        "input {} has {}\n  give its shape, for example: --shape {}", Quoted(input.name),
+        input.shape ? "an open dimension: " + ShapeText(*input.shape) : "no stated shape",
+        ShellWord(input.name + "=" + Join(known, "x"))));
+  }
+  if (open.size() > kMostShown)
+    lines.push_back(fmt::format("and so on, for {} inputs in all", open.size()));
+  if (const std::optional<std::string> flags = DimFlagsFor(open)) {
+    lines.push_back(fmt::format("  or {} named dimensions: {}",
+                                open.size() == 1 ? "its" : "all their", *flags));
+  } else if (open.size() > kMostShown) {
+    lines.emplace_back("  or take all the shapes from files: --inputs DIR");
+  }
+  Fail(Status::kUsage, "{}", Join(lines, "\n"));
 }
 
 }  // namespace
@@ -132,12 +160,12 @@ std::vector<Dims> BindShapes(const std::vector<DeclaredInput>& inputs,
   }
 
   std::vector<Dims> shapes;
-  std::vector<std::string> open;
+  std::vector<OpenInput> open;
   for (const DeclaredInput& input : inputs) {
     const Dims& dims = shapes.emplace_back(given[shapes.size()].value_or(KnownShape(input, sizes)));
-    if (std::ranges::count(dims, -1) > 0) open.push_back(DescribeOpenInput(input, dims));
+    if (std::ranges::count(dims, -1) > 0) open.push_back({input, dims});
   }
-  if (!open.empty()) Fail(Status::kUsage, "{}", Join(open, "\n"));
+  if (!open.empty()) AskForShapes(open);
   return shapes;
 }
 
@@ -150,9 +178,10 @@ std::vector<bool> FindBatchedInputs(const std::vector<DeclaredInput>& inputs,
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (first(i) == nullptr || first(i)->size != 1 || shapes[i][0] <= 1) continue;
     if (leader && shapes[*leader][0] != shapes[i][0]) {
-      Refuse("inputs {} and {} are given different batch sizes: {} and {}",
-             Quoted(inputs[*leader].name), Quoted(inputs[i].name), shapes[*leader][0],
-             shapes[i][0]);
+      Refuse(
+          "inputs {} and {} are given different batch sizes: {} and {}\n  if those are no batches, "
+          "give --whole-input",
+          Quoted(inputs[*leader].name), Quoted(inputs[i].name), shapes[*leader][0], shapes[i][0]);
     }
     leader = i;
   }
@@ -163,7 +192,8 @@ std::vector<bool> FindBatchedInputs(const std::vector<DeclaredInput>& inputs,
       Refuse(
           "input {} has its batch fixed at 1, and the open first dimension of input {} may or may "
           "not be that batch\n"
-          "  export the model with an open batch dimension",
+          "  export the model with an open batch dimension, or give --whole-input for one run on "
+          "all",
           Quoted(inputs[*leader].name), Quoted(inputs[i].name));
     }
     batched[i] = first(i)->size == 1;

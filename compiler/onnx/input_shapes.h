@@ -9,11 +9,19 @@
 
 namespace tunesmith {
 
+// What it means to give more than one for a first dimension that the model fixes at one.
+enum class LeadingSize : uint8_t {
+  kUnsaid,     // Per sample, unless the graph takes the whole input and means something else by it.
+  kPerSample,  // A run for each, with the results joined.
+  kWholeInput,  // One run.
+};
+
 // What the user has said about the shapes of a model's inputs.
 struct ShapeRequest {
   std::map<std::string, Dims> by_input;  // An empty name stands for the only input.
   std::map<std::string, int64_t> by_dimension;
   std::optional<std::vector<Tensor>> files;  // One for each input, in order.
+  LeadingSize leading_size = LeadingSize::kUnsaid;
 };
 
 // An input as the model states it.

@@ -4,13 +4,12 @@
 
 #include <climits>
 
+#include "compiler/onnx/sparse_tensors.h"
 #include "compiler/ops/operators.h"
 #include "support/text.h"
 
 namespace tunesmith {
 namespace {
-
-constexpr int64_t kOldestOpset = 6;
 
 struct Impostor {
   std::string_view start;
@@ -54,20 +53,8 @@ onnx::ModelProto ReadModelFile(const Path& path) {
     Refuse("{} is not an ONNX model, or is truncated or damaged", name);
   }
   if (model.graph().output().empty()) Refuse("the model in {} has no outputs", name);
-  if (!model.graph().sparse_initializer().empty()) Refuse("sparse initializers are not supported");
+  ReplaceSparseInitializers(model);
   return model;
-}
-
-int64_t OpsetOf(const onnx::ModelProto& model) {
-  for (const auto& opset : model.opset_import()) {
-    if (!IsOnnxDomain(opset.domain())) continue;
-    if (opset.version() >= kOldestOpset) return opset.version();
-    Refuse(
-        "the model uses opset {}, and the oldest supported is {}\n  upgrade it with "
-        "onnx.version_converter",
-        opset.version(), kOldestOpset);
-  }
-  Refuse("the model names no ONNX opset; the file may be truncated");
 }
 
 bool IsOnnxDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }

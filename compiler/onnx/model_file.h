@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 
 #include "support/files.h"
@@ -16,9 +15,6 @@ struct Operator;
 
 // Reads a model, or says what the file is instead.
 onnx::ModelProto ReadModelFile(const Path& path);
-
-// The version of ONNX's own operator set that a model uses.
-int64_t OpsetOf(const onnx::ModelProto& model);
 
 bool IsOnnxDomain(const std::string& domain);
 

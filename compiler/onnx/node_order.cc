@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <queue>
 
-#include "support/error.h"
+#include "compiler/graph/refusals.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -20,14 +20,14 @@ Makers FindMakers(const onnx::GraphProto& graph) {
   Makers makers;
   for (const auto& input : graph.input()) {
     if (!makers.emplace(input.name(), -1).second)
-      Refuse("two inputs are named {}", Quoted(input.name()));
+      RefuseUnsupported("two inputs are named {}", Quoted(input.name()));
   }
   for (const auto& initializer : graph.initializer()) makers.emplace(initializer.name(), -1);
   for (int index = 0; index < graph.node_size(); ++index) {
     for (const std::string& output : graph.node(index).output()) {
       if (!output.empty() && !makers.emplace(output, index).second) {
-        Refuse("{} makes tensor {}, which already exists", DescribeNode(graph, index),
-               Quoted(output));
+        RefuseUnsupported("{} makes tensor {}, which already exists", DescribeNode(graph, index),
+                          Quoted(output));
       }
     }
   }
@@ -62,7 +62,8 @@ std::vector<int> Sort(const onnx::GraphProto& graph, const Sources& sources) {
     }
   }
   if (order.size() != sources.size())
-    Refuse("the graph has a cycle through {}", DescribeNode(graph, NodeOnCycle(sources, waiting)));
+    RefuseUnsupported("the graph has a cycle through {}",
+                      DescribeNode(graph, NodeOnCycle(sources, waiting)));
   return order;
 }
 

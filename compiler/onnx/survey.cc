@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "compiler/graph/refusals.h"
 #include "compiler/onnx/functions.h"
 #include "compiler/onnx/model_file.h"
+#include "compiler/onnx/opsets.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -14,7 +16,7 @@ class Surveyor {
  public:
   explicit Surveyor(Functions& functions) : functions_(functions) {}
 
-  void Visit(const onnx::GraphProto& graph, int depth) {
+  void Visit(const onnx::GraphProto& graph, std::optional<int64_t> opset, int depth) {
     if (depth > kMaxNesting) {
       Refuse(
           "the model nests graphs and functions past the limit of {} levels, or a function calls "
@@ -24,43 +26,62 @@ class Surveyor {
     for (const onnx::NodeProto& node : graph.node()) {
       if (++nodes_ > kMaxNodes) RefuseSoManyNodes();
       if (const Function* function = functions_.Find(node)) {
-        Visit(function->body, depth + 1);
-      } else if (BuiltInOperator(node) == nullptr) {
+        Visit(function->body, function->opset ? function->opset : opset, depth + 1);
+      } else if (BuiltInOperator(node) != nullptr) {
+        if (!unknown_opset_) unknown_opset_ = WhyUndefined(node.op_type(), opset);
+      } else {
         ++unsupported_[IsOnnxDomain(node.domain()) ? node.op_type()
                                                    : node.domain() + "." + node.op_type()];
       }
       for (const onnx::AttributeProto& attribute : node.attribute()) {
-        if (attribute.has_g()) Visit(attribute.g(), depth + 1);
+        if (attribute.has_g()) Visit(attribute.g(), opset, depth + 1);
       }
     }
   }
 
-  std::optional<std::string> Report() const {
-    if (unsupported_.empty()) return std::nullopt;
-    std::string text =
-        fmt::format("the model uses {}:", Count(std::ssize(unsupported_), "unsupported operator"));
-    for (const auto& [name, count] : unsupported_)
-      text += fmt::format("\n  {} ({})", Printable(name), Count(count, "node"));
-    return text;
+  std::optional<std::string> Finish() const {
+    if (unknown_opset_)
+      Refuse("{}{}", *unknown_opset_, unsupported_.empty() ? "" : "\n" + ListUnsupported());
+    return unsupported_.empty() ? std::nullopt : std::optional(ListUnsupported());
   }
 
  private:
+  // Several share a line, so that even a long list is seen whole.
+  std::string ListUnsupported() const {
+    constexpr size_t kWidth = 96;
+    std::vector<std::string> lines;
+    for (const auto& [name, count] : unsupported_) {
+      const std::string item = fmt::format("{} ({})", Printable(name), Count(count, "node"));
+      if (lines.empty() || lines.back().size() + item.size() > kWidth) {
+        lines.push_back(item);
+      } else {
+        lines.back() += ", " + item;
+      }
+    }
+    return fmt::format("the model uses {}:\n  {}",
+                       Count(std::ssize(unsupported_), "unsupported operator"),
+                       Join(lines, ",\n  "));
+  }
+
   Functions& functions_;
   int64_t nodes_ = 0;
   std::map<std::string, int> unsupported_;
+  std::optional<std::string> unknown_opset_;
 };
 
 }  // namespace
 
-std::optional<std::string> Survey(const onnx::GraphProto& graph, Functions& functions) {
+std::optional<std::string> Survey(const onnx::GraphProto& graph, std::optional<int64_t> opset,
+                                  Functions& functions) {
   Surveyor surveyor(functions);
-  surveyor.Visit(graph, 0);
-  return surveyor.Report();
+  surveyor.Visit(graph, opset, 0);
+  return surveyor.Finish();
 }
 
 void RefuseSoManyNodes() {
-  Refuse("the model has more than the limit of {} nodes, with its functions and loops expanded",
-         kMaxNodes);
+  RefuseUnsupported(
+      "the model has more than the limit of {} nodes, with its functions and loops expanded",
+      kMaxNodes);
 }
 
 }  // namespace tunesmith

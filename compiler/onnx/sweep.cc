@@ -5,9 +5,11 @@
 #include "compiler/onnx/functions.h"
 #include "compiler/onnx/model_file.h"
 #include "compiler/onnx/node_order.h"
+#include "compiler/onnx/sparse_tensors.h"
 #include "compiler/onnx/survey.h"
 #include "compiler/onnx/tensor_proto.h"
 #include "compiler/ops/call.h"
+#include "compiler/ops/lessons.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 
@@ -16,19 +18,19 @@ namespace {
 
 constexpr size_t kMaxBlockers = 12;
 
-// Thrown at a node that depends on one that has been reported already.
+// Thrown at a node that has been accounted for, or depends on one that has.
 struct Blocked {};
 
 // What the nodes of the model, or of one call of a function, have in common.
 struct Frame {
-  int64_t opset;
-  Attributes attributes;  // Of the call.
+  std::optional<int64_t> opset;  // The survey has made sure of one where an operator needs it.
+  Attributes attributes;         // Of the call.
 };
 
 // The names of one graph.
 struct Scope {
-  Scope(onnx::GraphProto& proto, const Frame& in_frame, const Scope* around)
-      : graph(proto), frame(in_frame), outer(around) {
+  Scope(onnx::GraphProto& proto, const Frame& in_frame, const Scope* around, Lessons& learnt)
+      : graph(proto), frame(in_frame), outer(around), lessons(learnt) {
     for (onnx::TensorProto& tensor : *proto.mutable_initializer())
       initializers[tensor.name()] = &tensor;
   }
@@ -45,6 +47,7 @@ struct Scope {
   onnx::GraphProto& graph;
   const Frame& frame;
   const Scope* outer;
+  Lessons& lessons;
   std::unordered_map<std::string_view, onnx::TensorProto*> initializers;
   std::unordered_map<std::string_view, ValueRef> values;  // Null for an optional that is empty.
   std::unordered_set<std::string_view> blocked;
@@ -52,11 +55,12 @@ struct Scope {
 
 class Sweeper {
  public:
-  explicit Sweeper(const SweepSource& source) : source_(source) {}
+  explicit Sweeper(SweepSource& source) : source_(source) {}
 
-  Values Run(GraphBuilder& builder, const Values& inputs, std::vector<std::string>& blockers) {
+  Swept Run(GraphBuilder& builder, const Values& inputs) && {
     const Frame frame{source_.opset};
-    Scope scope(source_.graph, frame, nullptr);
+    Lessons lessons;
+    Scope scope(source_.graph, frame, nullptr, lessons);
     scope.Bind(inputs);
     builder.NoteWeights(0);  // So that the limit on folding holds for a model with none.
     for (const int index : orders_.Of(scope.graph).nodes) {
@@ -66,24 +70,30 @@ class Sweeper {
       } catch (const Blocked&) {
       } catch (const UserError& error) {
         if (error.status() != Status::kRefused) throw;
-        blockers.emplace_back(error.what());
-        if (blockers.size() == kMaxBlockers || nodes_ > kMaxNodes) break;
+        swept_.blockers.emplace_back(error.what());
+        if (swept_.blockers.size() == kMaxBlockers || nodes_ > kMaxNodes) break;
       }
       const auto& outputs = scope.graph.node(index).output();
       scope.blocked.insert(outputs.begin(), outputs.end());
     }
-    return blockers.empty() ? Outputs(builder, scope) : Values();
+    if (swept_.blockers.empty() && scope.blocked.empty()) swept_.outputs = Outputs(builder, scope);
+    return std::move(swept_);
   }
 
  private:
-  // A loop's body may be read several times, but a tensor's data can be taken only once.
-  const ValueRef& ConstantOf(GraphBuilder& builder, onnx::TensorProto& proto) {
+  // A tensor may be read several times, but its data can be taken only once.
+  const ValueRef& ConstantOf(GraphBuilder& builder, onnx::TensorProto& proto) try {
     ValueRef& constant = constants_[&proto];
     if (!constant) {
-      constant = NewConstant(TakeTensor(proto, source_.path));
+      if (!source_.weights.contains(&proto))
+        source_.weights.emplace(&proto, TakeTensor(proto, source_.path));
+      constant = NewConstant(source_.weights.at(&proto));
       builder.NoteWeights(std::ssize(constant->constant->bytes()));
     }
     return constant;
+  } catch (const UserError& error) {
+    if (error.status() != Status::kRefused) throw;
+    throw Unsupported(error.what());
   }
 
   ValueRef Find(GraphBuilder& builder, const Scope& innermost, const std::string& name) {
@@ -97,7 +107,7 @@ class Sweeper {
       }
       if (scope->blocked.contains(name)) throw Blocked();
     }
-    Refuse("it reads tensor {}, which is missing from the model", Quoted(name));
+    RefuseUnsupported("it reads tensor {}, which is missing from the model", Quoted(name));
   }
 
   Values Outputs(GraphBuilder& builder, const Scope& scope) {
@@ -112,7 +122,8 @@ class Sweeper {
   // Builds a graph that lies within a node, or a function's body.
   Values Inline(GraphBuilder& builder, Scope scope, const Values& arguments) {
     // Graphs that are passed to functions can nest deeper than the survey sees.
-    if (depth_ > kMaxNesting) Refuse("it is nested past the limit of {} levels", kMaxNesting);
+    if (depth_ > kMaxNesting)
+      RefuseUnsupported("it is nested past the limit of {} levels", kMaxNesting);
     const std::unique_ptr<int, void (*)(int*)> leave(&++depth_, [](int* depth) { --*depth; });
     const std::string origin = builder.origin;
     scope.Bind(arguments);
@@ -125,13 +136,14 @@ class Sweeper {
     const auto on_sequences = [](const onnx::NodeProto& node) {
       return node.op_type().starts_with("Sequence");
     };
-    Scope empty(graph, outer.frame, &outer);
+    Scope empty(graph, outer.frame, &outer, outer.lessons.within[&graph]);
     empty.Bind({});
     return {empty.values.size(), static_cast<size_t>(graph.output_size()),
             std::ranges::any_of(graph.node(), on_sequences),
             [this, empty](GraphBuilder& builder, const Values& arguments) {
               return Inline(builder, empty, arguments);
-            }};
+            },
+            &empty.lessons};
   }
 
   Attribute Convert(GraphBuilder& builder, const Scope& scope, onnx::AttributeProto& attribute) {
@@ -147,6 +159,8 @@ class Sweeper {
       case onnx::AttributeProto::STRINGS: return list(std::string(), attribute.strings());
       case onnx::AttributeProto::TENSOR:
         return *ConstantOf(builder, *attribute.mutable_t())->constant;
+      case onnx::AttributeProto::SPARSE_TENSOR:
+        return Densify(builder, attribute.sparse_tensor(), source_.path);
       case onnx::AttributeProto::GRAPH: return ToSubgraph(*attribute.mutable_g(), scope);
       default: return {};
     }
@@ -165,16 +179,34 @@ class Sweeper {
   }
 
   Values CallFunction(GraphBuilder& builder, const Scope& caller, Function& function,
-                      const Values& inputs, Attributes attributes) {
-    if (inputs.size() > function.body.input_size()) Refuse("it has more inputs than its function");
+                      const Values& inputs, Attributes attributes, Lessons& lessons) {
+    if (inputs.size() > function.body.input_size())
+      RefuseUnsupported("it has more inputs than its function");
     for (onnx::AttributeProto& usual : function.defaults) {
       if (usual.type() == onnx::AttributeProto::GRAPH)
-        Refuse("a graph as a default attribute is not supported");
+        RefuseUnsupported("a graph as a default attribute is not supported");
       attributes.emplace(usual.name(), Convert(builder, caller, usual));
     }
-    const Frame frame{function.opset > 0 ? function.opset : caller.frame.opset,
-                      std::move(attributes)};
-    return Inline(builder, Scope(function.body, frame, nullptr), inputs);
+    const Frame frame{function.opset ? function.opset : caller.frame.opset, std::move(attributes)};
+    return Inline(builder, Scope(function.body, frame, nullptr, lessons), inputs);
+  }
+
+  Values Apply(const Operator& op, Call call) {
+    swept_.reads_shapes |= op.name == "Shape" || op.name == "Size";
+    try {
+      return call.Apply(op);
+    } catch (const NotConstant& error) {
+      const Values sources = call.graph.SourcesOf(error.tensors, error.sizes).value_or(Values());
+      const auto has_example = [](const ValueRef& source) { return source->example.has_value(); };
+      if (sources.empty() || !std::ranges::all_of(sources, has_example)) {
+        RefuseUnsupported(
+            "{}\n  if only small inputs of the model decide that, fix their values with --inputs "
+            "DIR",
+            error.what());
+      }
+      std::ranges::copy(sources, std::back_inserter(swept_.inputs_to_fix));
+      throw Blocked();
+    }
   }
 
   void Define(GraphBuilder& builder, Scope& scope, onnx::NodeProto& node) {
@@ -189,14 +221,14 @@ class Sweeper {
       wanted.push_back(orders_.Of(scope.graph).read.contains(name));
     Attributes attributes = AttributesOf(builder, scope, node);
 
-    const Values outputs =
-        function != nullptr
-            ? CallFunction(builder, scope, *function, inputs, std::move(attributes))
-            : Call(builder, scope.frame.opset, std::move(inputs), wanted, std::move(attributes))
-                  .Apply(*known);
+    const Values outputs = function != nullptr
+                               ? CallFunction(builder, scope, *function, inputs,
+                                              std::move(attributes), scope.lessons.within[&node])
+                               : Apply(*known, {builder, scope.frame.opset.value(),
+                                                std::move(inputs), wanted, std::move(attributes)});
     for (int index = 0; index < node.output_size(); ++index) {
       if (!wanted[index]) continue;
-      if (index >= outputs.size()) Refuse("its output {} is not supported", index);
+      if (index >= outputs.size()) RefuseUnsupported("its output {} is not supported", index);
       scope.values[node.output(index)] = outputs[index];
     }
   }
@@ -207,7 +239,8 @@ class Sweeper {
     Concerning(origin, [&] { Define(builder, scope, *scope.graph.mutable_node(index)); });
   }
 
-  const SweepSource& source_;
+  SweepSource& source_;
+  Swept swept_;
   NodeOrders orders_;
   std::unordered_map<const onnx::TensorProto*, ValueRef> constants_;
   int64_t nodes_ = 0;
@@ -216,9 +249,8 @@ class Sweeper {
 
 }  // namespace
 
-Values Sweep(const SweepSource& source, GraphBuilder& builder, const Values& inputs,
-             std::vector<std::string>& blockers) {
-  return Sweeper(source).Run(builder, inputs, blockers);
+Swept Sweep(SweepSource& source, GraphBuilder& builder, const Values& inputs) {
+  return Sweeper(source).Run(builder, inputs);
 }
 
 }  // namespace tunesmith

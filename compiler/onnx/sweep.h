@@ -1,14 +1,17 @@
 #pragma once
 
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "compiler/graph/builder.h"
+#include "compiler/graph/refusals.h"
 #include "support/files.h"
 
 namespace onnx {
 class GraphProto;
-}
+class TensorProto;
+}  // namespace onnx
 
 namespace tunesmith {
 
@@ -19,25 +22,37 @@ template <typename Action>
 auto Concerning(const std::string& thing, Action action) {
   try {
     return action();
+  } catch (const Unsupported& error) {
+    RefuseUnsupported("{}: {}", thing, error.what());
   } catch (const UserError& error) {
     if (error.status() != Status::kRefused) throw;
     Refuse("{}: {}", thing, error.what());
   }
 }
 
+// A model that can be swept any number of times.
 struct SweepSource {
-  onnx::GraphProto& graph;  // Loses its weights.
+  onnx::GraphProto& graph;
   Functions& functions;
   const Path& path;
-  int64_t opset;
+  std::optional<int64_t> opset;
+  std::unordered_map<const onnx::TensorProto*, Tensor> weights;  // Those taken out of the graph.
 };
 
-// Builds every node of a model's graph in one pass, with functions inlined, and returns its
-// outputs. `inputs` are those without an initializer.
-//
-// A node that is refused adds its message to `blockers`. The sweep goes on with those that do not
-// depend on it, or on an unsupported operator, and its result is then of no use.
-Values Sweep(const SweepSource& source, GraphBuilder& builder, const Values& inputs,
-             std::vector<std::string>& blockers);
+struct Swept {
+  Values outputs;  // Of no use if either list below has anything in it.
+
+  // Why nodes were refused. The sweep goes on with those that depend neither on them, nor on an
+  // unsupported operator.
+  std::vector<std::string> blockers;
+  // Inputs with an example. Were they constants, a node would have what it needs at compile time.
+  Values inputs_to_fix;
+
+  bool reads_shapes = false;  // Whether any node turns a shape into data.
+};
+
+// Builds every node of a model's graph in one pass, with functions inlined. `inputs` are those
+// without an initializer.
+Swept Sweep(SweepSource& source, GraphBuilder& builder, const Values& inputs);
 
 }  // namespace tunesmith

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/graph/refusals.h"
 #include "compiler/ops/basic.h"
 #include "compiler/ops/shape_rules.h"
 #include "support/text.h"
@@ -29,8 +30,8 @@ std::string InputName(size_t index) { return fmt::format("input {}", index); }
 
 void Subgraph::ExpectArity(size_t input_count, size_t output_count) const {
   if (inputs != input_count || outputs != output_count) {
-    Refuse("a graph within it has {} inputs and {} outputs, expected {} and {}", inputs, outputs,
-           input_count, output_count);
+    RefuseUnsupported("a graph within it has {} inputs and {} outputs, expected {} and {}", inputs,
+                      outputs, input_count, output_count);
   }
 }
 
@@ -40,8 +41,10 @@ Values Call::Apply(const Operator& op) {
   if (!widened_.contains(typed_like) || !IsHalf(inputs_[typed_like]->dtype)) return outputs;
   for (size_t index = 0; index < std::min(outputs.size(), typed_outputs); ++index) {
     ValueRef& output = outputs[index];
-    if (output && output->dtype == DType::kF32)
-      output = ops::Convert(graph, output, inputs_[typed_like]->dtype);
+    if (!output || output->dtype != DType::kF32) continue;
+    const ValueRef wide = output;
+    output = ops::Convert(graph, wide, inputs_[typed_like]->dtype);
+    if (!wide->narrow) output->unrounded = wide;
   }
   return outputs;
 }
@@ -81,16 +84,10 @@ Tensor Call::ConstantInput(size_t index) {
       dims && CheckedElementCount(*dims) == 0)
     return {input->dtype, *dims};
   if (!input->example) {
-    Refuse(
-        "input {} must be known at compile time, but depends on the data\n  if it is an input of "
-        "the model, fix its value with --inputs DIR",
-        index);
+    throw NotConstant(InputName(index) + " must be known at compile time, but depends on the data",
+                      {input}, {});
   }
-  const std::string value =
-      fmt::format("[{}]", fmt::join(input->example->ToVector<double>(), ", "));
-  ops::RequireAll(
-      graph, ops::Equal(graph, input, NewConstant(*input->example)),
-      fmt::format("input {} must be {}, as it was when the model was compiled", index, value));
+  RequireExample(graph, input, InputName(index));
   return *input->example;
 }
 
@@ -104,7 +101,7 @@ Exprs Call::SizesInput(size_t index) {
   ExpectIntegers(input, InputName(index));
   const int64_t count = Fixed(Product(input->shape));
   if (count > kMaxSizes)
-    Refuse("input {} holds {} sizes, and the limit is {}", index, count, kMaxSizes);
+    RefuseUnsupported("input {} holds {} sizes, and the limit is {}", index, count, kMaxSizes);
   Exprs sizes;
   for (int64_t position = 0; position < count; ++position)
     sizes.push_back(graph.Element(input, position));
@@ -134,7 +131,7 @@ std::string Call::Choice(const std::string& name, const std::vector<std::string>
 
 bool Call::HasMovedInput(const std::string& name, int64_t since, size_t input) const {
   if (AnyInput(input) && opset < since)
-    Refuse("{} is an attribute before opset {}, not an input", name, since);
+    RefuseUnsupported("{} is an attribute before opset {}, not an input", name, since);
   return AnyInput(input) != nullptr;
 }
 
@@ -157,13 +154,20 @@ void Call::RefuseUnreadAttributes() const {
 }
 
 void Call::RefuseAttribute(const std::string& name, std::string_view problem) {
-  Refuse("attribute {} {}", Quoted(name), problem);
+  RefuseUnsupported("attribute {} {}", Quoted(name), problem);
+}
+
+void RequireExample(GraphBuilder& graph, const ValueRef& input, std::string_view what) {
+  ops::RequireAll(graph, ops::Equal(graph, input, NewConstant(*input->example)),
+                  fmt::format("{} must be [{}], as it was when the model was compiled", what,
+                              fmt::join(input->example->ToVector<double>(), ", ")));
 }
 
 DType OnnxType(int64_t code) {
-  if (code < 0 || code >= std::ssize(kOnnxTypes)) Refuse("element type {} is not supported", code);
+  if (code < 0 || code >= std::ssize(kOnnxTypes))
+    RefuseUnsupported("element type {} is not supported", code);
   const std::optional<DType> dtype = DTypeNamed(kOnnxTypes[code]);
-  if (!dtype) Refuse("element type {} is not supported", kOnnxTypes[code]);
+  if (!dtype) RefuseUnsupported("element type {} is not supported", kOnnxTypes[code]);
   return *dtype;
 }
 

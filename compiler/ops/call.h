@@ -11,12 +11,15 @@
 
 namespace tunesmith {
 
+struct Lessons;
+
 // A graph that lies within a node. It can be built any number of times.
 struct Subgraph {
   size_t inputs;
   size_t outputs;
   bool uses_sequences;
   std::function<Values(GraphBuilder&, const Values& arguments)> build;
+  Lessons* lessons;
 
   void ExpectArity(size_t input_count, size_t output_count) const;
 };
@@ -121,6 +124,9 @@ class Call {
   std::map<size_t, ValueRef> widened_;
   std::set<std::string> read_;
 };
+
+// Has a run fail unless an input of the model, which messages call `what`, equals its example.
+void RequireExample(GraphBuilder& graph, const ValueRef& input, std::string_view what);
 
 // The element type with ONNX's number `code`.
 DType OnnxType(int64_t code);

@@ -5,6 +5,8 @@
 #include <unordered_set>
 
 #include "compiler/expr/size.h"
+#include "compiler/graph/refusals.h"
+#include "compiler/ops/append.h"
 #include "compiler/ops/shape_rules.h"
 
 namespace tunesmith::ops {
@@ -55,49 +57,52 @@ bool IsFoundIn(const Graph& body, const Expr& size) {
   });
 }
 
-void ExpectAlike(const ValueRef& a, const ValueRef& b, std::string_view what) {
-  if (a->dtype != b->dtype || RankOf(a) != RankOf(b)) {
-    Refuse("{} {} {} and {} {}, and only the sizes may differ", what, Name(a->dtype),
-           ToString(a->shape), Name(b->dtype), ToString(b->shape));
-  }
+// Why one value cannot stand for both, if it cannot.
+std::optional<std::string> Unlike(const ValueRef& a, const ValueRef& b) {
+  if (a->dtype == b->dtype && RankOf(a) == RankOf(b)) return std::nullopt;
+  return fmt::format("{} {} and {} {}, and only the sizes may differ", Name(a->dtype),
+                     ToString(a->shape), Name(b->dtype), ToString(b->shape));
 }
 
-// What is assumed of a value that a loop carries. Assumptions only ever get weaker.
+// A value that a loop carries.
 class Carried {
  public:
-  explicit Carried(const ValueRef& initial) : initial_(initial), open_(RankOf(initial)) {}
+  Carried(const ValueRef& initial, Assumption& assumed) : initial_(initial), assumed_(assumed) {
+    assumed.open.resize(RankOf(initial));
+  }
 
-  bool is_fixed() const { return kind_ == Kind::kFixed; }
+  bool is_fixed() const { return assumed_.kind == Kind::kFixed; }
 
   // The value as a new attempt at the body sees it. Adds the dimensions that the loop has to find.
   ValueRef Enter(GraphBuilder& graph, Exprs& found) const {
     if (is_fixed()) return initial_;
     Shape shape = initial_->shape;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (open_[axis]) shape[axis] = found.emplace_back(graph.NewSize());
+      if (assumed_.open[axis]) shape[axis] = found.emplace_back(graph.NewSize());
     }
     return NewValue(initial_->dtype, shape);
   }
 
   // Returns whether the assumptions held, and otherwise revises them.
   bool Check(const ValueRef& given, const ValueRef& next) {
-    ExpectAlike(given, next, "a value that it carries is in turn");
-    if (kind_ == (given == next ? Kind::kUnknown : Kind::kFixed)) {
-      kind_ = given == next ? Kind::kFixed : Kind::kChanging;
+    if (const auto problem = Unlike(given, next))
+      RefuseUnsupported("a value that it carries is in turn {}", *problem);
+    auto& [kind, open] = assumed_;
+    if (kind == (given == next ? Kind::kUnknown : Kind::kFixed)) {
+      kind = given == next ? Kind::kFixed : Kind::kChanging;
       return false;
     }
-    const AxisSet before = open_;
-    for (size_t axis = 0; axis < open_.size(); ++axis)
-      open_[axis] = open_[axis] || !SameSize(given->shape[axis], next->shape[axis]);
-    return open_ == before;
+    const AxisSet before = open;
+    for (size_t axis = 0; axis < open.size(); ++axis)
+      open[axis] = open[axis] || !SameSize(given->shape[axis], next->shape[axis]);
+    return open == before;
   }
 
  private:
-  enum class Kind : uint8_t { kUnknown, kFixed, kChanging };
+  using Kind = Assumption::Kind;
 
   ValueRef initial_;
-  AxisSet open_;
-  Kind kind_ = Kind::kUnknown;
+  Assumption& assumed_;
 };
 
 void AddStacks(GraphBuilder& graph, Node& loop, const Values& items) {
@@ -126,7 +131,8 @@ Values If(GraphBuilder& graph, const Expr& condition, Body& then, Body& otherwis
   for (size_t index = 0; index < then.results.size(); ++index) {
     const ValueRef& a = then.results[index];
     const ValueRef& b = otherwise.results[index];
-    ExpectAlike(a, b, "its branches give");
+    if (const auto problem = Unlike(a, b))
+      throw NotConstant("its branches give " + *problem, {}, {condition});
     Shape shape = a->shape;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (SameSize(shape[axis], b->shape[axis]) && !IsFoundIn(then.graph, shape[axis])) continue;
@@ -140,8 +146,12 @@ Values If(GraphBuilder& graph, const Expr& condition, Body& then, Body& otherwis
 }
 
 Values Loop(GraphBuilder& graph, const Expr& limit, const Expr& enter, const Values& initial,
-            const LoopBody& build) {
-  std::vector<Carried> carried(initial.begin(), initial.end());
+            const LoopBody& build, Lessons* lessons) {
+  std::vector<Assumption> afresh;
+  std::vector<Assumption>& assumed = lessons != nullptr ? lessons->carried : afresh;
+  assumed.resize(initial.size());
+  std::vector<Carried> carried;
+  for (const ValueRef& value : initial) carried.emplace_back(value, assumed[carried.size()]);
   for (;;) {
     Node node{.kind = Node::Kind::kLoop,
               .operations = {{"loop"}},
@@ -169,6 +179,7 @@ Values Loop(GraphBuilder& graph, const Expr& limit, const Expr& enter, const Val
     body.graph.proceed = iteration.proceed;
     node.bodies.push_back(
         WithOutputs(WithOutputs(std::move(body.graph), body.results), iteration.items));
+    AppendInPlace(node);
     AddStacks(graph, node, iteration.items);
     const Values outputs = Finish(graph, std::move(node));
     results.insert(results.end(), outputs.end() - std::ssize(iteration.items), outputs.end());

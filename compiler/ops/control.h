@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "compiler/ops/basic.h"
+#include "compiler/ops/lessons.h"
 
 // Nodes with graphs inside. While a body is built it may use any value of the graphs around it.
 // Those then become inputs of the node, so that passes see a body as a graph like any other.
@@ -31,8 +32,9 @@ using LoopBody =
 
 // Runs a body at most `limit` times: first if `enter` holds, then for as long as it says to
 // proceed. Returns the last carried values, then the stacks. `body` is called again whenever it
-// shows that a carried value changes its shape, or does not change at all.
+// shows that a carried value changes its shape, or does not change at all. With `lessons`, it
+// starts from what an earlier build of the same loop showed.
 Values Loop(GraphBuilder& graph, const Expr& limit, const Expr& enter, const Values& initial,
-            const LoopBody& body);
+            const LoopBody& body, Lessons* lessons = nullptr);
 
 }  // namespace tunesmith::ops

@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "compiler/expr/size.h"
+#include "compiler/graph/refusals.h"
 #include "compiler/ops/control.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/sequence.h"
 #include "compiler/ops/shared.h"
+#include "support/abridge.h"
 
 namespace tunesmith {
 namespace {
@@ -29,8 +31,10 @@ Values Sublist(const Values& values, size_t begin, size_t end = SIZE_MAX) {
 // Gives two branches the tensors that stand for one output. Returns the length if it is a list.
 std::optional<size_t> AddResults(ops::Body& then, const ValueRef& a, ops::Body& otherwise,
                                  const ValueRef& b) {
-  if (!a || !b) Refuse("an optional that it gives may be empty, which only a run could tell");
-  if (IsSequence(a) != IsSequence(b)) Refuse("one branch gives a sequence and the other a tensor");
+  if (!a || !b)
+    RefuseUnsupported("an optional that it gives may be empty, which only a run could tell");
+  if (IsSequence(a) != IsSequence(b))
+    RefuseUnsupported("one branch gives a sequence and the other a tensor");
   Values firsts = {a};
   Values seconds = {b};
   const bool lists = IsSequence(a) && !a->sequence->stacked && !b->sequence->stacked &&
@@ -49,6 +53,32 @@ std::optional<size_t> AddResults(ops::Body& then, const ValueRef& a, ops::Body& 
   return lists ? std::optional(firsts.size()) : std::nullopt;
 }
 
+// A branch that only a run can choose.
+struct Branch {
+  Branch(GraphBuilder& outer, const Subgraph& source) : body(outer) {
+    try {
+      outputs = source.build(body.builder, {});
+    } catch (const Unsupported&) {
+      throw;
+    } catch (const UserError& error) {
+      if (error.status() != Status::kRefused) throw;
+      misfit = error.what();
+    }
+  }
+
+  ops::Body body;
+  Values outputs;
+  std::optional<std::string> misfit;  // Why no run of it can succeed on these shapes.
+};
+
+// A run takes `fitting` or fails. So it needs no If, and the sizes that it gives stay known.
+Values InlineOnly(GraphBuilder& graph, const Expr& taken, Branch& fitting, const Branch& other) {
+  graph.Require(taken,
+                Abridged("it takes a branch that does not fit the shapes: " + *other.misfit));
+  for (Node& node : fitting.body.graph.nodes) graph.Append(std::move(node));
+  return fitting.outputs;
+}
+
 Values If(Call& call) {
   const Subgraph branches[] = {call.Required<Subgraph>("then_branch"),
                                call.Required<Subgraph>("else_branch")};
@@ -56,15 +86,20 @@ Values If(Call& call) {
   const Expr condition = Truth(call.graph, call.StoredInput(0));
   if (AsInteger(condition)) return branches[IsInteger(condition, 1) ? 0 : 1].build(call.graph, {});
 
-  ops::Body then(call.graph);
-  ops::Body otherwise(call.graph);
-  Values outputs = branches[0].build(then.builder, {});
-  const Values others = branches[1].build(otherwise.builder, {});
+  Branch then(call.graph, branches[0]);
+  Branch otherwise(call.graph, branches[1]);
+  if (then.misfit && otherwise.misfit)
+    Refuse("neither of its branches fits the shapes:\n  {}\n  {}", *then.misfit, *otherwise.misfit);
+  if (otherwise.misfit) return InlineOnly(call.graph, condition, then, otherwise);
+  if (then.misfit) return InlineOnly(call.graph, Not(condition), otherwise, then);
+
+  Values outputs = then.outputs;
   std::vector<std::optional<size_t>> lengths;
   for (size_t index = 0; index < outputs.size(); ++index)
-    lengths.push_back(AddResults(then, outputs[index], otherwise, others[index]));
+    lengths.push_back(
+        AddResults(then.body, outputs[index], otherwise.body, otherwise.outputs[index]));
 
-  const Values tensors = ops::If(call.graph, condition, then, otherwise);
+  const Values tensors = ops::If(call.graph, condition, then.body, otherwise.body);
   for (size_t index = 0, next = 0; index < outputs.size(); next += lengths[index++].value_or(1)) {
     const Values parts = Sublist(tensors, next, next + lengths[index].value_or(1));
     outputs[index] =
@@ -90,9 +125,10 @@ class LoopImport {
 
   Values Build() {
     // A list can hold items of different shapes, and a stack cannot.
-    if (body_.uses_sequences && IsInteger(enter_, 1) && AsInteger(limit_) > 0 &&
-        AsInteger(limit_) <= kMaxUnrolled) {
+    if (body_.uses_sequences && body_.lessons->may_unroll && IsInteger(enter_, 1) &&
+        AsInteger(limit_) > 0 && AsInteger(limit_) <= kMaxUnrolled) {
       if (std::optional<Values> outputs = Unroll()) return *outputs;
+      body_.lessons->may_unroll = false;
     }
     const auto body = [&](GraphBuilder& inner, const Expr& index, const Values& carried) {
       ops::Iteration iteration = Iterate(inner, index, FromTensors(carried));
@@ -100,7 +136,7 @@ class LoopImport {
         iteration.next[i] = ToTensor(inner, iteration.next[i], i, carried[i]);
       return iteration;
     };
-    return FromTensors(ops::Loop(graph_, limit_, enter_, InitialTensors(), body));
+    return FromTensors(ops::Loop(graph_, limit_, enter_, InitialTensors(), body, body_.lessons));
   }
 
  private:
@@ -123,8 +159,11 @@ class LoopImport {
       const ops::Iteration iteration = Iterate(graph_, index, outputs);
       outputs = iteration.next;
       for (size_t i = 0; i < stacks.size(); ++i) stacks[i].items.push_back(iteration.items[i]);
-      if (index + 1 == Fixed(limit_) || IsInteger(iteration.proceed, 0)) break;
-      if (!AsInteger(iteration.proceed)) return std::nullopt;
+      const bool last = index + 1 == Fixed(limit_) || IsInteger(iteration.proceed, 0);
+      if (!last && !AsInteger(iteration.proceed)) return std::nullopt;
+      // They may not hold for another iteration, whose shapes can be any others.
+      if (index > 0 || !last) body_.lessons->within.clear();
+      if (last) break;
     }
     for (const Sequence& stack : stacks) outputs.push_back(Stacked(graph_, stack));
     return outputs;
@@ -149,17 +188,20 @@ class LoopImport {
 
   // Only a trial of the body shows what goes into a list that starts empty.
   Values InitialTensors() const {
+    std::map<size_t, ValueRef>& empty_stacks = body_.lessons->empty_stacks;
     Values tensors;
-    for (const ValueRef& value : initial_)
-      tensors.push_back(ToTensor(graph_, value, tensors.size(), nullptr));
+    for (size_t index = 0; index < initial_.size(); ++index) {
+      const ValueRef tensor = ToTensor(graph_, initial_[index], index, nullptr);
+      tensors.push_back(tensor ? tensor : empty_stacks[index]);
+    }
     if (std::ranges::count(tensors, nullptr) == 0) return tensors;
     ops::Body trial(graph_);
     const Values next = Iterate(trial.builder, graph_.NewSize(limit_), initial_).next;
     for (size_t index = 0; index < tensors.size(); ++index) {
       if (tensors[index]) continue;
       const ValueRef stack = ToTensor(trial.builder, next[index], index, nullptr);
-      if (!stack) Refuse("it carries a sequence that stays empty");
-      tensors[index] = EmptyStackLike(stack);
+      if (!stack) RefuseUnsupported("it carries a sequence that stays empty");
+      tensors[index] = empty_stacks[index] = EmptyStackLike(stack);
     }
     return tensors;
   }
@@ -182,7 +224,8 @@ Dims ForEach(Call& call, const std::string& name, size_t count) {
 // Runs a body along the first axis of the inputs that follow the `states`.
 Values ScanFirstAxis(GraphBuilder& graph, const Values& inputs, size_t states,
                      const Dims& backwards,
-                     const std::function<Values(GraphBuilder&, const Values&)>& build) {
+                     const std::function<Values(GraphBuilder&, const Values&)>& build,
+                     Lessons* lessons) {
   const Values scanned = Sublist(inputs, states);
   for (const ValueRef& input : scanned) {
     ExpectRankAtLeast(input, 1);
@@ -200,14 +243,15 @@ Values ScanFirstAxis(GraphBuilder& graph, const Values& inputs, size_t states,
         const Values results = build(body, arguments);
         for (const ValueRef& result : results) ExpectTensor(result, "a result of its body");
         return ops::Iteration{Sublist(results, 0, states), Sublist(results, states)};
-      });
+      },
+      lessons);
 }
 
 Values Scan(Call& call) {
   GraphBuilder& graph = call.graph;
   // Opset 8 has a first input for lengths, and a batch axis in front of everything.
   const bool batched = call.opset < 9;
-  if (batched && call.AnyInput(0)) Refuse("sequence_lens is not supported");
+  if (batched && call.AnyInput(0)) RefuseUnsupported("sequence_lens is not supported");
   Values inputs;
   for (size_t index = batched ? 1 : 0; index < call.input_count(); ++index)
     inputs.push_back(call.StoredInput(index));
@@ -218,10 +262,12 @@ Values Scan(Call& call) {
   body.ExpectArity(inputs.size(), std::max(call.output_count(), states));
   if (batched) {
     const Dims backwards = ForEach(call, "directions", scanned);
-    return ScanFirstAxis(graph, inputs, 0, Dims(inputs.size(), 0),
-                         [&](GraphBuilder& inner, const Values& item) {
-                           return ScanFirstAxis(inner, item, states, backwards, body.build);
-                         });
+    return ScanFirstAxis(
+        graph, inputs, 0, Dims(inputs.size(), 0),
+        [&](GraphBuilder& inner, const Values& item) {
+          return ScanFirstAxis(inner, item, states, backwards, body.build, body.lessons);
+        },
+        nullptr);
   }
 
   const Dims input_axes = ForEach(call, "scan_input_axes", scanned);
@@ -229,8 +275,9 @@ Values Scan(Call& call) {
     ValueRef& input = inputs[states + index];
     input = ops::MoveAxis(graph, input, NormalizeAxis(input_axes[index], RankOf(input)), 0);
   }
-  Values outputs = ScanFirstAxis(graph, inputs, states,
-                                 ForEach(call, "scan_input_directions", scanned), body.build);
+  Values outputs =
+      ScanFirstAxis(graph, inputs, states, ForEach(call, "scan_input_directions", scanned),
+                    body.build, body.lessons);
   const Dims output_axes = ForEach(call, "scan_output_axes", outputs.size() - states);
   const Dims backwards = ForEach(call, "scan_output_directions", outputs.size() - states);
   for (size_t index = 0; index < output_axes.size(); ++index) {

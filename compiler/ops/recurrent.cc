@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "compiler/graph/refusals.h"
 #include "compiler/ops/control.h"
 #include "compiler/ops/formulas.h"
 #include "compiler/ops/operators.h"
@@ -58,7 +59,8 @@ std::vector<Function> ReadActivations(Call& call, const std::vector<std::string>
   for (std::string name : names) {
     std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
     const Function* known = std::ranges::find(kFunctions, name, &Function::name);
-    if (known == std::end(kFunctions)) Refuse("the activation {} is not supported", Quoted(name));
+    if (known == std::end(kFunctions))
+      RefuseUnsupported("the activation {} is not supported", Quoted(name));
     take(functions.emplace_back(*known).alpha, alphas);
     take(functions.back().beta, betas);
   }

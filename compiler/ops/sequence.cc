@@ -3,6 +3,9 @@
 #include "compiler/ops/sequence.h"
 
 #include "compiler/expr/size.h"
+#include "compiler/graph/refusals.h"
+#include "compiler/ops/append.h"
+#include "compiler/ops/lessons.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shared.h"
 #include "support/arithmetic.h"
@@ -24,7 +27,7 @@ Expr LengthOf(const Sequence& sequence) {
 
 void ExpectFewItems(int64_t count) {
   if (count > kMaxItems)
-    Refuse("it makes a sequence of {} items, and the limit is {}", count, kMaxItems);
+    RefuseUnsupported("it makes a sequence of {} items, and the limit is {}", count, kMaxItems);
 }
 
 Values ItemsOf(GraphBuilder& graph, const Sequence& sequence) {
@@ -63,11 +66,13 @@ Values Splice(Call& call, const Expr& position, int count, const ValueRef& item)
   if (item) {
     // An empty stack takes items of any shape.
     if (RankOf(item) != RankOf(stack) - 1)
-      Refuse("the items of a sequence whose length depends on the data differ in rank");
+      RefuseUnsupported("the items of a sequence whose length depends on the data differ in rank");
     graph.Require(Or(Equal(length, 0), AllEqual(Sublist(stack->shape, 1), item->shape)),
                   "a sequence whose length depends on the data cannot hold both {} and {}",
                   {Sublist(stack->shape, 1), item->shape});
     stack = ops::Reshape(graph, stack, Concatenate({{length}, item->shape}));
+    if (!AsInteger(length) && SameSize(position, length))
+      return {NewSequence(dtype, {.stacked = ops::Append(graph, stack, item)})};
   }
   Values parts = {
       ops::Part(graph, stack, 0, 0, graph.Dimension(position)),
@@ -162,6 +167,7 @@ Values SequenceMap(Call& call) {
     Values arguments;
     for (const Values& column : columns) arguments.push_back(column[item]);
     const Values outputs = body.build(call.graph, arguments);
+    if (length > 1) body.lessons->within.clear();  // They may not hold for another item.
     for (size_t index = 0; index < outputs.size(); ++index)
       results[index].push_back(ExpectTensor(outputs[index], "a result of its body"));
   }

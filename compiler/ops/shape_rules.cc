@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/graph/refusals.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -64,7 +65,8 @@ Expr CheckedProduct(const Exprs& sizes) {
 
 int64_t Fixed(const Expr& dim) {
   const std::optional<int64_t> size = AsInteger(dim);
-  if (!size) Refuse("it needs a size at compile time that depends on the data");
+  if (!size)
+    throw NotConstant("it needs a size at compile time that depends on the data", {}, {dim});
   return *size;
 }
 

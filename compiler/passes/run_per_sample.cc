@@ -22,7 +22,8 @@ bool StartsWithOne(const ValueRef& value) {
 // Whether a node can take all samples at once. These routines count their rows in their first size.
 bool TakesMoreRows(const Node& node) {
   using enum runtime::Routine;
-  if (node.kind != Node::Kind::kRoutine) return node.bodies.empty();
+  if (node.kind != Node::Kind::kRoutine)
+    return node.bodies.empty() && node.kind != Node::Kind::kAppend;
   return node.routine == kIndices || node.routine == kTopK || node.routine == kCumulate;
 }
 
@@ -69,8 +70,8 @@ class Batcher {
   [[noreturn]] void RefuseAt(const std::string& origin, const std::string& reason) const {
     Refuse(
         "{}: {}, so this model, whose batch is fixed at 1, cannot run at batch {}\n"
-        "  export it with an open batch dimension",
-        origin, reason, samples_);
+        "  export it with an open batch dimension, or give --whole-input for one run on all {}",
+        origin, reason, samples_, samples_);
   }
 
   bool FitsInKernels() const {

@@ -14,6 +14,8 @@ class Options(TypedDict, total=False):
 
     shapes: Mapping[str, Sequence[int]] | None
     dims: Mapping[str, int] | None
+    per_sample: bool
+    whole_input: bool
     inputs: StrPath | None
     target: str | None
     threads: int | None

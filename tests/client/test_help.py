@@ -66,6 +66,8 @@ def test_completion_offers_commands_flags_and_files():
         "tune compile x --req": ["--require-tuned"],
         "tune compile x --o": ["--output"],
         "tune compile x -o m": ["my model.onnx"],
+        "tune compile x --per": ["--per-sample"],
+        "tune run x --wh": ["--whole-input"],
         "tune x --tr": ["--trials"],
         "tune x --trials ": [],
         "tune run x --inputs ": ["db-folder"],

@@ -3,26 +3,11 @@
 import numpy as np
 import pytest
 from driver import assert_right, node, random, run, save_model, tune_json
-from onnx import AttributeProto, TensorProto, ValueInfoProto, helper
+from graphs import graph
+from onnx import AttributeProto, helper
 from peer import agree
 
 F = np.float32
-
-
-def graph(nodes, inputs="", outputs="out"):
-    """A loop's counter is `i` and its condition `go`. Other inputs are float32."""
-    kinds = {"i": TensorProto.INT64, "go": TensorProto.BOOL}
-    ports = [
-        helper.make_tensor_value_info(
-            name, kinds.get(name, TensorProto.FLOAT), [] if name in kinds else None
-        )
-        if name != "list"
-        else helper.make_tensor_sequence_value_info(name, TensorProto.FLOAT, None)
-        for name in inputs.split()
-    ]
-    return helper.make_graph(
-        nodes, "body", ports, [ValueInfoProto(name=n) for n in outputs.split()]
-    )
 
 
 def keys():

@@ -46,8 +46,6 @@ FIXED_BATCH = {
         ],
         {"k": [2, 4, 16], "l": [1, 8, 4, 4]},
     ),
-    "mean_of_all": ([node("ReduceMean", "t", "u"), node("Sub", "t u")], {}),
-    "softmax_on_batch": ([node("Softmax", "t", axis=0)], {}),
     "class_token": ([node("Concat", "k t", axis=1)], {"k": random(1, 1, 4, 4)}),
     "squeezed": (
         [node("Squeeze", "t", "u"), node("Relu", "u", "v"), node("Unsqueeze", "v k")],
