@@ -63,7 +63,8 @@ Report DoctorCommand(const Options& options) {
                         .candidate = BuildCandidate(space.Lower(space.fallback()), target),
                         .min_seconds = 0.2});
   if (result.outcome != Outcome::kOk) {
-    Fail(result.outcome == Outcome::kWrong ? Status::kWrongResult : Status::kInternal,
+    const Status otherwise = target.gpu ? Status::kUnavailable : Status::kInternal;
+    Fail(result.outcome == Outcome::kWrong ? Status::kWrongResult : otherwise,
          "the test kernel failed: {}", result.cause);
   }
   const TemporaryFolder folder;

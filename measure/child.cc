@@ -3,11 +3,15 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
+#include <map>
 #include <memory>
 
 #include "measure/cpu_bench.h"
+#include "measure/executable_copy.h"
 #include "measure/gpu_bench.h"
+#include "measure/gpu_files.h"
 #include "measure/model_bench.h"
 #include "measure/sandbox.h"
 #include "measure/wire.h"
@@ -19,10 +23,13 @@ namespace {
 
 using MakeBench = std::function<std::unique_ptr<Bench>(int threads)>;
 
+// Where the files that a job names are to be found, if not under those names.
+using Aliases = std::map<Path, Path>;
+
 class Server {
  public:
-  Server(Channel& parent, MakeBench make_bench)
-      : parent_(parent), make_bench_(std::move(make_bench)) {}
+  Server(Channel& parent, MakeBench make_bench, Aliases aliases = {})
+      : parent_(parent), make_bench_(std::move(make_bench)), aliases_(std::move(aliases)) {}
 
   void Run(const std::optional<std::string>& unconfined) {
     parent_.Send(static_cast<char>(unconfined ? Greeting::kUnconfined : Greeting::kReady) +
@@ -30,7 +37,7 @@ class Server {
     while (const std::optional<std::string> message = parent_.Receive(HUGE_VAL)) {
       const std::variant<Job, ModelJob> job = DecodeJob(*message);
       if (const auto* model = std::get_if<ModelJob>(&job)) {
-        parent_.Send(Encode(TimeModel(*model)));
+        parent_.Send(Encode(TimeModel(Located(*model))));
         continue;
       }
       // It answers twice: when the reference has run, and when the candidate has.
@@ -41,6 +48,14 @@ class Server {
   }
 
  private:
+  ModelJob Located(ModelJob job) const {
+    for (const auto& [name, alias] : aliases_) {
+      std::ranges::replace(job.libraries, name, alias);
+      if (job.inputs == name) job.inputs = alias;
+    }
+    return job;
+  }
+
   std::optional<Measurement> Prepare(const Job& job) try {
     if (!bench_ || threads_ != job.threads) {
       bench_.reset();
@@ -63,31 +78,41 @@ class Server {
 
   Channel& parent_;
   MakeBench make_bench_;
+  Aliases aliases_;
   std::unique_ptr<Bench> bench_;
   int threads_ = 0;
 };
 
 // The context stays current, so a model's library takes the same GPU.
-void ServeOnGpu(Channel& parent, int ordinal) {
+void ServeOnGpu(Channel& parent, bool trusting, int ordinal, const std::vector<Path>& files) {
   closefrom(STDERR_FILENO + 1);
+  // A worker names its files by its own descriptors, which are about to be out of reach.
+  std::vector<Descriptor> opened;
+  std::vector<Path> readable;
+  Aliases aliases;
+  for (const Path& file : files)
+    aliases[file] = readable.emplace_back(PathOf(opened.emplace_back(OpenForLoading(file))));
+  BecomeExpendable();
+  std::optional<std::string> unconfined = trusting ? std::nullopt : HideAllButGpuFiles(readable);
   runtime::Gpu gpu;
   if (!gpu.Open(ordinal) || !gpu.Enter()) {
     parent.Send(static_cast<char>(Greeting::kNoGpu) + std::string(runtime::LastError()));
     return;
   }
-  Server(parent, [&](int) { return std::make_unique<GpuBench>(gpu); }).Run(EnterGpuSandbox());
+  if (!trusting && !unconfined) unconfined = EnterGpuSandbox();
+  Server(parent, [&](int) { return std::make_unique<GpuBench>(gpu); }, aliases).Run(unconfined);
 }
 
 }  // namespace
 
-void ServeParent(std::optional<int> gpu, const std::vector<Path>& files) {
+void ServeParent(bool trusting, std::optional<int> gpu, const std::vector<Path>& files) {
   // A hung candidate must not outlive a killed parent.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // A sanitizer's handlers would turn a candidate's crash into an exit.
   for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) std::signal(fault, SIG_DFL);
 
   Channel parent((Descriptor(STDIN_FILENO)));
-  if (gpu) return ServeOnGpu(parent, *gpu);
+  if (gpu) return ServeOnGpu(parent, trusting, *gpu, files);
   const CacheSizes caches = ReadCacheSizes();
   Server(parent, [&](int threads) {
     return std::make_unique<CpuBench>(threads, caches);

@@ -5,7 +5,9 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "measure/executable_copy.h"
 #include "runtime/hardware.h"
+#include "runtime/last_error.h"
 #include "support/interrupt.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
@@ -40,8 +42,11 @@ Function* LoadedLibrary::Find(const char* name) const {
 
 LoadedLibrary::LoadedLibrary(const Path& path, int threads, std::string prefix)
     : prefix_(std::move(prefix)),
-      handle_(dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL), dlclose) {
-  if (!handle_) Refuse("cannot load {}", Printable(dlerror()));
+      copy_(ExecutableCopy(path)),
+      handle_(dlopen((copy_ ? PathOf(*copy_) : absolute(path)).c_str(), RTLD_NOW | RTLD_LOCAL),
+              dlclose) {
+  if (!handle_)
+    Refuse("cannot load {}{}", copy_ ? Quoted(path.string()) + " as " : "", Printable(dlerror()));
   const nlohmann::json signature =
       nlohmann::json::parse(Find<const char*()>("signature")(), nullptr, false);
   if (!signature.is_object() || signature.value("abi", 0) != 1) {
@@ -107,6 +112,7 @@ double LoadedLibrary::Run(double* step_seconds) {
     const Stopwatch watch;
     const int status = function(session_.get(), input_tensors_.data(), input_tensors_.size(),
                                 output_tensors_.data(), output_tensors_.size(), more...);
+    if (status == runtime::kDeviceFailed) Fail(Status::kUnavailable, "{}", LastError());
     if (status != 0) Refuse("the model failed: {}", LastError());
     return watch.Seconds();
   };

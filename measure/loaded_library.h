@@ -3,6 +3,7 @@
 #include <dlpack/dlpack.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -53,6 +54,7 @@ class LoadedLibrary {
   std::string LastError() const;
 
   std::string prefix_;
+  std::optional<Descriptor> copy_;  // Stays open, as the loader knows the library by its number.
   std::unique_ptr<void, int (*)(void*)> handle_;
   std::unique_ptr<void, void (*)(void*)> session_{nullptr, nullptr};
   std::vector<Port> inputs_;

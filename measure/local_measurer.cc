@@ -88,7 +88,8 @@ Answer LocalMeasurer::Ask(const std::string& request, const std::vector<Path>& f
 
 // False if the child did not get as far as its greeting.
 bool LocalMeasurer::Spawn(const std::vector<Path>& files) {
-  std::vector<std::string> command = {WorkerPath(), kChildFlag,
+  std::vector<std::string> command = {WorkerPath(),
+                                      options_.require_sandbox ? kChildFlag : kTrustingChildFlag,
                                       std::to_string(options_.gpu.value_or(-1))};
   command.insert(command.end(), files.begin(), files.end());
   child_.emplace(command, options_.pulse);
@@ -103,8 +104,8 @@ bool LocalMeasurer::Spawn(const std::vector<Path>& files) {
   if (kind == Greeting::kNoGpu) Fail(Status::kUnavailable, "{}", reason);
   Fail(Status::kUnavailable,
        "cannot confine the measuring process: {}\n  a worker runs other people's code, and needs "
-       "a kernel with seccomp filters",
-       reason);
+       "a kernel with seccomp filters{}",
+       reason, options_.gpu ? " and Landlock (Linux 5.13), both allowed in any container" : "");
 }
 
 // Ends a child that has stopped answering. `culprit` is the code that it was running, if any.

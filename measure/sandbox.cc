@@ -1,6 +1,7 @@
 #include "measure/sandbox.h"
 
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/mman.h>
@@ -16,8 +17,9 @@
 #include <fstream>
 #include <memory>
 
+#include "measure/executable_copy.h"
+#include "runtime/cgroup.h"
 #include "support/error.h"
-#include "support/text.h"
 
 namespace tunesmith {
 namespace {
@@ -44,18 +46,31 @@ constexpr int kAllowedCalls[] = {
 #endif
 };
 
-// Each reaches another process, or gets round the filter.
 constexpr int kCallsDeniedWithAGpu[] = {
+    // Other processes, and ways round the filter.
     SCMP_SYS(execve), SCMP_SYS(execveat), SCMP_SYS(fork), SCMP_SYS(vfork), SCMP_SYS(ptrace),
     SCMP_SYS(process_vm_readv), SCMP_SYS(process_vm_writev), SCMP_SYS(kill), SCMP_SYS(tkill),
     SCMP_SYS(rt_sigqueueinfo), SCMP_SYS(rt_tgsigqueueinfo), SCMP_SYS(pidfd_open),
-    SCMP_SYS(pidfd_send_signal), SCMP_SYS(io_uring_setup),
+    SCMP_SYS(pidfd_send_signal), SCMP_SYS(io_uring_setup), SCMP_SYS(perf_event_open), SCMP_SYS(bpf),
+    SCMP_SYS(unshare), SCMP_SYS(setns),
+    // The user's services, which would open any file on request, and the secrets that they share.
+    SCMP_SYS(connect), SCMP_SYS(keyctl), SCMP_SYS(add_key), SCMP_SYS(request_key), SCMP_SYS(shmat),
+    SCMP_SYS(msgsnd), SCMP_SYS(msgrcv),
+    // What Landlock lets a process do to a file that it may not open.
+    SCMP_SYS(truncate), SCMP_SYS(chmod), SCMP_SYS(fchmod), SCMP_SYS(fchmodat), SCMP_SYS(chown),
+    SCMP_SYS(lchown), SCMP_SYS(fchown), SCMP_SYS(fchownat), SCMP_SYS(utime), SCMP_SYS(utimes),
+    SCMP_SYS(futimesat), SCMP_SYS(utimensat), SCMP_SYS(setxattr), SCMP_SYS(lsetxattr),
+    SCMP_SYS(fsetxattr), SCMP_SYS(removexattr), SCMP_SYS(lremovexattr), SCMP_SYS(fremovexattr),
+    SCMP_SYS(getxattr), SCMP_SYS(lgetxattr), SCMP_SYS(inotify_add_watch), SCMP_SYS(fanotify_mark),
+    // The same in calls that are newer than the headers, and have one number on every architecture:
+    // fchmodat2, setxattrat, getxattrat, removexattrat and file_setattr.
+    452, 463, 464, 466, 469,
 };
 // clang-format on
 
 struct Grant {
   std::string path;
-  int descriptor;
+  Descriptor file;
 };
 
 // A signal handler can reach nothing but a global.
@@ -64,8 +79,8 @@ const std::vector<Grant>* grants = nullptr;
 long OpenGranted(const char* path) {
   for (const Grant& grant : *grants) {
     if (grant.path != path) continue;
-    lseek(grant.descriptor, 0, SEEK_SET);
-    return dup(grant.descriptor);
+    lseek(grant.file.get(), 0, SEEK_SET);
+    return dup(grant.file.get());
   }
   return -EPERM;
 }
@@ -98,20 +113,13 @@ void Limit(int resource, rlim_t most) {
   setrlimit(resource, &limit);
 }
 
-void BecomeExpendable() {
-  // The parent's terminal or log could be read through these.
-  const Descriptor nothing(open("/dev/null", O_WRONLY));
-  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nothing.get(), stream);
-  // If memory runs out, this process is the one to go.
-  std::ofstream("/proc/self/oom_score_adj") << 1000;
-  Limit(RLIMIT_CORE, 0);
-}
-
 void LimitResources() {
   // The limit is on top of what is mapped already, which under a sanitizer is terabytes.
   rlim_t mapped_pages = 0;
   std::ifstream("/proc/self/statm") >> mapped_pages;
-  Limit(RLIMIT_DATA, (mapped_pages + sysconf(_SC_PHYS_PAGES) * 3 / 4) * sysconf(_SC_PAGESIZE));
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t memory = std::min(sysconf(_SC_PHYS_PAGES) * page, runtime::CgroupMemoryBytes());
+  Limit(RLIMIT_DATA, mapped_pages * page + memory / 4 * 3);
   Limit(RLIMIT_FSIZE, 0);
   Limit(RLIMIT_NOFILE, 64);
 }
@@ -162,14 +170,19 @@ std::optional<std::string> LoadFilter() {
 
 }  // namespace
 
+void BecomeExpendable() {
+  // The parent's terminal or log could be read through these.
+  const Descriptor nothing(open("/dev/null", O_WRONLY));
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nothing.get(), stream);
+  // If memory runs out, this process is the one to go.
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
+  Limit(RLIMIT_CORE, 0);
+}
+
 std::optional<std::string> EnterSandbox(const std::vector<Path>& files) {
   closefrom(STDERR_FILENO + 1);
   static std::vector<Grant> opened;
-  for (const Path& file : files) {
-    const int descriptor = open(file.c_str(), O_RDONLY);
-    if (descriptor < 0) Refuse("cannot read {}: {}", Quoted(file.string()), SystemError());
-    opened.push_back({file, descriptor});
-  }
+  for (const Path& file : files) opened.push_back({file, OpenForLoading(file)});
   grants = &opened;
   BecomeExpendable();
   LimitResources();
@@ -183,10 +196,21 @@ std::optional<std::string> EnterSandbox(const std::vector<Path>& files) {
 
 std::optional<std::string> EnterGpuSandbox() {
   constexpr uint32_t kDeny = SCMP_ACT_ERRNO(EPERM);
-  BecomeExpendable();
+  constexpr unsigned kSocketTypeBits = 0xf;
   Filter rule(SCMP_ACT_ALLOW);
   for (const int call : kCallsDeniedWithAGpu) rule(kDeny, call);
   rule(kDeny, SCMP_SYS(socket), {{0, SCMP_CMP_NE, AF_UNIX}});
+  // A datagram needs no connection to reach a service. On a local socket, a raw one is the same.
+  for (const int call : {SCMP_SYS(socket), SCMP_SYS(socketpair)}) {
+    for (const unsigned type : {SOCK_DGRAM, SOCK_RAW})
+      rule(kDeny, call, {{1, SCMP_CMP_MASKED_EQ, kSocketTypeBits, type}});
+  }
+  // The owner of a descriptor gets its signals. The kernel reads only 32 bits of a command.
+  for (const unsigned command : {F_SETOWN, F_SETOWN_EX})
+    rule(kDeny, SCMP_SYS(fcntl), {{1, SCMP_CMP_MASKED_EQ, UINT32_MAX, command}});
+  for (const unsigned command : {FIOSETOWN, SIOCSPGRP})
+    rule(kDeny, SCMP_SYS(ioctl), {{1, SCMP_CMP_MASKED_EQ, UINT32_MAX, command}});
+  rule(kDeny, SCMP_SYS(prlimit64), {{0, SCMP_CMP_NE, 0}});
   rule(kDeny, SCMP_SYS(clone), {{0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, 0}});
   rule(kDeny, SCMP_SYS(tgkill), {{0, SCMP_CMP_NE, static_cast<unsigned>(getpid())}});
   rule.CoverAllThreads();

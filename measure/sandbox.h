@@ -15,9 +15,12 @@ namespace tunesmith {
 // Call it while there is one thread. Returns why, if the system has no such filter to offer.
 std::optional<std::string> EnterSandbox(const std::vector<Path>& files);
 
-// The same for a process that has opened a GPU, whose driver has threads, and goes on opening files
-// and local sockets. It can then open no network socket, start no program, and neither signal nor
-// read another process. Its access to files stays.
+// For a process that has opened a GPU, whose driver has threads and goes on opening files. It can
+// then connect to no socket, start no program, and neither signal nor read another process. Which
+// files it can open is for HideAllButGpuFiles to say.
 std::optional<std::string> EnterGpuSandbox();
+
+// Lets go of the parent's terminal, and is the first to be killed if memory runs out.
+void BecomeExpendable();
 
 }  // namespace tunesmith

@@ -42,7 +42,7 @@ int tunesmith_runtime_internal_profile(Session* session, const DLTensor* inputs,
   const bool ran = session != nullptr
                        ? session->Run(inputs, n_inputs, outputs, n_outputs, step_seconds)
                        : Failure("the session is NULL");
-  return ran ? 0 : 1;
+  return ran ? 0 : tunesmith::runtime::LastStatus();
 }
 
 int tunesmith_runtime_run(Session* session, const DLTensor* inputs, size_t n_inputs,

@@ -86,9 +86,11 @@ void RunWorker(const Flags& flags) {
 }
 
 Status Main(int argc, const char* const* argv) try {
-  if (argc > 2 && std::string_view(argv[1]) == kChildFlag) {
+  const std::string_view first = argc > 2 ? argv[1] : "";
+  if (first == kChildFlag || first == kTrustingChildFlag) {
     const auto gpu = static_cast<int>(ParseInteger(argv[2]).value_or(-1));
-    ServeParent(gpu >= 0 ? std::optional(gpu) : std::nullopt, {argv + 3, argv + argc});
+    ServeParent(first == kTrustingChildFlag, gpu >= 0 ? std::optional(gpu) : std::nullopt,
+                {argv + 3, argv + argc});
   } else if (const std::optional<Flags> flags = ParseFlags(argc, argv)) {
     RunWorker(*flags);
   }

@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 
 from ._dlpack import DLTensor, view_of
 from ._elf import find_prefix
-from ._error import UNAVAILABLE, USAGE, Error, StrPath
+from ._error import REFUSED, UNAVAILABLE, USAGE, Error, StrPath
+from ._loadable import Loadable
+
+_DEVICE_FAILED = 2  # What a library's `run` returns after a fault of the GPU.
 
 _dlclose = ctypes.CDLL(None).dlclose
 _dlclose.argtypes = [ctypes.c_void_p]
@@ -24,7 +27,8 @@ class Library:
         try:
             with open(path, "rb") as file:
                 prefix = find_prefix(file)
-                library = ctypes.CDLL(_spelling_for_inode(path, os.fstat(file.fileno()).st_ino))
+                self._loadable = Loadable(file)
+                library = ctypes.CDLL(self._loadable.name)
         except OSError as error:
             raise Error(f"cannot load {os.fspath(path)!r}: {error.strerror or error}") from None
         _when_collected(self, _dlclose, library._handle)
@@ -71,8 +75,9 @@ class Session:
                 inputs[index].data = array.ctypes.data
             else:
                 inputs[index], self._shapes[index] = view_of(array), array.shape
-        if self.library.run(self._handle, inputs, len(inputs), outputs, len(outputs)) != 0:
-            raise Error(self.library.last_error())
+        if failure := self.library.run(self._handle, inputs, len(inputs), outputs, len(outputs)):
+            status = UNAVAILABLE if failure == _DEVICE_FAILED else REFUSED
+            raise Error(self.library.last_error(), status)
         return outputs
 
 
@@ -85,13 +90,3 @@ def _destroy(library: Library, handle: int, process: int) -> None:
 def _when_collected(owner: object, function: Any, *arguments: object) -> None:
     # Not at exit, when a daemon thread may still be in a run.
     weakref.finalize(owner, function, *arguments).atexit = False
-
-
-def _spelling_for_inode(path: StrPath, inode: int) -> str:
-    """A name for `path` that no earlier file there has had.
-
-    Given a name that it knows, the loader returns what it loaded then, although the model may have
-    been compiled again since. So the inode's bits go into the name, as steps that lead nowhere.
-    """
-    steps = "".join("./" if bit == "1" else "/" for bit in f"{inode:b}")
-    return "/" + steps + os.path.realpath(path).lstrip("/")

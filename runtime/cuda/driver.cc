@@ -27,8 +27,9 @@ bool Driver::Report(void* library, const char* symbol, int status) {
     case kNoDevice:
       return Failure("no GPU: the NVIDIA driver sees none (see CUDA_VISIBLE_DEVICES)");
     default:
-      return Failure("the GPU failed in %s: %s (CUDA error %d)", symbol, Describe(library, status),
-                     status);
+      Failure("the GPU failed in %s: %s (CUDA error %d)", symbol, Describe(library, status),
+              status);
+      return BlameDevice();
   }
 }
 

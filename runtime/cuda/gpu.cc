@@ -81,9 +81,10 @@ bool GpuMemory::Allocate(const Driver& driver, int64_t bytes, Place place) {
                      : on_host ? driver.allocate_pinned.Try(&pinned, size)
                                : driver.allocate.Try(&pointer, size);
   if (status != 0) {
-    return Failure("%s: cannot allocate %" PRId64 " bytes %s",
-                   status == Driver::kOutOfMemory ? "out of memory" : driver.Describe(status),
-                   bytes, on_host ? "of pinned memory" : "on the GPU");
+    Failure("%s: cannot allocate %" PRId64 " bytes %s",
+            status == Driver::kOutOfMemory ? "out of memory" : driver.Describe(status), bytes,
+            on_host ? "of pinned memory" : "on the GPU");
+    return BlameDevice();
   }
   driver_ = &driver;
   data_ = on_host ? static_cast<char*>(pinned) : reinterpret_cast<char*>(pointer);

@@ -1,9 +1,11 @@
 """The commands with a CUDA target, on the stand-ins for the driver and NVRTC."""
 
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -12,18 +14,22 @@ import pytest
 from driver import (
     EXAMPLE,
     EXAMPLE_DATA,
+    ROOT,
     TUNE,
     assert_right,
     dense_model,
     error_of,
     node,
+    output_of,
     random,
     run,
+    save_data,
     save_model,
     sources,
     tune,
     tune_json,
 )
+from raw_api import Api
 from service import WORKER
 
 STAND_IN = Path(TUNE).parents[1] / "stand-in"
@@ -79,6 +85,59 @@ def test_tuning_through_a_server_then_compiling_without_a_gpu(service, monkeypat
     for device in ("80", "86", "90"):
         monkeypatch.setenv("CUDA_STAND_IN_DEVICES", device)
         assert "right" in tune("run", "m.so", "--inputs", EXAMPLE_DATA, "--check").stdout
+
+
+def test_a_gpu_job_reaches_neither_its_workers_token_nor_its_files(service, monkeypatch):
+    # Not even beside the driver.
+    shutil.copytree(STAND_IN, "driver")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(Path("driver").resolve()))
+    tune("credentials", "driver", "--host", "localhost")
+    identity = ["--tls-cert", "driver/server.crt", "--tls-key", "driver/server.key"]
+    service.serve("--tokens", "driver/tokens", *identity)
+    access = ["--tls-ca", "driver/server.crt", "--token-file", "driver/worker.token"]
+    worker = service.work(*CUDA, *access)
+    api = Api(service.address, Path("driver/server.crt").read_bytes())
+    api.metadata = [("authorization", f"Bearer {Path('driver/tune.token').read_text().strip()}")]
+    (entry,) = api.call("ListWorkers")[0].workers
+    client = api.client(entry.worker.hardware)
+
+    source = ROOT / "tests/server/nosy_library.c"
+    for secret in ("driver/worker.token", "team.db", f"/proc/{worker.pid}/environ"):
+        files = [f'-DEXISTING="{Path(secret).resolve()}"', f'-DNEW="{Path("new").resolve()}"']
+        output_of("cc", "-shared", "-fPIC", *files, source, "-o", "nosy.so")
+        library = api.put_file(Path("nosy.so").read_bytes())
+        job = {"threads": 1, "libraries": [library], "inputs": api.put_file(b"x")}
+        (result,) = client.send(job={"model": job}).ask_until("results", collect={})
+        assert result.model.cause.startswith(b"the model crashed: Aborted"), secret
+    assert not Path("new").exists()
+
+
+def test_without_landlock_a_gpu_worker_does_not_start_and_a_local_run_does(service):
+    output_of("cc", Path(__file__).with_name("without_landlock.c"), "-lseccomp", "-o", "without")
+    service.serve()
+    service.start("./without", WORKER, *service.flags, *CUDA).says("Landlock").ends(6)
+    service.start("./without", WORKER, *service.flags).says("working for")
+    output_of("./without", TUNE, "doctor", *CUDA)
+
+
+def test_a_fault_of_the_gpu_is_not_blamed_on_the_model(monkeypatch):
+    x = random(16, 64)
+    tune("compile", dense_model(), "-o", "m.so", *CUDA)
+    monkeypatch.setenv("CUDA_STAND_IN_FAULTS", "1")
+    save_data([x])
+    for command in (("run", "m.so", "--inputs", "data"), ("bench", "m.so"), ("doctor", *CUDA)):
+        message = error_of(*command, status=6)
+        assert "illegal memory access" in message
+        assert "made up" not in message
+    program = """
+import numpy, tunesmith
+try:
+    tunesmith.InferenceSession("m.so").run(None, {"x": numpy.load("data/input_0.npy")})
+except tunesmith.Error as error:
+    print(error.status)
+"""
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
+    assert output_of(sys.executable, "-B", "-c", program) == b"6\n"
 
 
 def test_a_candidate_that_spills_is_never_measured(monkeypatch):

@@ -4,12 +4,16 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <functional>
 #include <thread>
+
+#include "measure/gpu_files.h"
 
 namespace tunesmith {
 namespace {
@@ -22,8 +26,11 @@ class SandboxTest : public testing::Test {
 
   bool Succeeds(const std::function<bool()>& attempt, bool with_gpu = false) const {
     const pid_t child = fork();
-    if (child == 0)
-      _exit((with_gpu ? EnterGpuSandbox() : EnterSandbox({granted})) ? 2 : attempt() ? 0 : 1);
+    if (child == 0) {
+      const bool unconfined = with_gpu ? HideAllButGpuFiles({granted}) || EnterGpuSandbox()
+                                       : EnterSandbox({granted}).has_value();
+      _exit(unconfined ? 2 : attempt() ? 0 : 1);
+    }
     int status = 0;
     waitpid(child, &status, 0);
     EXPECT_TRUE(WIFEXITED(status) && WEXITSTATUS(status) < 2) << status;
@@ -36,10 +43,17 @@ class SandboxTest : public testing::Test {
 };
 
 TEST_F(SandboxTest, OnlyGrantedFilesCanBeReadAndNoneChanged) {
-  EXPECT_TRUE(Succeeds([&] { return MappedFile(granted).bytes() == "text"; }));
-  EXPECT_FALSE(Succeeds([&] { return open(other.c_str(), O_RDONLY) >= 0; }));
-  EXPECT_FALSE(Succeeds([&] { return write(open(granted.c_str(), O_WRONLY), "x", 1) == 1; }));
-  EXPECT_FALSE(Succeeds([&] { return unlink(other.c_str()) == 0; }));
+  const std::string environment = "/proc/" + std::to_string(getpid()) + "/environ";
+  for (const bool gpu : {false, true}) {
+    EXPECT_TRUE(Succeeds([&] { return MappedFile(granted).bytes() == "text"; }, gpu));
+    EXPECT_FALSE(Succeeds([&] { return open(other.c_str(), O_RDONLY) >= 0; }, gpu));
+    EXPECT_FALSE(Succeeds([&] { return open(environment.c_str(), O_RDONLY) >= 0; }, gpu));
+    EXPECT_FALSE(
+        Succeeds([&] { return write(open(granted.c_str(), O_WRONLY), "x", 1) == 1; }, gpu));
+    EXPECT_FALSE(Succeeds([&] { return unlink(other.c_str()) == 0; }, gpu));
+    EXPECT_FALSE(Succeeds([&] { return truncate(other.c_str(), 0) == 0; }, gpu));
+    EXPECT_FALSE(Succeeds([&] { return chmod(other.c_str(), 0777) == 0; }, gpu));
+  }
 }
 
 TEST_F(SandboxTest, AnInheritedDescriptorIsClosed) {
@@ -56,17 +70,36 @@ TEST_F(SandboxTest, ThereAreNoSocketsProcessesOrSignalsToOthers) {
     EXPECT_FALSE(Succeeds([] { return fork() >= 0; }, with_gpu));
     EXPECT_FALSE(Succeeds([] { return execl("/bin/true", "true", nullptr) == 0; }, with_gpu));
     EXPECT_FALSE(Succeeds([&] { return kill(parent, 0) == 0; }, with_gpu));
+    EXPECT_FALSE(Succeeds(
+        [&] { return fcntl(open(granted.c_str(), O_RDONLY), F_SETOWN, parent) == 0; }, with_gpu));
   }
 }
 
-TEST_F(SandboxTest, AGpusDriverKeepsItsFilesLocalSocketsAndThreads) {
+TEST_F(SandboxTest, AGpusDriverKeepsItsThreadsAndWhatDescribesTheMachine) {
   EXPECT_TRUE(Succeeds(
       [&] {
         bool opened = false;
-        std::thread([&] { opened = open(other.c_str(), O_RDWR) >= 0; }).join();
+        std::thread([&] {
+          opened = open("/proc/self/maps", O_RDONLY) >= 0 && open("/proc/cpuinfo", O_RDONLY) >= 0 &&
+                   open("/dev/null", O_RDWR) >= 0 && open(other.c_str(), O_RDONLY) < 0;
+        }).join();
         return opened && socket(AF_UNIX, SOCK_STREAM, 0) >= 0;
       },
       true));
+}
+
+TEST_F(SandboxTest, AGpuJobReachesNoLocalService) {
+  sockaddr_un name{.sun_family = AF_UNIX};
+  (folder.path() / "service").string().copy(name.sun_path, sizeof(name.sun_path) - 1);
+  const auto* address = reinterpret_cast<const sockaddr*>(&name);
+  const Descriptor service(socket(AF_UNIX, SOCK_STREAM, 0));
+  ASSERT_TRUE(bind(service.get(), address, sizeof(name)) == 0 && listen(service.get(), 2) == 0);
+  const auto connects = [&] {
+    return connect(Descriptor(socket(AF_UNIX, SOCK_STREAM, 0)).get(), address, sizeof(name)) == 0;
+  };
+  EXPECT_TRUE(connects());
+  EXPECT_FALSE(Succeeds(connects, true));
+  EXPECT_FALSE(Succeeds([] { return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) >= 0; }, true));
 }
 
 TEST_F(SandboxTest, ThreadsAndMemoryAreThereUpToALimit) {

@@ -1,10 +1,11 @@
-// The driver's calls for modules and launches.
+// The driver's calls for modules and launches. With CUDA_STAND_IN_FAULTS set, every kernel faults.
 
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <charconv>
+#include <cstdlib>
 #include <memory>
 #include <sstream>
 #include <utility>
@@ -50,7 +51,7 @@ Status RunKernel(Kernel& kernel, Grid grid, const std::vector<unsigned long long
   grid.parameters = parameters.data();
   grid.backwards = std::exchange(kernel.backwards, !kernel.backwards);
   ++kernel.device->clock;
-  Status status = Run(grid);
+  Status status = std::getenv("CUDA_STAND_IN_FAULTS") != nullptr ? kIllegalAddress : Run(grid);
   for (const unsigned long long address : given) {
     if (!memory.MarginsAreIntact(address)) status = kIllegalAddress;
   }
