@@ -4,6 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include "support/tensor.h"
+
 namespace tunesmith {
 namespace {
 
@@ -72,6 +74,27 @@ class Polynomial {
       Range product{factor, factor};
       for (const Atom& atom : atoms) product = product * WideRangeOf(atom.value);
       sum = sum + product;
+    }
+    return sum;
+  }
+
+  // The most that it can be from zero. Sizes that may be as large as any are multiplied to count
+  // elements, so the limit on one is taken to hold for their product.
+  Wide Reach() const {
+    Wide sum = 0;
+    for (const auto& [atoms, factor] : terms_) {
+      Wide product = std::abs(factor);
+      Wide open = 1;
+      for (const Atom& atom : atoms) {
+        const auto [least, most] = WideRangeOf(atom.value);
+        const Wide reach = std::max(-least, most);
+        if (reach <= 2 * kMaxElements) {
+          open = std::min<Wide>(open * reach, 2 * kMaxElements);
+        } else {
+          product *= reach;
+        }
+      }
+      sum += product * open;
     }
     return sum;
   }
@@ -174,6 +197,28 @@ Expr Settle(const Expr& e) {
   }
 }
 
+// Whether `size`, computed in `dtype`, may lose high bits. The algebra here knows nothing of that.
+bool MayWrap(const Expr& size, DType dtype) {
+  const Polynomial polynomial(Canonical(size));
+  if (dtype == DType::kI64) return polynomial.Reach() > -Wide(INT64_MIN);
+  const auto [least, most] = polynomial.Bounds();
+  return least < INT32_MIN || most > INT32_MAX;
+}
+
+// `e` with arguments that are sizes already.
+std::optional<Expr> OnSizes(const Expr& e, const Exprs& args) {
+  const bool truth = e.dtype() == DType::kBool;
+  if (e.op() == Op::kAbs) return Max(args[0], -args[0]);
+  if (e.op() == Op::kCast) {
+    if (truth) return Not(Equal(args[0], 0));
+    return args[0].dtype() == DType::kBool ? Select(args[0], 1, 0) : args[0];
+  }
+  const bool arithmetic = e.op() >= Op::kAdd && e.op() <= Op::kEqual && e.op() != Op::kFma;
+  const bool logic = truth && e.op() >= Op::kAnd && e.op() <= Op::kXor;
+  if (!arithmetic && !logic && e.op() != Op::kSelect) return std::nullopt;
+  return Elementwise(e.op(), args);
+}
+
 // Counts an expression as a tree, and gives up when `room` runs out.
 bool Fits(const Expr& e, int& room) {
   return --room >= 0 &&
@@ -224,15 +269,8 @@ std::optional<Expr> AsSize(const Expr& e) {
     if (!size) return std::nullopt;
     args.push_back(*size);
   }
-  if (e.op() == Op::kAbs) return Max(args[0], -args[0]);
-  if (e.op() == Op::kCast) {
-    if (truth) return Not(Equal(args[0], 0));
-    return args[0].dtype() == DType::kBool ? Select(args[0], 1, 0) : args[0];
-  }
-  const bool arithmetic = e.op() >= Op::kAdd && e.op() <= Op::kEqual && e.op() != Op::kFma;
-  const bool logic = truth && e.op() >= Op::kAnd && e.op() <= Op::kXor;
-  if (!arithmetic && !logic && e.op() != Op::kSelect) return std::nullopt;
-  return Elementwise(e.op(), args);
+  std::optional<Expr> size = OnSizes(e, args);
+  return size && !truth && MayWrap(*size, e.dtype()) ? std::nullopt : size;
 }
 
 bool IsShort(const Expr& size, int times) {

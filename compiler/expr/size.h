@@ -30,7 +30,7 @@ std::optional<Expr> ExactQuotient(const Expr& a, const Expr& b);
 int64_t Typical(const Expr& size);
 
 // An integer or bool expression of any width as a size, if it consists of nothing that a plan
-// cannot compute.
+// cannot compute, and nothing in it can wrap around.
 std::optional<Expr> AsSize(const Expr& e);
 
 // Whether an expression is short enough to be copied and compared freely, or within `times` that.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/expr/size.h"
 #include "compiler/ops/basic.h"
 #include "compiler/ops/formulas.h"
 #include "compiler/ops/operators.h"
@@ -21,6 +22,7 @@ Tensor ConstantValue(Call& call) {
   if (const auto list = call.Find<std::vector<float>>("value_floats")) {
     return Tensor::Of(DType::kF32, {std::ssize(*list)}, *list);
   }
+  if (const auto dense = call.Find<Tensor>("sparse_value")) return *dense;
   const std::optional<Tensor> value = call.Find<Tensor>("value");
   call.RefuseUnreadAttributes();
   return value ? *value : call.Required<Tensor>("value");
@@ -58,8 +60,11 @@ Expr RangeLength(GraphBuilder& graph, const Values& scalars) {
   const Expr step = graph.Element(scalars[2], 0);
   graph.Require(Not(Equal(step, 0)), "its step is zero");
   const Expr sign = Select(Less(step, 0), -1, 1);
-  const Expr stride = Min(step * sign, kMaxElements * kMaxRank);
-  return (Max(distance * sign, 0) + (stride - 1)) / stride;
+  const Expr length = Max(distance * sign, 0);
+  const Expr stride = step * sign;
+  if (RangeOf(stride).max <= kMaxElements) return (length + (stride - 1)) / stride;
+  // The same, in a form that cannot overflow, but that algebra makes less of.
+  return Max(length - 1, 0) / stride + Min(length, 1);
 }
 
 Values Range(Call& call) {
