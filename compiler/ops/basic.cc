@@ -70,6 +70,7 @@ ValueRef Where(GraphBuilder& graph, const ValueRef& condition, const ValueRef& y
 ValueRef Convert(GraphBuilder& graph, const ValueRef& x, DType dtype) {
   if (x->dtype == dtype) return x;
   if (x->narrow && x->narrow->dtype == dtype) return x->narrow;
+  if (x->unrounded && IsFloat(dtype)) return Convert(graph, x->unrounded, dtype);
   if (IsHalf(x->dtype) && dtype == DType::kF32) return Widen(graph, x);
   return Elementwise(graph, "cast", fmt::format("to={}", ShortName(dtype)), {x},
                      IsHalf(dtype) ? 1 : 0,
@@ -78,6 +79,8 @@ ValueRef Convert(GraphBuilder& graph, const ValueRef& x, DType dtype) {
 
 ValueRef Widen(GraphBuilder& graph, const ValueRef& x) {
   if (!IsHalf(x->dtype)) return x;
+  // The squares within a normalisation do not fit 16 bits, though its input and its result do.
+  if (x->unrounded) return x->unrounded;
   Node cast{.kind = Node::Kind::kElementwise,
             .operations = {{"cast", "to=f32", {{false, 0}}}},
             .inputs = {x},

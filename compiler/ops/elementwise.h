@@ -8,9 +8,7 @@
 namespace tunesmith {
 
 // Before opset 7, the second input could be lined up with any axis of the first.
-inline Values BinaryInputs(Call& call) {
-  const ValueRef a = call.Input(0);
-  ValueRef b = call.Input(1);
+inline Values LinedUp(Call& call, const ValueRef& a, ValueRef b) {
   if (call.opset < 7) {
     const std::optional<int64_t> axis = call.Find<int64_t>("axis");
     if (call.Flag("broadcast") && axis) {
@@ -19,6 +17,11 @@ inline Values BinaryInputs(Call& call) {
     }
   }
   return {a, b};
+}
+
+inline Values BinaryInputs(Call& call) {
+  const ValueRef a = call.Input(0);
+  return LinedUp(call, a, call.Input(1));
 }
 
 // A formula is smooth if it does not magnify the rounding error of its input. See Node.

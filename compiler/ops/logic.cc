@@ -8,9 +8,10 @@
 namespace tunesmith {
 namespace {
 
+// 16-bit floats are compared as such, or a result would differ from a stored copy of itself.
 Values Binary(Call& call, const char* name, Expr (*formula)(const Expr&, const Expr&),
               bool swapped = false) {
-  Values inputs = BinaryInputs(call);
+  Values inputs = LinedUp(call, call.StoredInput(0), call.StoredInput(1));
   ExpectSameType(inputs);
   if (swapped) std::swap(inputs[0], inputs[1]);
   return {ops::Elementwise(call.graph, name, "", inputs, 0,
@@ -36,9 +37,10 @@ Values Where(Call& call) {
 Values IsInf(Call& call) {
   const bool negative = call.Flag("detect_negative", true);
   const bool positive = call.Flag("detect_positive", true);
+  call.FloatInput(0);  // Models ask this of 16-bit floats to learn whether those have overflowed.
   return {ops::Elementwise(call.graph, "is_inf",
                            fmt::format("negative={} positive={}", negative, positive),
-                           {call.FloatInput(0)}, 0, [&](const Exprs& x) {
+                           {call.StoredInput(0)}, 0, [&](const Exprs& x) {
                              return Or(And(Bool(negative), Equal(x[0], -HUGE_VAL)),
                                        And(Bool(positive), Equal(x[0], HUGE_VAL)));
                            })};

@@ -13,6 +13,12 @@ namespace {
 Values Concat(Call& call) {
   Values parts = {call.StoredInput(0)};
   while (parts.size() < call.input_count()) parts.push_back(call.StoredInput(parts.size()));
+  // 16-bit floats stay as they are stored, unless that would round all that was computed.
+  const auto is_stored = [](const ValueRef& part) { return !part->unrounded && !part->constant; };
+  const auto is_computed = [](const ValueRef& part) { return part->unrounded != nullptr; };
+  ExpectSameType(parts);
+  if (std::ranges::any_of(parts, is_computed) && std::ranges::none_of(parts, is_stored))
+    parts = call.AllInputs();
   return {ops::Concat(call.graph, parts,
                       NormalizeAxis(call.Required<int64_t>("axis"), RankOf(parts[0])))};
 }
