@@ -1,9 +1,12 @@
 // Activation functions.
 
+#include <cfloat>
+#include <cmath>
 #include <numbers>
 
 #include "compiler/ops/basic.h"
 #include "compiler/ops/formulas.h"
+#include "compiler/ops/numbers.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shape_rules.h"
 
@@ -91,20 +94,29 @@ Values PRelu(Call& call) {
   })};
 }
 
+// A bound that is left out is the largest finite number, so it clips an infinity.
 Values Clip(Call& call) {
   ValueRef x = call.Input(0);
   for (const bool upper : {false, true}) {
+    const float sign = upper ? 1 : -1;
     ValueRef bound = call.OptionalInput(upper ? 2 : 1);
-    if (call.opset < 11) {
-      const std::optional<float> value = call.Find<float>(upper ? "max" : "min");
-      if (value) bound = ops::Number(call.FloatInput(0)->dtype, *value);
+    if (call.opset < 11 && !bound) {
+      bound =
+          ops::Number(call.FloatInput(0)->dtype, call.Float(upper ? "max" : "min", sign * FLT_MAX));
     }
-    if (!bound) continue;
-
-    ExpectSameType({x, bound});
-    x = ops::Elementwise(call.graph, upper ? "at_most" : "at_least", "",
-                         {x, ops::AsScalar(call.graph, bound, "a bound")}, 2,
-                         [&](const Exprs& e) { return upper ? Min(e[0], e[1]) : Max(e[0], e[1]); });
+    if (bound) {
+      ExpectSameType({x, bound});
+      x = ops::Elementwise(
+          call.graph, upper ? "at_most" : "at_least", "",
+          {x, ops::AsScalar(call.graph, bound, "a bound")}, 2,
+          [&](const Exprs& e) { return upper ? Min(e[0], e[1]) : Max(e[0], e[1]); });
+    } else if (IsFloat(x->dtype)) {
+      // Finite numbers pass, since what was computed from 16-bit floats may lie past their range.
+      const double end = sign * LargestOf(call.StoredInput(0)->dtype);
+      x = ops::Elementwise(
+          call.graph, "clip_infinity", fmt::format("to={}", end), {x}, 1,
+          [&](const Exprs& e) { return Select(Equal(e[0], sign * HUGE_VAL), end, e[0]); });
+    }
   }
   return {x};
 }

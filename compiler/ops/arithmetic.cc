@@ -1,5 +1,7 @@
 // Element-wise arithmetic and casts.
 
+#include <numbers>
+
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/formulas.h"
 #include "compiler/ops/operators.h"
@@ -69,6 +71,34 @@ Values Mean(Call& call) {
   return {ops::Div(call.graph, Sum(call)[0], ops::Number(call.FloatInput(0)->dtype, count))};
 }
 
+// Squares and multiplies. An exponent past six bits overflows all but 0 and powers of -1.
+Expr WholePower(const Expr& base, const Expr& n) {
+  const Expr unit = And(LessEqual(IsSigned(base.dtype()) ? -1 : 0, base), LessEqual(base, 1));
+  const Expr bits = Select(And(unit, Not(Equal(n, 0))), And(n, 1) + 2, n);
+  Expr result = Cast(base.dtype(), 1);
+  Expr square = base;
+  for (int bit = 0; bit < 6; ++bit, square = square * square) {
+    result = Select(Equal(And(ShiftRight(bits, bit), 1), 1), result * square, result);
+  }
+  return Select(Less(bits, 0), 0, result);
+}
+
+// An integer to a float64. A whole result is found in integers, since pow may land just below it,
+// or lack the digits. The exponent is then m / 2^k, and the base a 2^k-th power, so k is under 6.
+Expr RealPower(const Expr& base, const Expr& exponent) {
+  const DType dtype = base.dtype();
+  const auto is_whole = [](const Expr& x) { return And(Equal(Floor(x), x), Less(Abs(x), 0x1p53)); };
+  Expr degree = Cast(DType::kF64, 32);
+  for (int fewer = 16; fewer >= 1; fewer /= 2)
+    degree = Select(is_whole(exponent * fewer), fewer, degree);
+  const Expr real = Cast(DType::kF64, base);
+  const Expr root = Select(Equal(degree, 1), base, Cast(dtype, Round(Pow(real, 1 / degree))));
+  const Expr exact =
+      And(is_whole(exponent * degree), Equal(WholePower(root, Cast(DType::kI64, degree)), base));
+  return Select(exact, WholePower(root, Cast(DType::kI64, exponent * degree)),
+                Cast(dtype, Pow(real, exponent)));
+}
+
 Values Power(Call& call) {
   const Values inputs = BinaryInputs(call);
   const DType dtype = inputs[0]->dtype;
@@ -81,26 +111,17 @@ Values Power(Call& call) {
   }
   return {ops::Elementwise(call.graph, "pow", "", inputs, 0, [&](const Exprs& x) {
     if (IsFloat(x[1].dtype())) {
-      if (IsFloat(dtype)) return Pow(x[0], Cast(dtype, x[1]));
-      // A whole result must not be truncated from just below.
-      return Cast(dtype, Pow(Cast(DType::kF64, x[0]), Cast(DType::kF64, x[1])) * (1 + 1e-14));
+      if (!IsFloat(dtype)) return RealPower(x[0], Cast(DType::kF64, x[1]));
+      // The power would magnify the rounding of an exponent that is wider than its base.
+      const DType wide = x[1].dtype() == DType::kF64 ? DType::kF64 : dtype;
+      return Cast(dtype, Pow(Cast(wide, x[0]), Cast(wide, x[1])));
     }
     const Expr n = Cast(DType::kI64, x[1]);
-    if (IsFloat(dtype)) {
-      // As a float, a large exponent would always be even. The reciprocal shows a zero's sign.
-      const Expr magnitude = Pow(Abs(x[0]), Cast(dtype, x[1]));
-      const Expr negative = Or(Less(x[0], 0), Less(1 / x[0], 0));
-      return Select(And(negative, Equal(And(n, 1), 1)), -magnitude, magnitude);
-    }
-    // Square and multiply. An exponent past six bits overflows all but 0 and powers of -1.
-    const Expr unit = LessEqual(Abs(x[0]), 1);
-    const Expr bits = Select(And(unit, Not(Equal(n, 0))), And(n, 1) + 2, n);
-    Expr result = Cast(dtype, 1);
-    Expr square = x[0];
-    for (int bit = 0; bit < 6; ++bit, square = square * square) {
-      result = Select(Equal(And(ShiftRight(bits, bit), 1), 1), result * square, result);
-    }
-    return Select(Less(bits, 0), 0, result);
+    if (!IsFloat(dtype)) return WholePower(x[0], n);
+    // As a float, a large exponent would always be even. The reciprocal shows a zero's sign.
+    const Expr magnitude = Pow(Abs(x[0]), Cast(dtype, x[1]));
+    const Expr negative = Or(Less(x[0], 0), Less(1 / x[0], 0));
+    return Select(And(negative, Equal(And(n, 1), 1)), -magnitude, magnitude);
   })};
 }
 
@@ -124,6 +145,24 @@ Values BitCast(Call& call) {
 
 Expr Sign(const Expr& x) { return Select(Less(0, x), 1, Select(Less(x, 0), -1, x)); }
 
+// 1 - erf(x), in forms that keep the digits of its tail. Keras writes its exact GELU with this.
+Expr Erfc(const Expr& x) {
+  const Expr a = Abs(x);
+  if (x.dtype() == DType::kF64) {
+    Expr fraction = a;  // Laplace's, which has converged from 2 on.
+    for (int n = 50; n >= 1; --n) fraction = a + 0.5 * n / fraction;
+    return Select(Less(x, 2), 1 - Erf(x), Exp(-(a * a)) * std::numbers::inv_sqrtpi / fraction);
+  }
+  // A least-squares fit of erfc(a) exp(a^2), within 2e-7 of it until the product underflows.
+  constexpr double kFit[] = {-0.0624268051, 0.299650377, -0.515721426, 0.307651433, -0.044951021,
+                             0.209599129,   0.241559416, 0.282561562,  0.282077152};
+  const Expr t = 1 / Fma(a, 0.5, 1);
+  Expr sum = kFit[0];
+  for (const double coefficient : std::span(kFit).subspan(1)) sum = Fma(sum, t, coefficient);
+  const Expr tail = sum * t * Exp(-(a * a));
+  return Select(Less(x, 0), 2 - tail, tail);
+}
+
 constexpr Operator kOperators[] = {
     {"Add", Arithmetic<ops::Add>},
     {"Sub", Arithmetic<ops::Sub>},
@@ -140,6 +179,7 @@ constexpr Operator kOperators[] = {
     {"Sign", [](Call& c) { return Unary(c, c.Input(0), "sign", false, Sign); }},
     {"Exp", [](Call& c) { return Abrupt(c, "exp", Exp); }},
     {"Erf", [](Call& c) { return Unary(c, c.FloatInput(0), "erf", true, Erf); }},
+    {"Erfc", [](Call& c) { return Unary(c, c.FloatInput(0), "erfc", true, Erfc); }},
     {"Log", [](Call& c) { return Abrupt(c, "log", Log); }},
     {"Sqrt", [](Call& c) { return Abrupt(c, "sqrt", Sqrt); }},
     {"Reciprocal",

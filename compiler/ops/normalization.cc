@@ -1,45 +1,23 @@
 // Normalisations and softmax.
 
+#include <algorithm>
+
 #include "compiler/ops/along_axes.h"
+#include "compiler/ops/numbers.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shared.h"
 
 namespace tunesmith {
 namespace {
 
-ValueRef InverseRoot(GraphBuilder& graph, const ValueRef& variance, float epsilon) {
-  return ops::Elementwise(graph, "inverse_root", fmt::format("epsilon={}", epsilon), {variance}, 0,
-                          [&](const Exprs& x) { return 1 / Sqrt(x[0] + epsilon); });
-}
-
-Values BatchNormalization(Call& call) {
-  for (const char* name : {"momentum", "is_test"}) call.Ignore(name);
-  if (call.Flag("training_mode") || call.Wants(1))
-    Refuse("it is in training mode; export the model for inference");
-  const ValueRef x = call.FloatInput(0);
-  ExpectRankAtLeast(x, 2);
-  const bool per_element = !call.Flag("spatial", true) && RankOf(call.Input(1)) > 1;
-  GraphBuilder& graph = call.graph;
-  const auto parameter = [&](size_t index, std::string_view what) {
-    const ValueRef value = ops::Convert(graph, call.FloatInput(index), x->dtype);
-    if (!per_element) return ops::PerChannel(graph, value, x, what);
-    return ops::Conform(graph, value, Sublist(x->shape, 1), what);
-  };
-  const ValueRef inverse =
-      InverseRoot(graph, parameter(4, "the variance"), call.Float("epsilon", 1e-5F));
-  const ValueRef scale = ops::Mul(graph, parameter(1, "the scale"), inverse);
-  const ValueRef centred = ops::Sub(graph, x, parameter(3, "the mean"));
-  const ValueRef scaled = ops::Mul(graph, centred, scale);
-  return {ops::Add(graph, scaled, parameter(2, "the bias"))};
-}
-
-enum class Statistic : uint8_t { kNormalized, kMean, kInverseDeviation };
+enum class Statistic : uint8_t { kNormalized, kMean, kInverseDeviation, kVariance };
 
 // Everything is measured from the first element, and the variance is taken around the mean. Both
 // keep a large common offset from drowning the differences.
 ValueRef Standardize(GraphBuilder& graph, const ValueRef& input, const AxisSet& axes, float epsilon,
                      Statistic wanted = Statistic::kNormalized) {
-  constexpr const char* kNames[] = {"standardize", "standard_mean", "inverse_deviation"};
+  constexpr const char* kNames[] = {"standardize", "standard_mean", "inverse_deviation",
+                                    "variance"};
 
   graph.Require(Less(0, Product(Within(axes, input->shape))), "it normalises an empty axis");
   Definition op(graph, kNames[static_cast<int>(wanted)],
@@ -53,12 +31,98 @@ ValueRef Standardize(GraphBuilder& graph, const ValueRef& input, const AxisSet& 
   }
   const auto centred = [&](const Exprs& at) { return x(at) - origin(at) - mean.Broadcast(at); };
   Stage spread = MeanAlong(x.shape, axes, [&](const Exprs& at) { return Square(centred(at)); });
+  if (wanted == Statistic::kVariance) return op.Finish(spread);
   spread.value = 1 / Sqrt(spread.value + epsilon);
   if (wanted == Statistic::kInverseDeviation) return op.Finish(spread);
   const Access inverse = op.Temporary(spread);
   return op.Finish(
       Map(x.shape, [&](const Exprs& at) { return centred(at) * inverse.Broadcast(at); }));
 }
+
+// Whether the product of two constants is as exact as they are, and so can stand for both.
+bool CanMerge(const ValueRef& a, const ValueRef& b) {
+  const std::optional<Tensor>& first = (a->narrow ? a->narrow : a)->constant;
+  return first && b->constant &&
+         std::ranges::equal(first->ToVector<double>(), b->constant->ToVector<double>(),
+                            [&](double x, double y) { return ProductFits(x, y, b->dtype); });
+}
+
+class BatchNormalization {
+ public:
+  explicit BatchNormalization(Call& call)
+      : call_(call),
+        graph_(call.graph),
+        x_(call.FloatInput(0)),
+        epsilon_(call.Float("epsilon", 1e-5F)),
+        momentum_(call.Float("momentum", 0.9F)),
+        per_element_(!call.Flag("spatial", true) && RankOf(call.Input(1)) > 1) {
+    ExpectRankAtLeast(x_, 1);
+    if (RankOf(x_) == 1) x_ = ops::InsertAxis(graph_, x_, 1);  // It has one channel.
+  }
+
+  Values Build() {
+    // Before opset 14, the outputs that a node lists gave its mode.
+    const bool tests = call_.Flag("is_test");
+    const bool trains =
+        call_.Flag("training_mode") || (call_.opset < 14 && call_.output_count() > 1 && !tests);
+    call_.typed_outputs = 1;
+    Values outputs = trains ? Train() : Values{Infer()};
+    outputs[0] = ops::Reshape(graph_, ops::Add(graph_, outputs[0], Parameter(2, "the bias")),
+                              call_.Input(0)->shape);
+    return outputs;
+  }
+
+ private:
+  ValueRef Parameter(size_t index, std::string_view what) {
+    const ValueRef value = ops::Convert(graph_, call_.FloatInput(index), x_->dtype);
+    if (!per_element_) return ops::PerChannel(graph_, value, x_, what);
+    return ops::Conform(graph_, value, Sublist(x_->shape, 1), what);
+  }
+
+  ValueRef Infer() {
+    const ValueRef inverse = ops::Elementwise(
+        graph_, "inverse_root", fmt::format("epsilon={}", epsilon_), {Parameter(4, "the variance")},
+        0, [&](const Exprs& x) { return 1 / Sqrt(x[0] + epsilon_); });
+    const ValueRef scale = Parameter(1, "the scale");
+    const ValueRef centred = ops::Sub(graph_, x_, Parameter(3, "the mean"));
+    return CanMerge(scale, inverse) ? ops::Mul(graph_, centred, ops::Mul(graph_, scale, inverse))
+                                    : ops::Mul(graph_, ops::Mul(graph_, centred, inverse), scale);
+  }
+
+  // The batch's own statistics normalise it, and move the running ones towards themselves.
+  Values Train() {
+    AxisSet axes(RankOf(x_), !per_element_);
+    axes[0] = true;
+    axes[1] = false;
+    const auto of_batch = [&](Statistic statistic, size_t index, std::string_view what) {
+      Parameter(index, what);  // Checks its shape.
+      return ops::Reshape(graph_, Standardize(graph_, x_, axes, 0, statistic),
+                          call_.Input(index)->shape);
+    };
+    const auto stored_like = [&](size_t index, const ValueRef& value) {
+      return ops::Convert(graph_, value, call_.StoredInput(index)->dtype);
+    };
+    const auto running = [&](size_t index, const ValueRef& fresh) {
+      const Values both = {ops::Convert(graph_, call_.Input(index), x_->dtype), fresh};
+      const auto blend = [&](const Exprs& e) { return e[0] * momentum_ + e[1] * (1 - momentum_); };
+      return stored_like(
+          index, ops::Elementwise(graph_, "running_average", fmt::format("momentum={}", momentum_),
+                                  both, 2, blend));
+    };
+    const ValueRef mean = of_batch(Statistic::kMean, 3, "the mean");
+    const ValueRef variance = of_batch(Statistic::kVariance, 4, "the variance");
+    const ValueRef normal = Standardize(graph_, x_, axes, epsilon_);
+    return {ops::Mul(graph_, normal, Parameter(1, "the scale")), running(3, mean),
+            running(4, variance), stored_like(3, mean)};
+  }
+
+  Call& call_;
+  GraphBuilder& graph_;
+  ValueRef x_;
+  float epsilon_;
+  float momentum_;
+  bool per_element_;
+};
 
 ValueRef ScaleChannels(Call& call, const ValueRef& x) {
   GraphBuilder& graph = call.graph;
@@ -78,9 +142,8 @@ Values GroupNormalization(Call& call) {
   const ValueRef x = call.FloatInput(0);
   ExpectRankAtLeast(x, 2);
   const int64_t groups = call.Required<int64_t>("num_groups");
-  if (groups < 1 || Fixed(x->shape[1]) % groups != 0) {
-    Refuse("the channels of {} do not divide into {} groups", ToString(x->shape), groups);
-  }
+  call.graph.Require(And(Bool(groups >= 1), Equal(x->shape[1] % groups, 0)),
+                     "the channels of {} do not divide into {} groups", {x->shape, groups});
   const Shape grouped =
       Concatenate({{x->shape[0], groups, x->shape[1] / groups}, Sublist(x->shape, 2)});
   const ValueRef y = Standardize(call.graph, ops::Reshape(call.graph, x, grouped),
@@ -140,7 +203,9 @@ Values RmsNormalization(Call& call) {
 Values MeanVarianceNormalization(Call& call) {
   GraphBuilder& graph = call.graph;
   const ValueRef x = call.FloatInput(0);
-  const AxisSet axes = ToAxisSet(call.Find<Dims>("axes").value_or(Dims{0, 2, 3}), RankOf(x));
+  const Dims listed = call.Find<Dims>("axes").value_or(Dims{0, 2, 3});
+  // None means all, as it does for the ReduceMean that defines this operator.
+  const AxisSet axes = listed.empty() ? AxesFrom(0, RankOf(x)) : ToAxisSet(listed, RankOf(x));
   const float epsilon = call.Float("epsilon", 1e-9F);
   const Values inputs = {x, Standardize(graph, x, axes, 0, Statistic::kMean),
                          Standardize(graph, x, axes, 0, Statistic::kInverseDeviation)};
@@ -190,7 +255,8 @@ Values Softmax(Call& call, bool logarithm) {
 }
 
 constexpr Operator kOperators[] = {
-    {"BatchNormalization", BatchNormalization, "Not in training mode."},
+    {"BatchNormalization", [](Call& call) { return BatchNormalization(call).Build(); },
+     "No `saved_var` (before opset 14)."},
     {"RMSNormalization", RmsNormalization},
     {"MeanVarianceNormalization", MeanVarianceNormalization},
     {"LpNormalization", LpNormalization},
