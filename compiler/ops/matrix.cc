@@ -1,5 +1,7 @@
 // Matrix products.
 
+#include <cmath>
+
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shared.h"
 
@@ -51,8 +53,10 @@ Values Gemm(Call& call) {
 
   const auto scaled = [&](const ValueRef& x, float factor) {
     if (factor == 1) return x;
-    if (!IsFloat(x->dtype)) Refuse("alpha and beta are supported for floats only");
-    return ops::Mul(call.graph, x, ops::Number(x->dtype, factor));
+    if (IsFloat(x->dtype)) return ops::Mul(call.graph, x, ops::Number(x->dtype, factor));
+    if (factor != std::floor(factor)) Refuse("alpha and beta must be whole for integers");
+    return ops::Mul(call.graph, x,
+                    ops::Convert(call.graph, ops::Number(DType::kF32, factor), x->dtype));
   };
   const ValueRef y =
       scaled(ops::MatMul(call.graph, a, b, call.Flag("transB")), call.Float("alpha", 1));

@@ -3,6 +3,7 @@
 #include <bit>
 #include <numbers>
 
+#include "compiler/ops/numbers.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/routine.h"
 #include "compiler/ops/shared.h"
@@ -27,7 +28,7 @@ ValueRef Affine(GraphBuilder& graph, const ValueRef& x, double scale, double off
 }
 
 // Box and Muller's transform.
-ValueRef Normal(Call& call, const Shape& shape) {
+ValueRef Normal(Call& call, const Shape& shape, DType /*dtype*/) {
   GraphBuilder& graph = call.graph;
   const ValueRef radius =
       ops::Elementwise(graph, "normal_radius", "", {Noise(call, shape)}, 0,
@@ -39,19 +40,88 @@ ValueRef Normal(Call& call, const Shape& shape) {
   return Affine(graph, standard, call.Float("scale", 1), call.Float("mean", 0));
 }
 
-Values RandomNormal(Call& call) {
-  return {ops::Convert(call.graph, Normal(call, ToShape(call.Required<Dims>("shape"))),
-                       OnnxType(call.Int("dtype", 1)))};
+DType TypeOr(Call& call, DType usual) { return OnnxType(call.Int("dtype", OnnxCode(usual))); }
+
+ValueRef Uniform(Call& call, const Shape& shape, DType dtype) {
+  const double low = call.Float("low", 0);
+  const double high = call.Float("high", 1);
+  const ValueRef noise = Affine(call.graph, Noise(call, shape), high - low, low);
+  if (high <= low) return noise;
+  // The upper end is never drawn, so nothing may be rounded up to it.
+  return ops::Elementwise(call.graph, "at_most", "",
+                          {noise, ops::Number(DType::kF64, LargestBelow(high, dtype))}, 2,
+                          [](const Exprs& x) { return Min(x[0], x[1]); });
 }
 
-Values RandomNormalLike(Call& call) {
+// Draws float64 that are about to become `dtype`.
+using Distribution = ValueRef (*)(Call& call, const Shape& shape, DType dtype);
+
+Values Draw(Call& call, Distribution distribution, const Shape& shape, DType dtype) {
+  if (!IsFloat(dtype)) Refuse("its result would be {}, and must be a float", Name(dtype));
+  return {ops::Convert(call.graph, distribution(call, shape, dtype), dtype)};
+}
+
+template <Distribution kDistribution>
+Values Random(Call& call) {
+  const Dims dims = call.Required<Dims>("shape");
+  return Draw(call, kDistribution, ToShape(dims), TypeOr(call, DType::kF32));
+}
+
+template <Distribution kDistribution>
+Values RandomLike(Call& call) {
   const ValueRef like = call.StoredInput(0);
-  return {ops::Convert(call.graph, Normal(call, like->shape),
-                       OnnxType(call.Int("dtype", OnnxCode(like->dtype))))};
+  return Draw(call, kDistribution, like->shape, TypeOr(call, like->dtype));
 }
 
-constexpr Operator kOperators[] = {{"RandomNormal", RandomNormal},
-                                   {"RandomNormalLike", RandomNormalLike}};
+Values Bernoulli(Call& call) {
+  GraphBuilder& graph = call.graph;
+  call.typed_outputs = 0;
+  const ValueRef chance = ops::Convert(graph, call.FloatInput(0), DType::kF64);
+  return {ops::Convert(graph, ops::Less(graph, Noise(call, chance->shape), chance),
+                       TypeOr(call, call.StoredInput(0)->dtype))};
+}
+
+// A row's probabilities are laid end to end, and a draw counts those that end before it.
+Values Multinomial(Call& call) {
+  GraphBuilder& graph = call.graph;
+  const ValueRef logits = ops::Convert(graph, call.FloatInput(0), DType::kF64);
+  ExpectRank(logits, 2);
+  const Expr rows = logits->shape[0];
+  const Expr classes = logits->shape[1];
+  graph.Require(Less(0, classes), "it has no classes to draw from");
+  const DType dtype = TypeOr(call, DType::kI32);
+  if (dtype != DType::kI32 && dtype != DType::kI64)
+    Refuse("its result would be {}, and must be int32 or int64", Name(dtype));
+  const Shape shape = {rows, graph.Dimension(call.Int("sample_size", 1))};
+
+  const ValueRef chances = ops::Softmax(graph, logits, {false, true});
+  const Exprs sizes = {rows,
+                       classes,
+                       1,
+                       /*exclusive=*/0,
+                       /*reverse=*/0,
+                       static_cast<int64_t>(runtime::Combination::kSum),
+                       ops::ElementCode(chances)};
+  const ops::RoutineUse ends = ops::CallRoutine(graph, {runtime::Routine::kCumulate,
+                                                        "cumulate",
+                                                        {NewValue(DType::kF64, logits->shape)},
+                                                        {chances},
+                                                        sizes});
+  Definition op(graph, "multinomial", "", {ends.outputs[0], Noise(call, shape)});
+  const Access end = op.input(0);
+  const ValueRef drawn =
+      op.Finish(Reduce(shape, Reducer::kSum, {classes}, [&](const Exprs& at, const Exprs& within) {
+        const Expr point = op.input(1)(at) * end({at[0], classes - 1});
+        return Cast(DType::kI64, Less(end({at[0], within[0]}), point));
+      }));
+  return {ops::Convert(graph, drawn, dtype)};
+}
+
+constexpr Operator kOperators[] = {
+    {"RandomNormal", Random<Normal>},   {"RandomNormalLike", RandomLike<Normal>},
+    {"RandomUniform", Random<Uniform>}, {"RandomUniformLike", RandomLike<Uniform>},
+    {"Bernoulli", Bernoulli},           {"Multinomial", Multinomial},
+};
 
 }  // namespace
 

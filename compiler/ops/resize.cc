@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "compiler/ops/formulas.h"
+#include "compiler/ops/numbers.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shared.h"
 
@@ -164,7 +165,7 @@ ValueRef FillOutsideCrop(GraphBuilder& graph, const ValueRef& y, const ResizedAx
                        });
   return ops::Where(graph,
                     ops::Reshape(graph, inside, With(Shape(RankOf(y), 1), axis.index, axis.to)), y,
-                    ops::Number(y->dtype, sampling.outside));
+                    ops::ToNearest(graph, ops::Number(DType::kF64, sampling.outside), y->dtype));
 }
 
 Values Resample(Call& call, ResizedAxes axes, const Sampling& sampling) {
@@ -179,15 +180,15 @@ Values Resample(Call& call, ResizedAxes axes, const Sampling& sampling) {
   std::ranges::sort(axes, {}, &ResizedAxis::index);
   if (axes.empty()) return {call.Input(0)};
   const bool nearest = sampling.mode == "nearest";
-  ValueRef y =
-      nearest ? PickNearest(call.graph, call.Input(0), axes, sampling) : call.FloatInput(0);
+  const ValueRef x = call.Input(0);
+  ValueRef y = nearest ? PickNearest(call.graph, x, axes, sampling) : ops::ToReal(call.graph, x);
   for (const ResizedAxis& axis : axes) {
     if (!nearest) y = Interpolate(call.graph, y, axis, sampling);
   }
   for (const ResizedAxis& axis : axes) {
     if (!axis.crop.empty()) y = FillOutsideCrop(call.graph, y, axis, sampling);
   }
-  return {y};
+  return {ops::ToNearest(call.graph, y, x->dtype)};
 }
 
 // The listed axes, as they are.
@@ -316,8 +317,7 @@ Values Resize(Call& call) {
 constexpr Operator kOperators[] = {
     {"Resize", Resize,
      "`scales` is fixed, and so is `sizes` with `antialias` or a kept aspect ratio. Cropping takes "
-     "`sizes`. So does `align_corners`, unless the scaled sizes are whole. Integers take only "
-     "`nearest`."},
+     "`sizes`. So does `align_corners`, unless the scaled sizes are whole."},
     {"Upsample", Upsample, "`scales` is fixed."},
 };
 

@@ -1,6 +1,7 @@
 // Operators that read an image at positions that other tensors give.
 
 #include "compiler/ops/formulas.h"
+#include "compiler/ops/numbers.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shared.h"
 #include "compiler/ops/window.h"
@@ -77,7 +78,7 @@ Expr Reflected(const Expr& index, const Expr& size, bool at_centre) {
 
 Values GridSample(Call& call) {
   GraphBuilder& graph = call.graph;
-  const ValueRef x = call.FloatInput(0);
+  const ValueRef x = ops::ToReal(graph, call.Input(0));
   ExpectRankAtLeast(x, 3);
   ExpectRank(call.FloatInput(1), RankOf(x));
   const int rank = RankOf(x) - 2;
@@ -107,7 +108,8 @@ Values GridSample(Call& call) {
                               return tap;
                             }));
   }
-  return {Sample(graph, x, ops::Positions(graph, x->shape[0]), axes, samples)};
+  const ValueRef y = Sample(graph, x, ops::Positions(graph, x->shape[0]), axes, samples);
+  return {ops::Convert(graph, y, call.Input(0)->dtype)};
 }
 
 Values AffineGrid(Call& call) {
@@ -272,7 +274,7 @@ Values DeformConv(Call& call) {
 }
 
 constexpr Operator kOperators[] = {
-    {"GridSample", GridSample, "Floats only."},
+    {"GridSample", GridSample, "Numbers only."},
     {"AffineGrid", AffineGrid},
     {"RoiAlign", RoiAlign},
     {"DeformConv", DeformConv},

@@ -61,14 +61,19 @@ Values ScatterElements(Call& call) {
 Values ScatterND(Call& call) {
   GraphBuilder& graph = call.graph;
   const ValueRef data = call.StoredInput(0);
-  ExpectRankAtLeast(call.Input(1), 1);
-  const int64_t depth = Fixed(call.Input(1)->shape.back());
-  if (depth > RankOf(data))
-    Refuse("indices {} do not fit the data {}", ToString(call.Input(1)->shape),
-           ToString(data->shape));
-  const ValueRef indices =
-      ops::CheckedIndices(graph, call.Input(1), Sublist(data->shape, 0, depth));
-  const Shape rows = Sublist(indices->shape, 0, RankOf(indices) - 1);
+  ValueRef indices = call.Input(1);
+  ExpectRankAtLeast(indices, 1);
+  const int last = RankOf(indices) - 1;
+  // Where only a run can tell how many axes an index names, the ranks leave one number that fits.
+  const int64_t depth =
+      AsInteger(indices->shape[last]).value_or(RankOf(data) + last - RankOf(call.StoredInput(2)));
+  if (depth < 0 || depth > RankOf(data)) {
+    Refuse("indices {} and updates {} do not fit the data {}", ToString(indices->shape),
+           ToString(call.StoredInput(2)->shape), ToString(data->shape));
+  }
+  indices = ops::Conform(graph, indices, With(indices->shape, last, depth), "the indices");
+  indices = ops::CheckedIndices(graph, indices, Sublist(data->shape, 0, depth));
+  const Shape rows = Sublist(indices->shape, 0, last);
   const Shape slice = Sublist(data->shape, depth);
   Definition op(graph, "slice_offsets", Within(data), {indices});
   const ValueRef offsets = op.Finish(Map(rows, [&](const Exprs& at) {

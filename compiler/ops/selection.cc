@@ -13,10 +13,12 @@ using runtime::Routine;
 ValueRef NewIndices(Shape shape) { return NewValue(DType::kI64, std::move(shape)); }
 
 Values NonZero(Call& call) {
-  ExpectRankAtLeast(call.Input(0), 1);
-  return {ops::Transpose(
-      call.graph, ops::FindTrue(call.graph, ops::Convert(call.graph, call.Input(0), DType::kBool)),
-      {1, 0})};
+  GraphBuilder& graph = call.graph;
+  const ValueRef mask = ops::Convert(graph, call.StoredInput(0), DType::kBool);
+  // A scalar is found once or not at all, and has no coordinates.
+  const ValueRef found =
+      ops::FindTrue(graph, RankOf(mask) == 0 ? ops::InsertAxis(graph, mask, 0) : mask);
+  return {ops::Part(graph, ops::Transpose(graph, found, {1, 0}), 0, 0, RankOf(mask))};
 }
 
 // The input and its axis. With no axis, the input is flattened.

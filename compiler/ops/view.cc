@@ -12,7 +12,10 @@ namespace {
 
 Values Dropout(Call& call) {
   for (const char* name : {"ratio", "seed", "is_test"}) call.Ignore(name);
-  if (call.OptionalInput(2) && call.ConstantInput(2).ToVector<int64_t>() != Dims{0}) {
+  const auto is_zero = [&](size_t index) {
+    return call.ConstantInput(index).ToVector<double>() == std::vector{0.0};
+  };
+  if (call.OptionalInput(2) && !is_zero(2) && !(call.OptionalInput(1) && is_zero(1))) {
     Refuse("it is in training mode; export the model for inference");
   }
   const ValueRef x = call.Input(0);
@@ -186,7 +189,7 @@ Values MoveBlocks(Call& call, bool to_space) {
 
 constexpr Operator kOperators[] = {
     {"Identity", [](Call& call) { return Values{call.AnyInput(0)}; }},
-    {"Dropout", Dropout, "Not in training mode."},
+    {"Dropout", Dropout, "Not in training mode, unless `ratio` is fixed at 0."},
     {"Reshape", Reshape},
     {"Flatten", Flatten},
     {"Squeeze", Squeeze, "`axes` is fixed."},

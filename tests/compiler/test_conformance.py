@@ -7,9 +7,11 @@ from pathlib import Path
 from driver import TUNE
 
 CASES = Path("/usr/share/libonnx-testdata/data")
-LEAST_PASSED = 977
+LEAST_PASSED = 981
 # Its expected output is a bfloat16 tensor that is stored as uint16.
 MISLABELLED = {"test_cast_FLOAT_to_BFLOAT16"}
+# These expect the numbers that NumPy drew. test_rare_forms.py holds ours to their distribution.
+RANDOM = "test_bernoulli"
 NAMED = re.compile(r'error: (\w+ node |(the file|input|output) .*"|the model uses )')
 
 
@@ -17,7 +19,7 @@ def test_every_case_is_right_or_refused():
     passed = []
     faults = []
     for model in sorted(CASES.glob("*/*/model.onnx")):
-        if model.parent.name in MISLABELLED:
+        if model.parent.name in MISLABELLED or model.parent.name.startswith(RANDOM):
             continue
         command = [TUNE, "run", model, "--inputs", model.parent / "test_data_set_0", "--check"]
         result = subprocess.run(command, capture_output=True, text=True)
