@@ -30,6 +30,13 @@ std::vector<char*> HarmlessEnvironment() {
   return kept;
 }
 
+// As exec takes them.
+std::vector<char*> NullTerminated(const std::vector<std::string>& words) {
+  std::vector<char*> list(words.size() + 1);
+  for (size_t i = 0; i < words.size(); ++i) list[i] = const_cast<char*>(words[i].c_str());
+  return list;
+}
+
 // Returns one end of a socket whose other end the child has as each of `streams`.
 Descriptor Spawn(const std::vector<std::string>& command, std::initializer_list<int> streams,
                  char* const* environment, pid_t& pid) {
@@ -40,8 +47,7 @@ Descriptor Spawn(const std::vector<std::string>& command, std::initializer_list<
   Descriptor ours(ends[0]);
   const Descriptor theirs(ends[1]);
 
-  std::vector<char*> arguments(command.size() + 1);
-  for (size_t i = 0; i < command.size(); ++i) arguments[i] = const_cast<char*>(command[i].c_str());
+  const std::vector<char*> arguments = NullTerminated(command);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (const int stream : streams) posix_spawn_file_actions_adddup2(&actions, theirs.get(), stream);
@@ -128,9 +134,12 @@ Subprocess::Ending Subprocess::Stop() {
   return {0, fmt::format("exit status {}", WEXITSTATUS(status))};
 }
 
-std::optional<std::string> FailureOf(const std::vector<std::string>& command) {
+std::optional<std::string> FailureOf(const std::vector<std::string>& command,
+                                     const std::vector<std::string>& environment) {
+  const std::vector<char*> entries =
+      environment.empty() ? HarmlessEnvironment() : NullTerminated(environment);
   pid_t pid = -1;
-  const Descriptor socket = Spawn(command, {STDOUT_FILENO, STDERR_FILENO}, environ, pid);
+  const Descriptor socket = Spawn(command, {STDOUT_FILENO, STDERR_FILENO}, entries.data(), pid);
   std::string output;
   char chunk[4096];
   for (ssize_t size = 1; size > 0 && InterruptSignal() == 0;) {

@@ -65,8 +65,10 @@ class Subprocess {
   pid_t pid_ = -1;
 };
 
-// Runs a program to its end. If it fails, returns what it printed.
-std::optional<std::string> FailureOf(const std::vector<std::string>& command);
+// Runs a program to its end. If it fails, returns what it printed. Its environment is that of a
+// Subprocess, or else just the given NAME=VALUE entries.
+std::optional<std::string> FailureOf(const std::vector<std::string>& command,
+                                     const std::vector<std::string>& environment = {});
 
 // The value of an environment variable that is set and not empty.
 std::optional<std::string> Environment(const char* name);
