@@ -8,6 +8,7 @@ find_package(OpenSSL 3 REQUIRED)
 find_package(PkgConfig REQUIRED)
 # The CMake packages of gRPC and prometheus-cpp insist on parts that are not used here.
 pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
+pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 find_program(GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)

@@ -19,8 +19,8 @@ ENTRYPOINT ["tune-worker"]
 FROM worker AS tune
 USER 0:0
 RUN apt-get update \
- && apt-get install -y --no-install-recommends libonnx1 libprometheus-cpp-core1.0 libsqlite3-0 \
-      libxgboost0 lld-19 \
+ && apt-get install -y --no-install-recommends libmicrohttpd12 libonnx1 \
+      libprometheus-cpp-core1.0 libsqlite3-0 libxgboost0 lld-19 \
  && rm -rf /var/lib/apt/lists/* \
  && install -d -o 7070 -g 7070 /data
 COPY --from=build /source/build/bin/tune /usr/local/bin/

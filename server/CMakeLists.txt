@@ -9,4 +9,4 @@ add_library(tunesmith_server
   serve.cc shared_store.cc tokens.cc)
 target_link_libraries(tunesmith_server
   PUBLIC tunesmith_worker tunesmith_tunedb
-  PRIVATE OpenSSL::Crypto ${GRPC_REFLECTION} ${PROMETHEUS_CORE})
+  PRIVATE OpenSSL::Crypto PkgConfig::microhttpd ${GRPC_REFLECTION} ${PROMETHEUS_CORE})

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
-#include <thread>
-#include <vector>
 
 #include "proto/address.h"
-#include "support/files.h"
+
+struct MHD_Daemon;
 
 namespace tunesmith {
 
@@ -14,22 +14,19 @@ namespace tunesmith {
 // prometheus-cpp has no IPv6 in Debian's build.
 class HttpPage {
  public:
-  HttpPage(const Address& address, std::string path, std::function<std::string()> text);
+  struct Content {
+    std::string path;
+    std::function<std::string()> text;
+  };
 
-  int port() const { return port_; }
+  HttpPage(const Address& address, Content content);
+  HttpPage(HttpPage&&) = delete;
+
+  int port() const;
 
  private:
-  struct Visit;
-
-  void Serve(const std::stop_token& stop) const;
-  bool Advance(Visit& visit) const;
-  std::string Answer(const std::string& request) const;
-
-  const std::string path_;
-  const std::function<std::string()> text_;
-  int port_;
-  std::vector<Descriptor> listeners_;  // One for each address of the host.
-  std::jthread thread_;
+  Content content_;
+  std::unique_ptr<MHD_Daemon, void (*)(MHD_Daemon*)> daemon_;
 };
 
 }  // namespace tunesmith

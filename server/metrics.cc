@@ -85,7 +85,7 @@ Metrics::~Metrics() = default;
 
 int Metrics::Expose(const Address& address) {
   const auto text = [this] { return prometheus::TextSerializer().Serialize(figures_->Collect()); };
-  return page_.emplace(address, "/metrics", text).port();
+  return page_.emplace(address, HttpPage::Content{"/metrics", text}).port();
 }
 
 void Metrics::CountCall(const std::string& method, const std::string& code, double seconds) {
