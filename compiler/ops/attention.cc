@@ -153,7 +153,7 @@ Values Attention(Call& call) {
   const int64_t shown = call.Int("qk_matmul_output_mode", 0);
   if (shown < 0 || shown >= steps.size()) Refuse("qk_matmul_output_mode is {}", shown);
   if (call.opset < 25 && bias && (cap > 0 || (shown == 1 && call.Wants(3)))) {
-    Refuse(
+    RefuseUnsupported(
         "before opset 25, releases of ONNX differ on whether a mask comes before softcap and "
         "qk_matmul_output_mode 1; export it at opset 25 or later");
   }

@@ -268,7 +268,7 @@ void RefuseFractionalCorners(const ResizedAxes& axes) {
   for (const ResizedAxis& axis : axes) {
     if (IsInteger(Less(1e-3, Real(axis.from) * axis.scale - Real(axis.to)), 1) &&
         AsInteger(axis.to) > 1) {
-      Refuse(
+      RefuseUnsupported(
           "align_corners is ambiguous for a scale that gives axis {} a fractional size; export it "
           "with sizes",
           axis.index);
@@ -297,7 +297,7 @@ Values Resize(Call& call) {
   };
   if (given(2) == given(3)) Refuse("it needs either a scale or a size for each axis");
   if (given(2) && sampling.coordinates == kCrop)
-    Refuse("{} is supported with sizes, not scales", kCrop);
+    RefuseUnsupported("{} is supported with sizes, not scales", kCrop);
 
   ResizedAxes axes;
   if (given(2)) {

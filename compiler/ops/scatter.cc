@@ -98,7 +98,7 @@ Values MaxUnpool(Call& call) {
   if (call.OptionalInput(2)) {
     const Shape stated = call.ShapeInput(2);
     if (!Same(stated, shape))
-      Refuse(
+      RefuseUnsupported(
           "output_shape is not the {} that its window gives, and ONNX leaves open which the "
           "indices count in",
           ToString(shape));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/expr/size.h"
+#include "compiler/graph/refusals.h"
 #include "compiler/ops/basic.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shape_rules.h"
@@ -16,7 +17,7 @@ Values Dropout(Call& call) {
     return call.ConstantInput(index).ToVector<double>() == std::vector{0.0};
   };
   if (call.OptionalInput(2) && !is_zero(2) && !(call.OptionalInput(1) && is_zero(1))) {
-    Refuse("it is in training mode; export the model for inference");
+    RefuseUnsupported("it is in training mode; export the model for inference");
   }
   const ValueRef x = call.Input(0);
   if (!call.Wants(1)) return {x};
