@@ -6,6 +6,7 @@
 #include "measure/gpu_bench.h"
 #include "measure/wire.h"
 #include "runtime/hardware.h"
+#include "support/culprit.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -42,9 +43,18 @@ std::vector<Measurer::Result> LocalMeasurer::Collect() {
 }
 
 Measurement LocalMeasurer::Measure(const Job& job) {
-  return Ask<Measurement>(Encode(job), {},
-                          {{"the reference", ReferenceTimeLimit(job)},
-                           {"it", options_.patience + CandidateTimeLimit(job)}});
+  auto result = Ask<Measurement>(Encode(job), {},
+                                 {{kTheReference, ReferenceTimeLimit(job)},
+                                  {"it", options_.patience + CandidateTimeLimit(job)}});
+  if (CulpritOf(result) == Culprit::kReference) result.outcome = Outcome::kGivenUp;
+  if (result.outcome != Outcome::kCrashed || !job.anchor) return result;
+
+  // The two took turns in one process, so the anchor has to clear itself.
+  Job alone = job;
+  alone.candidate = *std::exchange(alone.anchor, std::nullopt);
+  const Measurement own = Measure(alone);
+  if (own.outcome != Outcome::kCrashed) return result;
+  return {Outcome::kGivenUp, fmt::format("{} failed by itself: {}", kTheAnchor, own.cause)};
 }
 
 // A child reads only the files that it was started with, so each model has one of its own.

@@ -6,6 +6,7 @@
 #include "compiler/jobs.h"
 #include "compiler/sketches/space.h"
 #include "measure/local_measurer.h"
+#include "support/culprit.h"
 #include "tests/harness/execute.h"
 #include "tests/harness/test_graph.h"
 
@@ -74,6 +75,21 @@ TEST_F(MeasurerTest, AWritePastTheEndCrashesOnlyTheChild) {
   const Measurement result = Plant([](LoopBuilder& loops) { loops.Store(0, kOutputs, Output(0)); });
   EXPECT_EQ(result.outcome, Outcome::kCrashed);
   EXPECT_THAT(result.cause, HasSubstr("Segmentation fault"));
+}
+
+TEST_F(MeasurerTest, ACrashOfTheReferenceOrOfTheAnchorIsNotTheCandidates) {
+  const MachineCode illegal{std::string(64, '\xff')};
+  const Job right = JobFor(space.Lower(space.fallback()));
+  std::map<Culprit, Job> jobs = {{Culprit::kReference, right}, {Culprit::kAnchor, right}};
+  jobs[Culprit::kReference].problem.reference = illegal;
+  jobs[Culprit::kAnchor].anchor->kernel = illegal;
+  for (const auto& [culprit, job] : jobs) {
+    const Measurement result = measurer.Measure(job);
+    EXPECT_EQ(result.outcome, Outcome::kGivenUp);
+    EXPECT_EQ(CulpritOf(result), culprit);
+    EXPECT_THAT(result.cause, HasSubstr("crashed"));
+  }
+  EXPECT_EQ(measurer.Measure(right).outcome, Outcome::kOk);
 }
 
 TEST_F(MeasurerTest, AWriteBeforeTheStartIsCaught) {
