@@ -3,6 +3,7 @@
 #include <tunesmith/v1/tuning.pb.h>
 
 #include "proto/convert.h"
+#include "tunedb/ranking.h"
 
 namespace tunesmith {
 namespace {
@@ -26,20 +27,7 @@ class RemoteStore final : public Store {
   std::vector<Trial> Trials(const Key& key) override {
     v1::ListTrialsRequest request;
     *request.add_keys() = ToProto(key);
-    std::vector<Trial> trials;
-    server_.Persist([&] {
-      trials.clear();
-      const std::unique_ptr<Rpc> rpc = server_.Open(request);
-      for (v1::ListTrialsResponse response; rpc->Read(response);) {
-        for (const v1::Trial& trial : response.trials()) {
-          // As in a file, a trial that this version cannot read counts for nothing.
-          if (v1::Outcome_IsValid(trial.measurement().outcome()) &&
-              v1::Timing_IsValid(trial.timing()))
-            trials.push_back(FromProto(trial));
-        }
-      }
-    });
-    return trials;
+    return List(request);
   }
 
   std::vector<std::vector<Record>> Lookup(const std::vector<Key>& keys,
@@ -56,6 +44,16 @@ class RemoteStore final : public Store {
         found[index].push_back(FromProto(record, keys[index]));
     }
     return found;
+  }
+
+  std::vector<Trial> Faults(const std::vector<Key>& keys) override {
+    v1::ListTrialsRequest request;
+    for (const Key& key : keys) *request.add_keys() = ToProto(key);
+    request.set_only_faults(true);
+    std::vector<Trial> faults = List(request);
+    // A server that does not know the field sends every trial.
+    std::erase_if(faults, [](const Trial& trial) { return !Disqualifies(trial); });
+    return faults;
   }
 
   std::vector<Platform> Platforms(const std::string& target,
@@ -103,6 +101,23 @@ class RemoteStore final : public Store {
     Response response;
     server_.Ask(request, response);
     return response;
+  }
+
+  std::vector<Trial> List(const v1::ListTrialsRequest& request) {
+    std::vector<Trial> trials;
+    server_.Persist([&] {
+      trials.clear();
+      const std::unique_ptr<Rpc> rpc = server_.Open(request);
+      for (v1::ListTrialsResponse response; rpc->Read(response);) {
+        for (const v1::Trial& trial : response.trials()) {
+          // As in a file, a trial that this version cannot read counts for nothing.
+          if (v1::Outcome_IsValid(trial.measurement().outcome()) &&
+              v1::Timing_IsValid(trial.timing()))
+            trials.push_back(FromProto(trial));
+        }
+      }
+    });
+    return trials;
   }
 
   Connection& server_;

@@ -124,9 +124,18 @@ std::vector<ChosenSchedule> Workspace::Schedules() const {
     if (task.tunable()) keys.push_back(KeyFor(task.workload, target));
   }
   const std::vector<std::vector<Record>> found = store->Lookup(keys, Neighbours::kOnMiss);
-  return ChooseSchedules(model, target, [&](const Key& key) {
+  const auto lookup = [&](const Key& key) {
     return found.at(std::ranges::find(keys, key) - keys.begin());
-  });
+  };
+  return ChooseSchedules(model, target, lookup, Faults());
+}
+
+std::vector<Trial> Workspace::Faults() const {
+  if (!store) return {};
+  std::vector<Key> keys;
+  keys.reserve(model.tasks.size());
+  for (const Task& task : model.tasks) keys.push_back(KeyFor(task.workload, target));
+  return store->Faults(keys);
 }
 
 std::unique_ptr<LoadedLibrary> LoadForRunning(const Options& options,

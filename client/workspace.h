@@ -34,6 +34,9 @@ struct Workspace {
   // The best that the database offers for each task.
   std::vector<ChosenSchedule> Schedules() const;
 
+  // The stored trials that keep a schedule of one of the tasks from being built.
+  std::vector<Trial> Faults() const;
+
   IrDump dump;
   Model model;
   std::unique_ptr<Connection> server;  // Null without one.

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/faulty_code.h"
 #include "compiler/pipeline.h"
 #include "compiler/sketches/space.h"
 #include "support/trial.h"
@@ -28,12 +29,15 @@ inline Key KeyFor(const Workload& workload, const Target& target) {
   return {workload.key, target.name, target.threads};
 }
 
-// Takes the first record that is, or can be made, a sound schedule, and otherwise the fallback.
+// Takes the first record that is, or can be made, a sound schedule, and otherwise the fallback. If
+// that is faulty, another takes its place. Fails with Status::kWrongResult if none is left.
 ChosenSchedule ChooseSchedule(const ScheduleSpace& space, const Key& key,
-                              const std::vector<Record>& records);
+                              const std::vector<Record>& records, const FaultyCode& faulty);
 
-// One for each of the model's tasks. With an empty `lookup` all are fallbacks.
+// One for each of the model's tasks. With an empty `lookup` all are fallbacks. `faults` are the
+// trials that keep their schedules from being built.
 std::vector<ChosenSchedule> ChooseSchedules(const Model& model, const Target& target,
-                                            const Lookup& lookup);
+                                            const Lookup& lookup,
+                                            const std::vector<Trial>& faults = {});
 
 }  // namespace tunesmith

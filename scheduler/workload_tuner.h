@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <set>
 #include <vector>
@@ -27,7 +28,7 @@ struct TuningContext {
   std::function<void(const Trial&)> on_stored;
 };
 
-// The distinct schedules among `trials` that this version can still build.
+// The distinct schedules among `trials` that this version can still build, and that had their turn.
 int64_t CountUsableTrials(const ScheduleSpace& space, const std::vector<Trial>& trials);
 
 // A measurement that a tuner wants made.
@@ -54,8 +55,9 @@ class WorkloadTuner {
   // Up to `count` new candidates. This and the next two need a record.
   std::vector<Experiment> NextTrials(int64_t count, Search::Phase phase);
 
-  // The best of the latest trials, if it promised progress. Confirming as it goes keeps luck out of
-  // the search, and leaves a stopped run with its gains.
+  // A stored leader that has yet to meet this anchor. Or else the best of the latest trials, if it
+  // promised progress. Confirming as it goes keeps luck out of the search, and leaves a stopped run
+  // with its gains.
   std::optional<Experiment> NextPromising();
 
   // The best candidates again, one at a time, until the winner's lead has been seen more than once.
@@ -73,16 +75,16 @@ class WorkloadTuner {
 
   const Key& key() const { return key_; }
   const std::shared_ptr<const ScheduleSpace>& space() const { return space_; }
-  int64_t trials() const { return std::ssize(tried_); }
+  int64_t trials() const { return std::ssize(now_.tried); }
   int64_t pending_trials() const { return pending_trials_; }
-  int64_t trials_since_progress() const { return trials() - trials_at_progress_; }
+  int64_t trials_since_progress() const { return trials() - now_.trials_at_progress; }
   bool exhausted() const { return exhausted_; }
-  bool has_record() const { return !records_.empty(); }
+  bool has_record() const { return !now_.records.empty(); }
 
-  // These need a record, and judge by timings of the kernel alone.
-  const Record& winner() const { return records_.front(); }
-  double anchor_seconds() const { return anchor_seconds_; }
-  const Schedule& anchor() const { return anchor_; }
+  // These need a record, and judge by timings of the kernel alone, against this anchor.
+  const Record& winner() const { return now_.records.front(); }
+  double anchor_seconds() const { return now_.anchor_seconds; }
+  const Schedule& anchor() const { return now_.anchor; }
   const std::string& device() const { return device_; }
   double FallbackRatio() const;
   // The winner's time less the hardware's bound.
@@ -95,8 +97,16 @@ class WorkloadTuner {
 
   Experiment Ask(Purpose purpose, const Schedule& schedule);
   int64_t& Pending(Purpose purpose);
+  std::optional<Experiment> NextRival();
+  std::optional<Schedule> ProposeAnchor();
   [[noreturn]] void FailForWantOfARecord() const;
+  void BlameAnchor(const Trial& cut_short);
+
+  void Remember(const Trial& trial);
   void Learn(const Trial& trial);
+  void TakeAnchor(Schedule anchor);
+  void Weigh(const Trial& trial);
+  std::vector<Trial> SoundConfirmations() const;
   std::vector<double> Predict(const std::vector<Schedule>& schedules);
   int ConfirmationsOf(const Schedule& schedule) const;
 
@@ -111,27 +121,34 @@ class WorkloadTuner {
   CandidateCache candidates_;
   std::optional<Problem> problem_;
 
-  Schedule anchor_;
-  std::vector<double> anchor_times_;  // One from each trial, since any one may be disturbed.
-  double anchor_seconds_ = 0;
+  std::vector<Trial> history_;  // The stored trials that are of use, then this run's.
+  FaultyCode faulty_;
+  std::set<size_t> code_hashes_;        // Of this run's trials.
+  std::string device_;                  // Of the latest trial.
   std::vector<Trial> anchor_attempts_;  // Since it last had a record.
-
+  std::optional<Schedule> heir_;        // Of the winner under an older version of its sketch.
   int64_t pending_trials_ = 0;
   int64_t pending_others_ = 0;
   int64_t trials_unreviewed_ = 0;
-  std::optional<std::pair<double, Schedule>> best_unreviewed_;
-
-  std::set<Schedule> tried_;
-  std::set<size_t> code_hashes_;  // Of this run's trials.
-  std::string device_;            // Of the latest trial.
-  std::set<Schedule> timed_in_model_;
-  // The long timings and the failures, which are all that ranking needs.
-  std::vector<Trial> decisive_;
-  std::vector<Record> records_;
-  double winner_arithmetic_share_ = 1;
-  double ratio_at_progress_ = 1;
-  int64_t trials_at_progress_ = 0;
   bool exhausted_ = false;
+
+  // What the history comes to under one anchor.
+  struct Standing {
+    Schedule anchor;                   // Empty while there is none.
+    std::vector<double> anchor_times;  // One from each trial, since any one may be disturbed.
+    double anchor_seconds = 0;
+    std::set<Schedule> tried;  // Under any anchor.
+    std::set<Schedule> timed_in_model;
+    // The long timings and the failures, which are all that ranking needs.
+    std::vector<Trial> decisive;
+    std::vector<Record> records;
+    std::deque<Schedule> rivals;  // Leaders under other anchors.
+    std::optional<std::pair<double, Schedule>> best_unreviewed;
+    double winner_arithmetic_share = 1;
+    double ratio_at_progress = 1;
+    int64_t trials_at_progress = 0;
+  };
+  Standing now_;
 };
 
 }  // namespace tunesmith

@@ -40,12 +40,20 @@ void Lookup(Hub& hub, Caller& caller) {
 }
 
 void ListTrials(Hub& hub, Caller& caller) {
+  const auto request = caller.Expect<v1::ListTrialsRequest>();
+  const std::vector<Key> keys = AllFromProto("keys", request.keys());
   v1::ListTrialsResponse response;
-  for (const Key& key : AllFromProto("keys", caller.Expect<v1::ListTrialsRequest>().keys())) {
-    for (const Trial& trial : hub.store.With([&](Store& store) { return store.Trials(key); })) {
+  const auto send = [&](const std::vector<Trial>& trials) {
+    for (const Trial& trial : trials) {
       *response.add_trials() = ToProto(trial);
       if (response.trials_size() == kTrialsInAResponse) caller.Write(std::exchange(response, {}));
     }
+  };
+  if (request.only_faults()) {
+    send(hub.store.With([&](Store& store) { return store.Faults(keys); }));
+  } else {
+    for (const Key& key : keys)
+      send(hub.store.With([&](Store& store) { return store.Trials(key); }));
   }
   caller.Write(response);
 }

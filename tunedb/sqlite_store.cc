@@ -1,5 +1,6 @@
 #include "tunedb/sqlite_store.h"
 
+#include <algorithm>
 #include <set>
 
 #include "support/error.h"
@@ -57,12 +58,17 @@ std::vector<Trial> SqliteStore::Trials(const Key& key) {
                 key);
 }
 
-std::vector<Record> SqliteStore::RecordsOf(const Key& key) {
-  return RankRecords(Select(R"sql(
+// The confirmations and the failures.
+std::vector<Trial> SqliteStore::DecisiveTrials(const Key& key) {
+  return Select(R"sql(
       FROM keys CROSS JOIN trials INDEXED BY decisive_trials ON keys.id = trials.key
       WHERE workload = ? AND target = ? AND threads = ?
         AND (timing != 'brief' OR outcome != 'ok'))sql",
-                            key));
+                key);
+}
+
+std::vector<Record> SqliteStore::RecordsOf(const Key& key) {
+  return RankRecords(DecisiveTrials(key));
 }
 
 std::vector<Trial> SqliteStore::Select(std::string_view from, const Key& key) {
@@ -83,8 +89,8 @@ std::vector<Record> SqliteStore::WinnersNear(const Key& key) {
   std::vector<Record> winners;
   const auto add = [&](const Key& other) {
     if (!winners.empty() && winners[0].key == other) return;
-    if (std::vector<Record> ranked = RecordsOf(other); !ranked.empty())
-      winners.push_back(std::move(ranked[0]));
+    if (const std::vector<Record> ranked = RecordsOf(other); !ranked.empty())
+      winners.push_back(NewestWinner(ranked));
   };
   for (const Key& other : OtherFusions(database_, key)) {
     if (winners.empty()) add(other);
@@ -108,6 +114,15 @@ std::vector<std::vector<Record>> SqliteStore::Lookup(const std::vector<Key>& key
     }
   });
   return found;
+}
+
+std::vector<Trial> SqliteStore::Faults(const std::vector<Key>& keys) {
+  std::vector<Trial> faults;
+  database_.ReadTransaction([&] {
+    for (const Key& key : keys)
+      std::ranges::copy_if(DecisiveTrials(key), std::back_inserter(faults), Disqualifies);
+  });
+  return faults;
 }
 
 std::vector<Platform> SqliteStore::Platforms(const std::string& target,
@@ -143,7 +158,7 @@ SummaryPage SqliteStore::Summaries(int64_t cursor) {
                     KeySummary& summary =
                         page.summaries.emplace_back(KeySummary{KeyIn(row), row.Integer(4)});
                     const std::vector<Record> records = RecordsOf(summary.key);
-                    if (!records.empty()) summary.winner = records[0];
+                    if (!records.empty()) summary.winner = NewestWinner(records);
                     if (page.summaries.size() == kKeysInAPage) page.next = row.Integer(3);
                   });
   return page;

@@ -19,6 +19,7 @@ class SqliteStore final : public Store {
   std::vector<Trial> Trials(const Key& key) override;
   std::vector<std::vector<Record>> Lookup(const std::vector<Key>& keys,
                                           Neighbours neighbours) override;
+  std::vector<Trial> Faults(const std::vector<Key>& keys) override;
   std::vector<Platform> Platforms(const std::string& target,
                                   const std::vector<std::string>& workloads) override;
   SummaryPage Summaries(int64_t cursor) override;
@@ -49,6 +50,7 @@ class SqliteStore final : public Store {
   bool MergeTrial(const Trial& trial);
   void MergeMiss(const Miss& miss);
   std::vector<Trial> Select(std::string_view from, const Key& key);
+  std::vector<Trial> DecisiveTrials(const Key& key);
   std::vector<Record> RecordsOf(const Key& key);
   std::vector<Record> WinnersNear(const Key& key);
 

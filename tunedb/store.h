@@ -32,6 +32,9 @@ class Store {
   virtual std::vector<std::vector<Record>> Lookup(const std::vector<Key>& keys,
                                                   Neighbours neighbours) = 0;
 
+  // The trials of these keys that keep their schedules from being built.
+  virtual std::vector<Trial> Faults(const std::vector<Key>& keys) = 0;
+
   // What a target ("cpu:znver3"), or any of a kind ("cpu"), has records for, in order. Only the
   // records of `workloads` count, if they have any.
   virtual std::vector<Platform> Platforms(const std::string& target,

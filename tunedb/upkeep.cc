@@ -1,6 +1,7 @@
 // Merging, pruning and checking a database file.
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <tuple>
 
@@ -28,22 +29,52 @@ bool SameButForTheDate(const Trial& a, const Trial& b) {
 
 // A build takes the best record that its release can lower, and releases differ in their sketches'
 // versions. So the best of each version of each sketch is some release's winner.
-std::vector<Record> PossibleWinners(const std::vector<Trial>& trials) {
+std::vector<Schedule> PossibleWinners(const std::vector<Trial>& trials) {
   std::set<std::pair<std::string, int>> sketches;
-  std::vector<Record> winners;
+  std::vector<Schedule> winners;
   for (Record& record : RankRecords(trials)) {
     if (sketches.emplace(record.schedule.sketch, record.schedule.version).second)
-      winners.push_back(std::move(record));
+      winners.push_back(std::move(record.schedule));
   }
   return winners;
 }
 
-// A fault stays, so that no later merge can make its schedule a winner.
-bool MustStay(const Trial& trial, const std::vector<Record>& winners) {
-  if (!Confirms(trial)) return Disqualifies(trial);
-  return std::ranges::any_of(winners, [&](const Record& winner) {
-    return winner.schedule == trial.schedule && winner.anchor == trial.anchor;
+// The confirmations of those winners, and of the leaders that have yet to be compared with them.
+std::vector<Trial> TrialsOfLeaders(const std::vector<Trial>& confirmations) {
+  std::map<std::pair<std::string, int>, std::vector<Trial>> by_sketch;
+  for (const Trial& trial : confirmations)
+    by_sketch[{trial.schedule.sketch, trial.schedule.version}].push_back(trial);
+  std::vector<Trial> kept;
+  for (const auto& [sketch, trials] : by_sketch) {
+    const std::vector<Schedule> leaders = UnbeatenSchedules(trials);
+    std::ranges::copy_if(trials, std::back_inserter(kept), [&](const Trial& trial) {
+      return std::ranges::count(leaders, trial.schedule) > 0;
+    });
+  }
+  return kept;
+}
+
+// Of one key's trials.
+std::set<std::string> IdsToKeep(const std::vector<Trial>& trials) {
+  // A fault stays, so that no build takes its schedule, whatever is merged later.
+  std::set<std::string> ids;
+  std::set<Schedule> faulty;
+  for (const Trial& trial : trials) {
+    if (!Disqualifies(trial)) continue;
+    ids.insert(trial.id);
+    faulty.insert(trial.schedule);
+  }
+  std::vector<Trial> confirmations;
+  std::ranges::copy_if(trials, std::back_inserter(confirmations), [&](const Trial& trial) {
+    return Confirms(trial) && !faulty.contains(trial.schedule);
   });
+
+  // A loser can matter: a build passes over a winner that has the code of a faulty schedule, and
+  // one that was timed against two anchors can be what orders their leaders.
+  const std::vector<Trial> leading = TrialsOfLeaders(confirmations);
+  const bool suffice = faulty.empty() && PossibleWinners(leading) == PossibleWinners(confirmations);
+  for (const Trial& trial : suffice ? leading : confirmations) ids.insert(trial.id);
+  return ids;
 }
 
 std::vector<std::string> FindFlaws(Sqlite& database) {
@@ -130,9 +161,9 @@ int64_t SqliteStore::Prune() {
     for (const KeySummary& summary : AllSummaries(*this)) {
       ThrowIfInterrupted();
       const std::vector<Trial> trials = Trials(summary.key);
-      const std::vector<Record> winners = PossibleWinners(trials);
+      const std::set<std::string> kept = IdsToKeep(trials);
       for (const Trial& trial : trials) {
-        if (MustStay(trial, winners)) continue;
+        if (kept.contains(trial.id)) continue;
         database_.Query("DELETE FROM trials WHERE id = ?", {trial.id});
         ++removed;
       }

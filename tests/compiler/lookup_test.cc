@@ -28,22 +28,29 @@ TEST(TargetTest, VectorsFollowFromTheName) {
 
 class ChooseScheduleTest : public testing::Test {
  protected:
+  ChosenSchedule Choose(const std::vector<Record>& records) const {
+    return ChooseSchedule(space, key, records, faulty);
+  }
+  void Blame(const Schedule& schedule, Outcome outcome) {
+    faulty.Add({.schedule = schedule, .measurement = {outcome}});
+  }
+
   Target target = ResolveTarget("cpu:znver3");
   Model model = DenseModel(64, 128, 96);
   ScheduleSpace space{model.tasks[0].workload, target};
   Key key = KeyFor(model.tasks[0].workload, target);
+  FaultyCode faulty{space, target};
 };
 
 TEST_F(ChooseScheduleTest, AnExactRecordIsTakenEvenIfTheEstimateDislikesIt) {
   const Schedule slow = space.Adapt({"stages"}).value();
-  const ChosenSchedule chosen = ChooseSchedule(space, key, {{key, slow}});
+  const ChosenSchedule chosen = Choose({{key, slow}});
   EXPECT_EQ(chosen.source, Source::kTuned);
   EXPECT_EQ(chosen.schedule, slow);
 }
 
 TEST_F(ChooseScheduleTest, AMissNamesTheFieldThatDiffered) {
-  const ChosenSchedule chosen =
-      ChooseSchedule(space, key, {{{key.workload, key.target, 8}, space.fallback()}});
+  const ChosenSchedule chosen = Choose({{{key.workload, key.target, 8}, space.fallback()}});
   EXPECT_EQ(chosen.source, Source::kNearest);
   EXPECT_EQ(chosen.miss, "tuned for 8 threads, not 1");
 }
@@ -51,14 +58,14 @@ TEST_F(ChooseScheduleTest, AMissNamesTheFieldThatDiffered) {
 TEST_F(ChooseScheduleTest, ARecordOfAnotherSketchVersionIsOnlyAGuess) {
   Schedule old = space.fallback();
   --old.version;
-  const ChosenSchedule chosen = ChooseSchedule(space, key, {{key, old}});
+  const ChosenSchedule chosen = Choose({{key, old}});
   EXPECT_EQ(chosen.source, Source::kNearest);
   EXPECT_EQ(chosen.schedule, space.fallback());
 }
 
 TEST_F(ChooseScheduleTest, ANearRecordThatFitsBadlyLosesToTheFallback) {
   const ChosenSchedule chosen =
-      ChooseSchedule(space, key, {{{"another", key.target, 1}, space.Adapt({"stages"}).value()}});
+      Choose({{{"another", key.target, 1}, space.Adapt({"stages"}).value()}});
   EXPECT_EQ(chosen.source, Source::kFallback);
   EXPECT_EQ(chosen.schedule, space.fallback());
 }
@@ -67,12 +74,12 @@ TEST_F(ChooseScheduleTest, AnotherFusionOverrulesTheEstimateOnlyIfMeasuredHere) 
   const Schedule slow = space.Adapt({"stages"}).value();
   Key other = key;
   other.workload = std::string(FirstOperation(key.workload)) + " abs(%0) -> f32[64,96]";
-  const ChosenSchedule chosen = ChooseSchedule(space, key, {{other, slow}});
+  const ChosenSchedule chosen = Choose({{other, slow}});
   EXPECT_EQ(chosen.source, Source::kNearest);
   EXPECT_EQ(chosen.schedule, slow);
   EXPECT_EQ(chosen.miss, "tuned for another fusion");
   other.threads = 8;
-  EXPECT_EQ(ChooseSchedule(space, key, {{other, slow}}).source, Source::kFallback);
+  EXPECT_EQ(Choose({{other, slow}}).source, Source::kFallback);
 }
 
 }  // namespace
