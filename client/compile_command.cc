@@ -1,5 +1,7 @@
 // tune compile
 
+#include <algorithm>
+#include <functional>
 #include <map>
 
 #include "client/commands.h"
@@ -60,6 +62,12 @@ std::string DescribeMisses(const Options& options, const Workspace& workspace,
   return fmt::format("{}\n  to tune them, run: {}", text, TuningCommand(options, workspace.target));
 }
 
+// A model may be a folder, and so be named "saved/" or ".".
+std::string NameOf(const Path& model) {
+  const Path whole = absolute(model).lexically_normal();
+  return (whole.has_filename() ? whole : whole.parent_path()).filename();
+}
+
 // Has the server remember the misses. A build does not fail because its disk is full.
 void ReportMisses(const Options& options, const Workspace& workspace,
                   const std::vector<ChosenSchedule>& schedules) try {
@@ -67,7 +75,7 @@ void ReportMisses(const Options& options, const Workspace& workspace,
   for (size_t index = 0; index < schedules.size(); ++index) {
     const Task& task = workspace.model.tasks[index];
     if (!task.tunable() || schedules[index].source == Source::kTuned) continue;
-    misses.push_back({KeyFor(task.workload, workspace.target), options.model,
+    misses.push_back({KeyFor(task.workload, workspace.target), NameOf(options.model),
                       task.uses * FlopsOf(task.workload)});
   }
   workspace.store->AddMisses(NewId(), misses);
@@ -82,12 +90,22 @@ Report CompileCommand(const Options& options) {
   ExpectSafeOutput(options);
   const Workspace workspace(options, SqliteStore::Mode::kRead, ReadInputs(options));
   const std::vector<ChosenSchedule> schedules = workspace.Schedules();
-  const std::string summary = fmt::format("{} for {}: {}", Count(std::ssize(schedules), "workload"),
-                                          Describe(workspace.target), CountSources(schedules));
+  const int64_t untunable =
+      std::ranges::count_if(workspace.model.tasks, std::not_fn(&Task::tunable));
+  std::string summary = fmt::format("{} for {}: {}", Count(std::ssize(schedules), "workload"),
+                                    Describe(workspace.target), CountSources(schedules));
+  if (untunable > 0)
+    summary += fmt::format("\n  {}: sized at run time", Count(untunable, "workload"));
   const std::string misses = DescribeMisses(options, workspace, schedules);
   if (options.server && !misses.empty()) ReportMisses(options, workspace, schedules);
   if (options.require_tuned && !misses.empty())
     Fail(Status::kUntuned, "--require-tuned: {}{}", summary, misses);
+  if (options.require_tuned && untunable > 0 && untunable == std::ssize(schedules)) {
+    Fail(Status::kUntuned,
+         "--require-tuned: {}\n  only a workload of fixed size can be tuned: build this model "
+         "without --require-tuned",
+         summary);
+  }
   WriteLibrary(workspace.model, workspace.target, schedules,
                {options.output, options.name, workspace.dump});
 

@@ -41,6 +41,9 @@ Schedule ScheduleIn(std::string_view field, const std::string& text) {
   return std::move(*schedule);
 }
 
+// Older clients sent a model's whole path, and older databases hold it. Any reader may list misses.
+std::string FileName(const std::string& model) { return Path(model).filename(); }
+
 v1::MachineCode ToProto(const MachineCode& code) {
   v1::MachineCode message;
   message.set_code(code.bytes);
@@ -170,7 +173,7 @@ Record FromProto(const v1::Record& record, const Key& asked_for) {
 v1::Miss ToProto(const Miss& miss) {
   v1::Miss message;
   *message.mutable_key() = ToProto(miss.key);
-  message.set_model(miss.model.substr(0, kMaxNameBytes));
+  message.set_model(FileName(miss.model).substr(0, kMaxNameBytes));
   message.set_flops(miss.flops);
   message.set_builds(miss.builds);
   message.set_asked_at(miss.asked_at);
@@ -179,7 +182,7 @@ v1::Miss ToProto(const Miss& miss) {
 
 Miss FromProto(const v1::Miss& miss) {
   return {.key = FromProto(miss.key()),
-          .model = AtMost("model", miss.model(), kMaxNameBytes),
+          .model = FileName(AtMost("model", miss.model(), kMaxNameBytes)),
           .flops = InRange("flops", miss.flops(), 0, kLargest),
           .builds = miss.builds(),
           .asked_at = miss.asked_at()};

@@ -1,6 +1,9 @@
 #include <gtest/gtest.h>
 
+#include <map>
+
 #include "compiler/choose_schedules.h"
+#include "compiler/jobs.h"
 #include "compiler/targets.h"
 #include "tests/harness/test_graph.h"
 
@@ -61,6 +64,53 @@ TEST_F(ChooseScheduleTest, ARecordOfAnotherSketchVersionIsOnlyAGuess) {
   const ChosenSchedule chosen = Choose({{key, old}});
   EXPECT_EQ(chosen.source, Source::kNearest);
   EXPECT_EQ(chosen.schedule, space.fallback());
+}
+
+TEST_F(ChooseScheduleTest, AWinnerOfAnotherSketchVersionOverrulesTheEstimate) {
+  const Schedule slow = space.Adapt({"stages"}).value();
+  Schedule old = slow;
+  --old.version;
+  EXPECT_EQ(Choose({{key, old}}).schedule, slow);
+}
+
+TEST_F(ChooseScheduleTest, AFaultyFallbackGivesWayToAnotherSketch) {
+  Blame(space.fallback(), Outcome::kCrashed);
+  const ChosenSchedule chosen = Choose({{{key.workload, key.target, 8}, space.fallback()}});
+  EXPECT_EQ(chosen.source, Source::kFallback);
+  EXPECT_NE(chosen.schedule.sketch, space.fallback().sketch);
+  EXPECT_TRUE(space.Contains(chosen.schedule));
+}
+
+TEST_F(ChooseScheduleTest, AFaultOfAnotherSketchVersionCountsForNothing) {
+  Schedule old = space.fallback();
+  --old.version;
+  Blame(old, Outcome::kWrong);
+  EXPECT_EQ(Choose({}).schedule, space.fallback());
+}
+
+TEST_F(ChooseScheduleTest, FaultyCodeIsNotBuiltUnderAnotherSchedule) {
+  const Model small = DenseModel(4, 4, 4);
+  const ScheduleSpace twins(small.tasks[0].workload, target);
+  Random random;
+  std::map<std::string, Schedule> by_code;
+  Schedule blamed;
+  Schedule twin;
+  for (int draw = 0; draw < 500 && blamed == twin; ++draw) {
+    twin = twins.Sample(random);
+    blamed =
+        by_code.emplace(BuildCandidate(twins.Lower(twin), target).kernel.bytes, twin).first->second;
+  }
+  ASSERT_NE(blamed, twin);
+  const auto is_built_after = [&](Outcome outcome, const Key& of_record) {
+    FaultyCode known(twins, target);
+    known.Add({.schedule = blamed, .measurement = {outcome}});
+    return ChooseSchedule(twins, key, {{of_record, twin}}, known).schedule == twin;
+  };
+  const Key fusion{std::string(FirstOperation(key.workload)) + " abs(%0)", key.target, key.threads};
+  EXPECT_FALSE(is_built_after(Outcome::kWrong, key));
+  EXPECT_FALSE(is_built_after(Outcome::kCrashed, fusion));
+  // It has passed its own check, so that crash was not the code's.
+  EXPECT_TRUE(is_built_after(Outcome::kCrashed, key));
 }
 
 TEST_F(ChooseScheduleTest, ANearRecordThatFitsBadlyLosesToTheFallback) {

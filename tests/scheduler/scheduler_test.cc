@@ -277,6 +277,99 @@ TEST_P(SchedulerTest, FailuresAreStoredWithTheirCauseAndTheRunGoesOn) {
   EXPECT_NE(RecordsOfTask(0).at(0).schedule, Fallback(0));
 }
 
+TEST_P(SchedulerTest, AFailureOfTheReferenceCostsNoScheduleItsTurn) {
+  const Measurement crash{Outcome::kGivenUp, "the reference crashed: planted"};
+  measurer.script = [&](const Job&, Measurement& result) { result = crash; };
+  EXPECT_THAT([&] { Tune(2000); },
+              testing::ThrowsMessage<UserError>(testing::HasSubstr(crash.cause)));
+  EXPECT_LE(measurer.jobs, 4);
+
+  measurer.jobs = 0;
+  measurer.script = [&](const Job& job, Measurement& result) {
+    if (measurer.jobs == 1 || job.anchor) result = crash;
+  };
+  const TuningResult result = Tune(10);
+  for (const int task : {0, 1}) EXPECT_EQ(result.tasks[task].anchor, Fallback(task));
+  measurer.script = nullptr;
+  EXPECT_EQ(Tune(10).new_trials, 8);
+}
+
+TEST_P(SchedulerTest, AnAnchorThatCrashesIsBarredInPlaceOfTheCandidate) {
+  model = DenseModel(48, 512, 32);
+  std::optional<Candidate> first;
+  measurer.script = [&](const Job& job, Measurement& result) {
+    if (!first) first = job.candidate;
+    if (job.anchor == first) result = {Outcome::kGivenUp, "the anchor failed by itself: planted"};
+  };
+  const TunedTask tuned = Tune(30).tasks[0];
+  EXPECT_NE(tuned.anchor, Fallback(0));
+  EXPECT_EQ(tuned.winner.anchor, tuned.anchor);
+  const std::vector<Trial> faults = store.Faults({KeyOfTask(0)});
+  ASSERT_EQ(faults.size(), 1);
+  EXPECT_EQ(faults[0].schedule, Fallback(0));
+}
+
+TEST_P(SchedulerTest, WhatIsWrongInAModelIsReplacedThoughTheBudgetIsSpent) {
+  model = DenseModel(48, 512, 32);
+  measurer.script = [](const Job& job, Measurement& result) {
+    if (job.anchor) result.ratio = 1.1;
+  };
+  std::set<Schedule> wrong;
+  for (int round = 0; round < 4; ++round) {
+    const TunedTask tuned = Tune(3).tasks[0];
+    EXPECT_FALSE(wrong.contains(tuned.anchor));
+    EXPECT_TRUE(wrong.insert(tuned.winner.schedule).second);
+    EXPECT_EQ(RecordsOfTask(0).at(0).schedule, tuned.winner.schedule);
+    store.Add({{.id = NewId(),
+                .key = KeyOfTask(0),
+                .schedule = tuned.winner.schedule,
+                .anchor = tuned.anchor,
+                .timing = Timing::kInModel,
+                .measurement = {Outcome::kWrong}}});
+  }
+}
+
+TEST_P(SchedulerTest, LeadersUnderTwoAnchorsAreComparedOnceThoughTheBudgetIsSpent) {
+  model = DenseModel(48, 512, 32);
+  const std::vector<Schedule> others =
+      ScheduleSpace(model.tasks[0].workload, target).Neighbours(Fallback(0));
+  const auto add = [&](const Schedule& schedule, const Schedule& anchor, double ratio, double ms) {
+    store.Add({{NewId(),
+                KeyOfTask(0),
+                "",
+                schedule,
+                anchor,
+                Timing::kLong,
+                {.seconds = ms / 1000, .ratio = ratio}}});
+  };
+  // The second was timed on a slow day.
+  add(others.at(0), Fallback(0), 0.9, 0.9);
+  add(others.at(1), others.at(2), 0.95, 2);
+  measurer.script = [](const Job&, Measurement& result) { result.ratio = 0.7; };
+  ASSERT_EQ(RecordsOfTask(0)[0].schedule, others[0]);
+  EXPECT_EQ(Tune(0).tasks[0].winner.schedule, others[1]);
+  EXPECT_EQ(RecordsOfTask(0)[0].schedule, others[1]);
+  const int jobs = measurer.jobs;
+  Tune(0);
+  EXPECT_EQ(measurer.jobs, jobs);
+}
+
+TEST_P(SchedulerTest, ARecordUnderAnAnchorOfAnOlderVersionIsTimedAgainstTheFallback) {
+  model = DenseModel(48, 512, 32);
+  const Schedule legal = ScheduleSpace(model.tasks[0].workload, target).Adapt({"stages"}).value();
+  Schedule old = Fallback(0);
+  --old.version;
+  store.Add(
+      {{NewId(), KeyOfTask(0), "", legal, old, Timing::kLong, {.seconds = 1e-9, .ratio = 0.5}}});
+  measurer.script = [](const Job& job, Measurement& result) {
+    if (job.anchor) result.ratio = 2;
+  };
+  const TunedTask tuned = Tune(0).tasks[0];
+  EXPECT_EQ(tuned.anchor, Fallback(0));
+  EXPECT_EQ(tuned.winner.schedule, Fallback(0));
+  EXPECT_EQ(RecordsOfTask(0)[0].schedule, Fallback(0));
+}
+
 TEST_P(SchedulerTest, IfEveryTrialFailsItStopsEarlyWithTheRealError) {
   measurer.script = [](const Job&, Measurement& result) {
     result = {Outcome::kWrong, "the real error"};
