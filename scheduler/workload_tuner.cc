@@ -148,7 +148,9 @@ void WorkloadTuner::FailForWantOfARecord() const {
          Printable(last.measurement.cause));
   }
   const Measurement& first = failed.front().measurement;
-  Fail(first.outcome == Outcome::kWrong ? Status::kWrongResult : Status::kInternal,
+  const bool gpu_faulted = context_.target.gpu && first.outcome == Outcome::kCrashed;
+  const Status otherwise = gpu_faulted ? Status::kUnavailable : Status::kInternal;
+  Fail(first.outcome == Outcome::kWrong ? Status::kWrongResult : otherwise,
        "every trial failed ({} tried) for workload\n  {}\n  the first: {}: {}", failed.size(),
        key_.workload, Name(first.outcome), Printable(first.cause));
 }
