@@ -1,6 +1,8 @@
 // tune db merge, export, import, prune and check
 
-#include <cstdio>
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
 
 #include "client/commands.h"
 #include "client/json_lines.h"
@@ -44,18 +46,23 @@ void ReadRows(SqliteStore& store, const Path& path, const RowSink& sink) {
   });
 }
 
-// It may be a pipe. "-" is standard input.
+// It may be a pipe or a terminal, and Ctrl-C ends the wait for either. "-" is standard input.
 std::string ReadToEnd(const Path& path) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(
-      path == "-" ? stdin : std::fopen(path.c_str(), "re"), std::fclose);
+  constexpr int kPulseMs = 100;
+  const Descriptor file(path == "-" ? dup(STDIN_FILENO)
+                                    : open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   std::string text;
   char block[1 << 16];
-  while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0)
-    text.append(block, std::fread(block, 1, sizeof(block), file.get()));
-  ThrowIfInterrupted();
-  if (!file || std::ferror(file.get()) != 0)
-    Refuse("cannot read {}: {}", Quoted(path.string()), SystemError());
-  return text;
+  for (pollfd wait{file.get(), POLLIN}; file.get() >= 0;) {
+    const bool ready = poll(&wait, 1, kPulseMs) > 0;
+    ThrowIfInterrupted();
+    if (!ready) continue;
+    const ssize_t count = read(file.get(), block, sizeof(block));
+    if (count == 0) return text;
+    if (count < 0) break;
+    text.append(block, count);
+  }
+  Refuse("cannot read {}: {}", Quoted(path.string()), SystemError());
 }
 
 // Reads the source twice, so that a bad one neither makes the file nor holds up its writers.

@@ -105,7 +105,9 @@ std::unique_ptr<Store> OpenStore(const Options& options, Connection* server,
   if (server != nullptr) return MakeRemoteStore(*server);
   if (mode == SqliteStore::Mode::kRead && !options.database && !Exists(DatabasePath(options)))
     return nullptr;
-  return std::make_unique<SqliteStore>(DatabasePath(options), mode);
+  auto store = std::make_unique<SqliteStore>(DatabasePath(options), mode);
+  if (mode == SqliteStore::Mode::kWrite) store->ExpectFitToWrite();
+  return store;
 }
 
 Workspace::Workspace(const Options& options, SqliteStore::Mode mode,

@@ -2,13 +2,25 @@
 
 #include <sqlite3.h>
 
+#include <chrono>
+#include <thread>
+
 #include "support/error.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 
 namespace tunesmith {
 namespace {
 
-constexpr int kBusyTimeoutMs = 60'000;
+// SQLite's busy handler. A stop still leaves time for another's commit, so that a server which is
+// draining stores what it is sent.
+int WaitForLock(void* /*unused*/, int naps) {
+  using namespace std::chrono_literals;
+  constexpr auto kNap = 5ms;
+  if (naps * kNap >= (InterruptSignal() != 0 ? 500ms : 60s)) return 0;
+  std::this_thread::sleep_for(kNap);
+  return 1;
+}
 
 struct Binder {
   sqlite3_stmt* statement;
@@ -44,8 +56,11 @@ Sqlite::Sqlite(const Path& path, bool create)
                       SQLITE_OPEN_READWRITE | (create ? SQLITE_OPEN_CREATE : 0), nullptr);
   connection_.reset(connection);
   Expect(result, SQLITE_OK);
-  sqlite3_busy_timeout(connection, kBusyTimeoutMs);
+  sqlite3_busy_handler(connection, WaitForLock, nullptr);
   Execute("PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF; PRAGMA cache_size = -32768;");
+  // To delete the journal is to commit, and only EXTRA syncs the folder afterwards.
+  Execute("PRAGMA synchronous = EXTRA");
+  ReadTransaction([] {});
 }
 
 void Sqlite::Execute(const std::string& script) {
@@ -85,6 +100,7 @@ void Sqlite::ReadTransaction(const std::function<void()>& body) { Within("BEGIN"
 void Sqlite::Within(const char* begin, const std::function<void()>& body) {
   Execute(begin);
   try {
+    ExpectWhole();
     body();
     Execute("COMMIT");
   } catch (...) {
@@ -93,11 +109,34 @@ void Sqlite::Within(const char* begin, const std::function<void()>& body) {
   }
 }
 
+// SQLite misses a whole page, but takes the lost end of the last one for zeros, and writes on.
+void Sqlite::ExpectWhole() {
+  const int64_t pages = QueryInteger("PRAGMA page_count");  // It takes the lock.
+  const int64_t bytes = pages * QueryInteger("PRAGMA page_size");
+  sqlite3_file* file = nullptr;
+  Expect(sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_FILE_POINTER, &file),
+         SQLITE_OK);
+  sqlite3_int64 size = 0;
+  Expect(file->pMethods->xFileSize(file, &size), SQLITE_OK);
+  if (size > 0 && size < bytes) {
+    Refuse("database {} is damaged: it has been cut short, to {} of its {} bytes\n  {}",
+           quoted_path_, size, bytes, kRestoreAdvice);
+  }
+}
+
 std::string Sqlite::Version() { return sqlite3_libversion(); }
 
 void Sqlite::Expect(int result, int wanted) const {
-  if (result != wanted)
-    Refuse("database {}: {}", quoted_path_, Printable(sqlite3_errmsg(connection_.get())));
+  if (result == wanted) return;
+  if (result == SQLITE_BUSY) ThrowIfInterrupted();
+  if (sqlite3_extended_errcode(connection_.get()) == SQLITE_READONLY_DBMOVED) {
+    Refuse("database {} has been deleted or replaced while in use\n  run the command again",
+           quoted_path_);
+  }
+  const std::string cause = Printable(sqlite3_errmsg(connection_.get()));
+  if (result == SQLITE_CORRUPT)
+    Refuse("database {} is damaged: {}\n  {}", quoted_path_, cause, kRestoreAdvice);
+  Refuse("database {}: {}", quoted_path_, cause);
 }
 
 }  // namespace tunesmith

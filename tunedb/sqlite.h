@@ -15,7 +15,10 @@ struct sqlite3_stmt;
 
 namespace tunesmith {
 
-// A connection. Whatever SQLite reports becomes a refusal that names the file.
+constexpr char kRestoreAdvice[] = "restore it from a copy, or name another file with --db";
+
+// A connection. Whatever SQLite reports becomes a refusal that names the file. Ctrl-C ends a wait
+// for another's lock.
 class Sqlite {
  public:
   using Parameter = std::variant<std::nullptr_t, int64_t, double, std::string>;
@@ -55,6 +58,7 @@ class Sqlite {
   using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
 
   void Within(const char* begin, const std::function<void()>& body);
+  void ExpectWhole();
   void Expect(int result, int wanted) const;
 
   std::string quoted_path_;

@@ -44,6 +44,10 @@ class SqliteStore final : public Store {
   // Refuses a file that is damaged, or has a row that this version cannot read.
   void ExpectSound();
 
+  // Refuses a file whose pages are damaged, where whatever is added could be lost. It reads them
+  // all, but in a fraction of the time that ExpectSound takes.
+  void ExpectFitToWrite();
+
   int64_t CountTrials();
 
  private:

@@ -77,12 +77,27 @@ std::set<std::string> IdsToKeep(const std::vector<Trial>& trials) {
   return ids;
 }
 
-std::vector<std::string> FindFlaws(Sqlite& database) {
+std::vector<std::string> FlawsFoundBy(const char* pragma, Sqlite& database) {
   std::vector<std::string> flaws;
-  database.Query("PRAGMA integrity_check", {}, [&](const Sqlite::Row& row) {
+  database.Query(pragma, {}, [&](const Sqlite::Row& row) {
     if (row.Text(0) == "ok") return;
     for (const std::string& line : Split(row.Text(0), "\n")) flaws.push_back(Printable(line));
   });
+  return flaws;
+}
+
+void ExpectNone(std::vector<std::string> flaws, const Sqlite& database) {
+  if (flaws.empty()) return;
+  if (flaws.size() > kFlawsShown) {
+    flaws[kFlawsShown] = fmt::format("and {} more", flaws.size() - kFlawsShown);
+    flaws.resize(kFlawsShown + 1);
+  }
+  Refuse("database {} is damaged:\n  {}\n  {}", database.quoted_path(), Join(flaws, "\n  "),
+         kRestoreAdvice);
+}
+
+std::vector<std::string> FindFlaws(Sqlite& database) {
+  std::vector<std::string> flaws = FlawsFoundBy("PRAGMA integrity_check", database);
   if (!flaws.empty()) return flaws;
 
   database.Query("SELECT workload, family FROM keys", {}, [&](const Sqlite::Row& row) {
@@ -103,6 +118,7 @@ std::vector<std::string> FindFlaws(Sqlite& database) {
 }  // namespace
 
 SqliteStore::MergedTrials SqliteStore::Merge(const RowSource& source) {
+  ExpectFitToWrite();
   MergedTrials counts;
   database_.Transaction([&] {
     source([&](const StoredRow& row) {
@@ -177,14 +193,11 @@ int64_t SqliteStore::Prune() {
 }
 
 void SqliteStore::ExpectSound() {
-  if (!has_tables_) return;
-  std::vector<std::string> flaws = FindFlaws(database_);
-  if (flaws.empty()) return;
-  if (flaws.size() > kFlawsShown) {
-    flaws[kFlawsShown] = fmt::format("and {} more", flaws.size() - kFlawsShown);
-    flaws.resize(kFlawsShown + 1);
-  }
-  Refuse("database {} is damaged:\n  {}", database_.quoted_path(), Join(flaws, "\n  "));
+  if (has_tables_) ExpectNone(FindFlaws(database_), database_);
+}
+
+void SqliteStore::ExpectFitToWrite() {
+  ExpectNone(FlawsFoundBy("PRAGMA quick_check", database_), database_);
 }
 
 int64_t SqliteStore::CountTrials() {

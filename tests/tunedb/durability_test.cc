@@ -90,6 +90,22 @@ class DurabilityTest : public testing::Test {
   std::set<std::string> acknowledged;
 };
 
+TEST_F(DurabilityTest, ACommitAlsoSyncsTheFolderThatLostTheJournal) {
+  constexpr int kExtra = 3;
+  EXPECT_EQ(Sqlite(path, true).QueryInteger("PRAGMA synchronous"), kExtra);
+}
+
+TEST_F(DurabilityTest, AFileThatIsCutShortOrDeletedWhileInUseTakesNoMoreTrials) {
+  SqliteStore store(path, Mode::kWrite);
+  const auto add = [&] { store.Add({MakeTrial(1, 1)}); };
+  const uintmax_t bytes = file_size(path);
+  resize_file(path, bytes - 1000);
+  EXPECT_THAT(add, testing::ThrowsMessage<UserError>(testing::HasSubstr("cut short")));
+  resize_file(path, bytes);
+  remove(path);
+  EXPECT_THAT(add, testing::ThrowsMessage<UserError>(testing::HasSubstr("deleted or replaced")));
+}
+
 TEST_F(DurabilityTest, EightWritersThatAlsoMakeTheFileLoseNothing) {
   std::deque<Writer> writers;
   while (writers.size() < 8) writers.emplace_back(path, 20);
