@@ -15,15 +15,6 @@
 namespace tunesmith {
 namespace {
 
-void ExpectSafeOutput(const Options& options) {
-  const Path header = HeaderPath(options.output);
-  if (!options.output.has_filename() || header == options.output) {
-    Fail(Status::kUsage, "-o {} is no name for a library\n  use one such as out/model.so",
-         Quoted(options.output.string()));
-  }
-  for (const Path& written : {options.output, header}) ExpectNoInput(options, written);
-}
-
 // The command that tunes exactly what this one compiles.
 std::string TuningCommand(const Options& options, const Target& target) {
   std::vector<std::string> words = {"tune", options.model};
@@ -87,7 +78,6 @@ void ReportMisses(const Options& options, const Workspace& workspace,
 }  // namespace
 
 Report CompileCommand(const Options& options) {
-  ExpectSafeOutput(options);
   const Workspace workspace(options, SqliteStore::Mode::kRead, ReadInputs(options));
   const std::vector<ChosenSchedule> schedules = workspace.Schedules();
   const int64_t untunable =
