@@ -26,6 +26,8 @@ std::string TuningCommand(const Options& options, const Target& target) {
   }
   for (const auto& [name, size] : options.shapes.by_dimension)
     add("--dim", fmt::format("{}={}", name, size));
+  if (options.shapes.leading_size == LeadingSize::kPerSample) words.emplace_back("--per-sample");
+  if (options.shapes.leading_size == LeadingSize::kWholeInput) words.emplace_back("--whole-input");
   if (!options.winograd) words.emplace_back("--no-winograd");
   if (options.inputs) add("--inputs", *options.inputs);
   const bool elsewhere = options.server || !MeansHost(options.target);

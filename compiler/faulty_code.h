@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "compiler/schedules/space.h"
+#include "compiler/sketches/space.h"
 #include "support/job.h"
 #include "support/trial.h"
 

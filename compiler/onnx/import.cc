@@ -12,7 +12,6 @@
 #include "compiler/onnx/sweep.h"
 #include "compiler/ops/call.h"
 #include "compiler/ops/shape_rules.h"
-#include "support/abridge.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -195,24 +194,16 @@ class Importer {
   std::vector<std::string> blockers_;
 };
 
-[[noreturn]] void FailBriefly(const UserError& error) {
-  throw UserError(error.status(), Abridged(error.what()));
-}
-
 }  // namespace
 
-ImportedModel ImportModel(const Path& path, const ShapeRequest& request) try {
+ImportedModel ImportModel(const Path& path, const ShapeRequest& request) {
   return Importer(path).Run(request);
-} catch (const UserError& error) {
-  FailBriefly(error);
 }
 
-void RefuseIfUnsupported(const Path& path) try {
+void RefuseIfUnsupported(const Path& path) {
   Importer importer(path);
   importer.CheckOutputTypes();
   importer.RefuseIfBlocked();
-} catch (const UserError& error) {
-  FailBriefly(error);
 }
 
 }  // namespace tunesmith

@@ -63,10 +63,12 @@ class Tracker {
 
   // Whether any of `list` depends on the number of samples, or on a size that mixes them.
   bool Counts(const Exprs& list) const {
-    return std::ranges::any_of(list, [&](const Expr& e) {
-      return e.defined() && std::ranges::any_of(FindAll(e, Op::kVariable), [&](const Expr& size) {
-               return size.get() == samples_.get() || mixed_at_.contains(size.get());
-             });
+    return std::ranges::any_of(list, [&](const Expr& e) { return e.defined() && Counts(e); });
+  }
+
+  bool Counts(const Expr& e) const {
+    return std::ranges::any_of(FindAll(e, Op::kVariable), [&](const Expr& size) {
+      return size.get() == samples_.get() || mixed_at_.contains(size.get());
     });
   }
 
@@ -119,7 +121,7 @@ class Tracker {
   std::optional<Place> PlaceIn(const Shape& shape) const {
     for (int axis = 0; axis < shape.size(); ++axis) {
       const std::optional<Expr> run = Quotient(shape[axis], samples_);
-      if (Counts({shape[axis]}) && run && !Counts(With(shape, axis, *run)))
+      if (Counts(shape[axis]) && run && !Counts(With(shape, axis, *run)))
         return Place{axis, *run};
     }
     return std::nullopt;
@@ -226,7 +228,7 @@ class Tracker {
         if (const auto place = PlaceOf(node.inputs[index])) Put(body.inputs[index].value, *place);
       }
       Follow(body);
-      if (Counts({body.proceed})) return false;
+      if (Counts(Exprs{body.proceed})) return false;
     }
     for (int index = 0; index < node.outputs.size(); ++index) {
       Values sources;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "compiler/graph/refusals.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shared.h"
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/graph/refusals.h"
 #include "compiler/ops/formulas.h"
 #include "compiler/ops/numbers.h"
 #include "compiler/ops/operators.h"

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "compiler/graph/refusals.h"
 #include "compiler/ops/formulas.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/routine.h"
