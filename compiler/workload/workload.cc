@@ -19,6 +19,20 @@ int ArithmeticIn(const Expr& e) {
   return count;
 }
 
+// The most elements of an operand that the stages can reach. A gather reads few of its table's.
+double ElementsRead(const Workload& workload, int operand) {
+  double elements = 0;
+  for (const Stage& stage : workload.stages) {
+    for (const Expr& read : ReadsOf(stage)) {
+      if (SourceOf(read) != operand) continue;
+      Axes axes = stage.spatial + stage.reduced;
+      std::erase_if(axes, [&](const Axis& axis) { return !DependsOn(read, axis.variable); });
+      elements += PointsOf(axes);
+    }
+  }
+  return elements;
+}
+
 void VerifyAccess(const Operand& operand, DType dtype, const Exprs& indices, const Axes& axes,
                   bool padded) {
   Check(dtype == operand.dtype, "an access has another type than its operand");
@@ -63,13 +77,15 @@ double FlopsOf(const Workload& workload) {
 
 double BytesOf(const Workload& workload) {
   if (!workload.sizes.empty()) return 0;
-  int64_t bytes = 0;
+  double bytes = 0;
   for (int index = 0; index < ArgumentCount(workload); ++index) {
     const Operand& operand = workload.operands[index];
-    const Expr elements = Min(SpanOf(operand), Product(operand.shape));
-    bytes += AsInteger(elements).value() * SizeOf(operand.dtype);
+    const auto held =
+        static_cast<double>(AsInteger(Min(SpanOf(operand), Product(operand.shape))).value());
+    bytes +=
+        (index == 0 ? held : std::min(held, ElementsRead(workload, index))) * SizeOf(operand.dtype);
   }
-  return static_cast<double>(bytes);
+  return bytes;
 }
 
 std::string ToString(const Workload& workload) {
