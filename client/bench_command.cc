@@ -15,19 +15,24 @@ namespace {
 constexpr double kBenchSeconds = 2;
 
 void AddProfile(LoadedLibrary& library, Report& report) {
-  const auto [kernels, roofline] = ProfileOf(library);
+  constexpr const char* kLimits[] = {"-", "arithmetic", "memory", "cache", "passed"};
+  const Profile profile = ProfileOf(library);
   double total = 0;
-  for (const KernelTime& kernel : kernels) total += kernel.seconds;
-  Table table = {{"ms", "share", "calls", "GFLOP/s", "of bound", "kernel"}};
+  for (const KernelTime& kernel : profile.kernels) total += kernel.seconds;
+  Table table = {{"ms", "share", "calls", "GFLOP/s", "of bound", "bound", "kernel"}};
   report.json["kernels"] = Json::array();
-  for (const auto& [step, calls, seconds] : kernels) {
-    const double bound = roofline ? roofline->LeastSeconds(step.flops, step.bytes) * calls : 0;
+  for (const auto& [key, calls, seconds, flops, bytes, bound] : profile.kernels) {
+    const bool holds = bound.by != Bound::By::kUnknown && bound.by != Bound::By::kPassed;
     table.push_back({Milliseconds(seconds), Percent(seconds, total), std::to_string(calls),
-                     Gflops(step.flops * calls, seconds), bound > 0 ? Percent(bound, seconds) : "-",
-                     BriefKey(step.name)});
-    report.json["kernels"].push_back(
-        {{"key", step.name}, {"calls", calls}, {"ms", seconds * 1e3}, {"bound_ms", bound * 1e3}});
+                     Gflops(flops, seconds), holds ? Percent(bound.seconds, seconds) : "-",
+                     kLimits[static_cast<int>(bound.by)], BriefKey(key)});
+    report.json["kernels"].push_back({{"key", key},
+                                      {"calls", calls},
+                                      {"ms", seconds * 1e3},
+                                      {"bound_ms", bound.seconds * 1e3},
+                                      {"bytes", bytes}});
   }
+  const std::optional<Roofline>& roofline = profile.roofline;
   const std::string bounds =
       roofline ? fmt::format("bounds: {:.0f} GFLOP/s, {:.1f} GB/s\n",
                              roofline->flops_per_second / 1e9, roofline->bytes_per_second / 1e9)
@@ -40,7 +45,7 @@ void AddProfile(LoadedLibrary& library, Report& report) {
 Report BenchCommand(const Options& options) {
   const std::optional<std::vector<Tensor>> inputs = ReadInputs(options);
   const std::unique_ptr<LoadedLibrary> library = LoadForRunning(options, inputs);
-  RunOnce(*library, inputs);
+  const bool made_up_work = RunOnce(*library, inputs);
   const std::vector<double> times = TimeInTurns({[&] { return library->Run(); }}, kBenchSeconds)[0];
   const double median = Median(times);
   const double p99 = Quantile(times, 0.99);
@@ -51,7 +56,8 @@ Report BenchCommand(const Options& options) {
        {"p99_ms", p99 * 1e3},
        {"spread_ms", spread * 1e3},
        {"runs", times.size()},
-       {"threads", library->threads()}},
+       {"threads", library->threads()},
+       {"made_up_work", made_up_work}},
       fmt::format("median {} ms, p99 {} ms, spread {} ms ({} on {})\n", Milliseconds(median),
                   Milliseconds(p99), Milliseconds(spread), Count(std::ssize(times), "run"),
                   library->on_gpu() ? "the GPU" : Count(library->threads(), "thread"))};

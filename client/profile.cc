@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "client/progress.h"
 #include "client/tensor_files.h"
 #include "measure/latency.h"
+#include "scheduler/made_up_inputs.h"
+#include "scheduler/model_runner.h"
 #include "support/arithmetic.h"
 
 namespace tunesmith {
@@ -25,36 +28,84 @@ std::vector<KernelTime> TimeKernels(LoadedLibrary& library) {
 
   std::vector<KernelTime> kernels;
   for (size_t index = 0; index < steps.size(); ++index) {
-    if (steps[index].name.empty()) continue;
-    auto kernel = std::ranges::find(kernels, steps[index].name,
-                                    [](const KernelTime& time) { return time.step.name; });
-    if (kernel == kernels.end()) kernel = kernels.insert(kernel, {steps[index]});
+    const auto& [name, flops, bytes] = steps[index];
+    const double seconds = Median(samples[index]);
+    if (name.empty() || seconds == 0) continue;
+    auto kernel = std::ranges::find(kernels, name, &KernelTime::key);
+    if (kernel == kernels.end()) kernel = kernels.insert(kernel, {name});
     ++kernel->calls;
-    kernel->seconds += Median(samples[index]);
+    kernel->seconds += seconds;
+    kernel->flops += flops;
+    kernel->bytes += bytes;
   }
   std::ranges::stable_sort(kernels, std::greater(), &KernelTime::seconds);
   return kernels;
 }
 
-}  // namespace
+// It does if a step is in a branch that is not taken, or a kernel's bytes are known only to a run.
+bool DataDecidesTheWork(LoadedLibrary& library) {
+  const std::vector<LoadedLibrary::Step> steps = library.Steps();
+  std::vector<double> seconds(steps.size() + 1);
+  library.Run(seconds.data());
+  return std::ranges::any_of(steps, [&](const LoadedLibrary::Step& step) {
+    const bool is_kernel = step.name.find('(') != std::string::npos;
+    return is_kernel && (step.bytes == 0 || seconds[&step - steps.data()] == 0);
+  });
+}
 
-void RunOnce(LoadedLibrary& library, const std::optional<std::vector<Tensor>>& inputs) {
-  library.SetInputs(InputsFor(library.inputs(), inputs));
+std::optional<std::string> RefusalOf(LoadedLibrary& library, std::vector<Tensor> inputs) {
+  library.SetInputs(std::move(inputs));
   try {
     library.Run();
+    return std::nullopt;
   } catch (const UserError& error) {
-    Fail(error.status(), "{}{}", error.what(),
-         inputs || error.status() != Status::kRefused ? "" : kMadeUpInputsAdvice);
+    if (error.status() != Status::kRefused) throw;
+    return error.what();
   }
 }
 
+// A kernel that beats the rate for all the model's data has its own in a nearer cache. One that
+// beats that too does less work than its definition, by a method of its own.
+Bound BoundOf(const KernelTime& kernel, const Roofline& model,
+              const std::function<const Roofline&()>& nearest) {
+  if (kernel.bytes == 0) return {};
+  const double arithmetic = model.LeastSeconds(kernel.flops, 0);
+  double moving = model.LeastSeconds(0, kernel.bytes);
+  const bool cached = moving > kernel.seconds;
+  if (cached) moving = nearest().LeastSeconds(0, kernel.bytes);
+  if (std::max(arithmetic, moving) > kernel.seconds) return {kernel.seconds, Bound::By::kPassed};
+  if (arithmetic >= moving) return {arithmetic, Bound::By::kArithmetic};
+  return {moving, cached ? Bound::By::kCache : Bound::By::kMemory};
+}
+
+}  // namespace
+
+bool RunOnce(LoadedLibrary& library, const std::optional<std::vector<Tensor>>& inputs) {
+  const auto takes = [&](const std::vector<Tensor>& tried) { return !RefusalOf(library, tried); };
+  if (const std::optional<std::string> refusal =
+          RefusalOf(library, inputs ? InputsFor(library.inputs(), inputs)
+                                    : MakeUpInputs(library.inputs(), takes)))
+    Refuse("{}{}", *refusal, inputs ? "" : kMadeUpInputsAdvice);
+  if (inputs || !DataDecidesTheWork(library)) return false;
+  Note(fmt::format("note: {}, and its inputs were made up\n  --inputs DIR times real ones",
+                   kDataDecidesTheWork));
+  return true;
+}
+
 Profile ProfileOf(LoadedLibrary& library) {
-  const std::vector<KernelTime> kernels = TimeKernels(library);
-  if (library.on_gpu()) return {kernels};
+  Profile profile{TimeKernels(library), std::nullopt, DataDecidesTheWork(library)};
+  if (library.on_gpu()) return profile;
   double footprint = 0;
-  for (const KernelTime& kernel : kernels) footprint += kernel.step.bytes * kernel.calls;
-  return {kernels,
-          MeasureRoofline(library.threads(), static_cast<int64_t>(std::min(footprint, 1e12)))};
+  for (const KernelTime& kernel : profile.kernels) footprint += kernel.bytes;
+  profile.roofline =
+      MeasureRoofline(library.threads(), static_cast<int64_t>(std::min(footprint, 1e12)));
+  std::optional<Roofline> nearest;
+  for (KernelTime& kernel : profile.kernels) {
+    kernel.bound = BoundOf(kernel, *profile.roofline, [&]() -> const Roofline& {
+      return nearest ? *nearest : nearest.emplace(MeasureRoofline(library.threads(), 0));
+    });
+  }
+  return profile;
 }
 
 }  // namespace tunesmith

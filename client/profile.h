@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "client/roofline.h"
@@ -8,18 +9,34 @@
 
 namespace tunesmith {
 
-// Gives a library its inputs, or made-up ones, and sees that it runs on them.
-void RunOnce(LoadedLibrary& library, const std::optional<std::vector<Tensor>>& inputs);
+constexpr char kDataDecidesTheWork[] = "the data decides how much work this model does";
 
+// Gives a library its inputs, or made-up ones, and sees that it runs on them. Returns whether they
+// are made up and decide how much work a run is, which it then says.
+bool RunOnce(LoadedLibrary& library, const std::optional<std::vector<Tensor>>& inputs);
+
+// The least time that a kernel could take, and what holds it to that.
+struct Bound {
+  enum class By : uint8_t { kUnknown, kArithmetic, kMemory, kCache, kPassed };
+
+  double seconds = 0;
+  By by = By::kUnknown;
+};
+
+// All the calls of a kernel in one run.
 struct KernelTime {
-  LoadedLibrary::Step step;
+  std::string key;
   int calls = 0;
-  double seconds = 0;  // Of all its calls in one run.
+  double seconds = 0;
+  double flops = 0;  // These two are zero where only a run can tell.
+  double bytes = 0;
+  Bound bound;
 };
 
 struct Profile {
-  std::vector<KernelTime> kernels;   // The slowest first.
+  std::vector<KernelTime> kernels;   // Those that ran, the slowest first.
   std::optional<Roofline> roofline;  // For data of the model's size. A GPU has none.
+  bool data_decides_the_work = false;
 };
 
 // Takes a few seconds. The library needs its inputs.

@@ -35,6 +35,7 @@ std::string Gflops(double flops, double seconds) {
 }
 
 std::string BriefKey(const std::string& key) {
+  if (key.find('(') == std::string::npos) return key;  // A routine has only a name.
   std::vector<std::string> parts;
   for (const std::string& operation : Split(key.substr(0, key.find(" -> ")), ")")) {
     const size_t open = operation.find('(');

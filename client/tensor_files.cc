@@ -6,6 +6,7 @@
 #include "client/library_prefix.h"
 #include "client/npy.h"
 #include "compiler/onnx/tensor_proto.h"
+#include "scheduler/made_up_inputs.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -68,14 +69,11 @@ std::optional<std::vector<Tensor>> ReadInputs(const Options& options) {
 
 std::vector<Tensor> InputsFor(const std::vector<LoadedLibrary::Port>& ports,
                               const std::optional<std::vector<Tensor>>& given) {
-  std::vector<Tensor> inputs = given.value_or(std::vector<Tensor>());
-  for (size_t index = 0; index < ports.size(); ++index) {
+  if (!given) return MakeUpInputs(ports, [](const std::vector<Tensor>&) { return true; });
+  std::vector<Tensor> inputs = *given;
+  for (size_t index = 0; index < std::min(ports.size(), inputs.size()); ++index) {
     const LoadedLibrary::Port& port = ports[index];
-    if (!given) {
-      Tensor& tensor = inputs.emplace_back(port.dtype, port.dims);
-      if (IsFloat(port.dtype)) FillRandomly(port.dtype, tensor.data(), tensor.size(), 0, 1, index);
-    } else if (index < inputs.size() && inputs[index].dtype() == DType::kF64 &&
-               IsFloat(port.dtype) && port.dtype != DType::kF64) {
+    if (inputs[index].dtype() == DType::kF64 && IsFloat(port.dtype) && port.dtype != DType::kF64) {
       fmt::print(stderr, "note: converting input {} from float64 to {}\n", Quoted(port.name),
                  Name(port.dtype));
       inputs[index] =

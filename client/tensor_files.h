@@ -16,12 +16,8 @@ std::vector<Tensor> ReadNumberedTensors(const Options& options, std::string_view
 std::optional<std::vector<Tensor>> ReadInputs(const Options& options);
 
 // The inputs for a model's `ports`: `given`, with float64 narrowed where it takes smaller floats,
-// or else made-up ones, in which floats are random and all else is zero.
+// or else the first that would be made up.
 std::vector<Tensor> InputsFor(const std::vector<LoadedLibrary::Port>& ports,
                               const std::optional<std::vector<Tensor>>& given);
-
-// Goes after the message of a run that failed on made-up inputs.
-constexpr char kMadeUpInputsAdvice[] =
-    "\n  its inputs were made up: give real ones with --inputs DIR";
 
 }  // namespace tunesmith

@@ -1,7 +1,7 @@
 // tune MODEL
 
 #include "client/commands.h"
-#include "client/model_timer.h"
+#include "client/profile.h"
 #include "client/progress.h"
 #include "client/remote_measurer.h"
 #include "client/roofline.h"
@@ -10,7 +10,8 @@
 #include "client/workspace.h"
 #include "measure/local_measurer.h"
 #include "runtime/hardware.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/model_tuner.h"
+#include "support/stopwatch.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -37,35 +38,77 @@ std::unique_ptr<Measurer> MakeMeasurer(const Workspace& workspace) {
   return std::make_unique<LocalMeasurer>(target);
 }
 
-TuningResult RunSearch(const Options& options, const Workspace& workspace, Measurer& measurer,
-                       const ModelTimer& timer, int64_t& failures) {
-  std::optional<Progress> progress(std::in_place, options.trials, options.seconds);
-  const auto note_failure = [&](const Trial& trial) {
+TuningContext ContextFor(const Options& options, const Workspace& workspace, Measurer& measurer,
+                         int64_t& failures) {
+  const auto note_failure = [&failures](const Trial& trial) {
     const Measurement& result = trial.measurement;
-    if (result.outcome == Outcome::kOk || ++failures > kFailuresShown) return;
+    if (result.outcome == Outcome::kOk) return;
+    if (++failures > kFailuresShown && trial.timing != Timing::kInModel) return;
     Note(fmt::format("note: a candidate for {} failed and is recorded as {}: {}",
                      BriefKey(trial.key.workload), Name(result.outcome), Printable(result.cause)));
   };
   const int64_t model_bytes = workspace.model.weight_bytes;
-  const TuningContext context{
-      .target = workspace.target,
-      .store = *workspace.store,
-      .measurer = measurer,
-      .seed = options.seed,
-      .model_bytes = model_bytes,
-      .build_threads = runtime::UsableCores(),
-      .strategy = options.random_search ? Strategy::kRandom : Strategy::kEvolution,
-      .roofline = options.trials >= kTrialsWorthARoofline
-                      ? MeasureRoofline(measurer, workspace.target, model_bytes)
-                      : std::nullopt,
-      .on_stored = note_failure};
-  TuningResult result = TuneModel(
-      workspace.model, context, {options.trials, options.seconds, options.early_stop},
-      [&](const TuningProgress& now) { progress->Update(now.total_trials, now.confirming); });
-  progress.reset();
-  Note("timing the whole model");
-  ConfirmInModel(workspace.model, context, timer.job(), result.tasks);
-  return result;
+  return {.target = workspace.target,
+          .store = *workspace.store,
+          .measurer = measurer,
+          .seed = options.seed,
+          .model_bytes = model_bytes,
+          .build_threads = runtime::UsableCores(),
+          .strategy = options.random_search ? Strategy::kRandom : Strategy::kEvolution,
+          .roofline = options.trials >= kTrialsWorthARoofline
+                          ? MeasureRoofline(measurer, workspace.target, model_bytes)
+                          : std::nullopt,
+          .on_stored = note_failure};
+}
+
+ModelRequest RequestFor(const Options& options, const Workspace& workspace,
+                        const std::optional<std::vector<Tensor>>& given, const Stopwatch& command) {
+  ModelRequest request{.shares_data = !options.server || options.send_data,
+                       .runs_here = !workspace.target.gpu &&
+                                    runtime::MissingFeature(workspace.target.isa) == nullptr,
+                       .choose = [&] { return workspace.Schedules(); },
+                       .dump = workspace.dump};
+  if (options.seconds) request.seconds_left = [&] { return *options.seconds - command.Seconds(); };
+  if (given) {
+    request.inputs = InputsFor(InputPorts(workspace.model), given);
+    ExpectInputsFit(InputPorts(workspace.model), *request.inputs);
+  }
+  return request;
+}
+
+TuningResult RunSearch(const Options& options, ModelTuner& tuner) {
+  const Budget budget{options.trials, tuner.SearchSeconds(), options.early_stop};
+  Progress progress(budget.trials, budget.seconds);
+  return tuner.Search(budget, [&](const TuningProgress& now) {
+    progress.Update(now.total_trials, now.confirming);
+  });
+}
+
+void NoteCaveats(const ModelOutcome& outcome, bool stands_in) {
+  const char* remedy = stands_in ? "--inputs DIR and --send-data give the workers the real data"
+                                 : "--inputs DIR times real ones";
+  if (outcome.untimed) {
+    Note(fmt::format(
+        "note: the whole model does not run on {}, so its times are the sums of its kernels': {}\n "
+        " {}",
+        stands_in ? "stand-ins" : "made-up inputs", Printable(*outcome.untimed), remedy));
+  } else if (outcome.made_up_work) {
+    Note(fmt::format("note: {}, and {}\n  {}", kDataDecidesTheWork,
+                     stands_in ? "it was timed on stand-ins" : "its inputs were made up", remedy));
+  }
+  if (outcome.verdict == Verdict::kNotRun) {
+    Note("note: each kernel was checked, but the whole model could not be, for want of real data");
+  } else if (outcome.verdict == Verdict::kMagnifiesRounding) {
+    Note(
+        "note: on these inputs the model magnifies rounding beyond the tolerance, under other "
+        "schedules too, so no kernel is at fault");
+  } else if (outcome.difference) {
+    Note(
+        fmt::format("note: the tuned model differs from the untuned one in {}\n  the tuned one "
+                    "agrees with the model's definition, up to each place where that rounds, "
+                    "compares or draws random numbers",
+                    Printable(*outcome.difference)));
+  }
 }
 
 Report DescribeTasks(const TuningResult& result) {
@@ -90,25 +133,39 @@ Report DescribeTasks(const TuningResult& result) {
 }  // namespace
 
 Report TuneCommand(const Options& options) {
+  const Stopwatch command;
   if (!options.server) ExpectRunnable(LocalTarget(options));
   const std::optional<std::vector<Tensor>> given = ReadInputs(options);
   const Workspace workspace(options, SqliteStore::Mode::kWrite, given);
   const std::unique_ptr<Measurer> measurer = MakeMeasurer(workspace);
-  const ModelTimer timer(workspace, given);
+  const ModelRequest request = RequestFor(options, workspace, given, command);
 
   int64_t failures = 0;
   TuningResult result;
-  ModelTimer::Times times;
+  ModelOutcome outcome;
   try {
-    result = RunSearch(options, workspace, *measurer, timer, failures);
-    times = timer.Compare(workspace.Schedules(), *measurer);
+    const TuningContext context = ContextFor(options, workspace, *measurer, failures);
+    ModelTuner tuner(workspace.model, context, request);
+    result = RunSearch(options, tuner);
+    Note("timing the whole model");
+    outcome = tuner.Conclude(result.tasks);
   } catch (const UserError& error) {
     if (error.status() != Status::kInterrupted && error.status() != Status::kUnavailable) throw;
     Fail(error.status(), "{}\n  the finished trials are stored, and the same command resumes",
          error.what());
   }
 
-  const auto [before, after, same_outputs, gain] = times;
+  NoteCaveats(outcome, !request.shares_data);
+  const double before = outcome.untuned_seconds;
+  const double after = outcome.tuned_seconds;
+  const Gain& gain = outcome.gain;
+  const std::string comparison =
+      outcome.untimed
+          ? "(the sums of its kernels: see the note)"
+          : fmt::format("({}), {}",
+                        gain.within_noise ? "no difference beyond the noise"
+                                          : fmt::format("{:.2f}x", gain.speedup),
+                        outcome.difference ? "outputs differ (see the note)" : "same outputs");
   const std::string database = options.server
                                    ? "the database of " + ToString(options.server->address)
                                    : Printable(DatabasePath(options).string());
@@ -116,23 +173,22 @@ Report TuneCommand(const Options& options) {
                                       "; stopped early, as no workload was still improving",
                                       "; every schedule has been tried"};
   const Report tasks = DescribeTasks(result);
-  return {{{"trials", result.new_trials},
-           {"total_trials", result.total_trials},
-           {"untuned_ms", before * 1e3},
-           {"tuned_ms", after * 1e3},
-           {"within_noise", gain.within_noise},
-           {"target", workspace.target.name},
-           {"threads", workspace.target.threads},
-           {"workloads", tasks.json}},
-          fmt::format("{}\n{} measured{}, {} in {}{}\nwhole model on {}: {} ms untuned, {} ms "
-                      "tuned ({}), {}\n",
-                      tasks.text, Count(result.new_trials, "trial"),
-                      failures > 0 ? fmt::format(" ({} failed)", failures) : "",
-                      result.total_trials, database, kEndings[static_cast<int>(result.ending)],
-                      Describe(workspace.target), Milliseconds(before), Milliseconds(after),
-                      gain.within_noise ? "no difference beyond the noise"
-                                        : fmt::format("{:.2f}x", gain.speedup),
-                      same_outputs ? "same outputs" : "outputs differ (see the note)")};
+  return {
+      {{"trials", result.new_trials},
+       {"total_trials", result.total_trials},
+       {"untuned_ms", before * 1e3},
+       {"tuned_ms", after * 1e3},
+       {"within_noise", gain.within_noise},
+       {"made_up_work", outcome.made_up_work},
+       {"target", workspace.target.name},
+       {"threads", workspace.target.threads},
+       {"workloads", tasks.json}},
+      fmt::format("{}\n{} measured{}, {} in {}{}\nwhole model on {}: {} ms untuned, {} ms "
+                  "tuned {}\n",
+                  tasks.text, Count(result.new_trials, "trial"),
+                  failures > 0 ? fmt::format(" ({} failed)", failures) : "", result.total_trials,
+                  database, kEndings[static_cast<int>(result.ending)], Describe(workspace.target),
+                  Milliseconds(before), Milliseconds(after), comparison)};
 }
 
 }  // namespace tunesmith

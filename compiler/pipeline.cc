@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "compiler/expr/index_facts.h"
+#include "compiler/expr/size.h"
 #include "compiler/graph/extract.h"
 #include "compiler/passes/passes.h"
 
@@ -46,17 +47,6 @@ void RunPasses(ImportedModel& model, const IrDump& dump, Passes which) {
   }
 }
 
-bool IsStep(const Node& node) {
-  const auto is_float = [](const ValueRef& value) { return IsFloat(value->dtype); };
-  const auto is_coarse = [](const ValueRef& value) {
-    return !IsFloat(value->dtype) || IsHalf(value->dtype);
-  };
-  if (node.Is("noise")) return true;
-  return node.bodies.empty() && std::ranges::any_of(node.inputs, is_float) &&
-         (std::ranges::any_of(node.outputs, is_coarse) || node.Is("floor") || node.Is("ceil") ||
-          node.Is("round") || node.Is("sign") || node.Is("remainder"));
-}
-
 int64_t WeightBytes(Graph& model) {
   std::unordered_set<const char*> seen;
   int64_t bytes = 0;
@@ -74,13 +64,14 @@ int64_t WeightBytes(Graph& model) {
 
 class TaskExtractor {
  public:
-  void Visit(Graph& graph, int64_t runs) {
+  // A guess at `runs` can weigh a task, but must not pass for a count in a profile.
+  void Visit(Graph& graph, int64_t runs, bool certain) {
     for (Node& node : graph.nodes) {
-      node.runs = static_cast<int>(runs);
+      node.runs = certain ? static_cast<int>(runs) : 0;
       for (Graph& body : node.bodies) {
         for (size_t index = 0; index < body.inputs.size(); ++index)
           borrowed_alignments_[body.inputs[index].value.get()] = AlignmentOf(node.inputs[index]);
-        Visit(body, std::min(runs * Repeats(node), kMaxRuns));
+        Visit(body, std::min(runs * Repeats(node), kMaxRuns), certain && IsCounted(node, runs));
       }
       if (node.stages.empty()) continue;
       Workload workload = WorkloadOf(node);
@@ -107,6 +98,14 @@ class TaskExtractor {
     return limit >= 1 && limit <= kMaxRuns ? limit : kGuess;
   }
 
+  // Whether a body that runs at all, in a node that runs `runs` times, is sure to run that often
+  // times its repeats.
+  static bool IsCounted(const Node& node, int64_t runs) {
+    if (node.kind != Node::Kind::kLoop) return runs == 1;
+    return IsInteger(node.sizes[0], Repeats(node)) &&
+           IsInteger(Canonical(And(node.sizes[1], node.bodies[0].proceed)), 1);
+  }
+
   int64_t AlignmentOf(const ValueRef& value) const {
     const auto borrowed = borrowed_alignments_.find(OwnerOf(value).get());
     return std::min(borrowed != borrowed_alignments_.end() ? borrowed->second : kWidestAccess,
@@ -130,14 +129,11 @@ class TaskExtractor {
 
 Model Prepare(ImportedModel imported, const IrDump& dump, Passes passes) {
   Model model;
-  ForEachGraph(imported.graph, [&](const Graph& graph) {
-    model.has_steps |= std::ranges::any_of(graph.nodes, IsStep);
-  });
   RunPasses(imported, dump, passes);
   model.graph = std::move(imported.graph);
   model.weight_bytes = WeightBytes(model.graph);
   TaskExtractor extractor;
-  extractor.Visit(model.graph, 1);
+  extractor.Visit(model.graph, 1, true);
   model.tasks = std::move(extractor).Finish();
   return model;
 }

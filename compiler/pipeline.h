@@ -24,9 +24,6 @@ struct Model {
   std::vector<Task> tasks;
 
   int64_t weight_bytes = 0;
-  // Whether it rounds or compares floats, or draws random numbers, so that two right builds can
-  // differ by a whole step.
-  bool has_steps = false;
 };
 
 enum class Passes : uint8_t { kAll, kOnlyRequired };

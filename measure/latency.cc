@@ -1,5 +1,6 @@
 #include "measure/latency.h"
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 
@@ -41,6 +42,11 @@ std::vector<std::vector<double>> TimeInTurns(const std::vector<Runner>& runners,
     }
   }
   return times;
+}
+
+double LeastSecondsInTurns(double run_seconds) {
+  const double warming = run_seconds < kLongRunSeconds ? run_seconds : 0;
+  return run_seconds + kMinRounds * (warming + std::max(run_seconds, kTurnSeconds));
 }
 
 }  // namespace tunesmith

@@ -14,4 +14,7 @@ std::vector<std::vector<double>> TimeInTurns(
     const std::vector<Runner>& runners, double seconds,
     const std::function<void(size_t runs)>& after_turn = {});
 
+// How long that takes at the least, for each of several runners whose run takes `run_seconds`.
+double LeastSecondsInTurns(double run_seconds);
+
 }  // namespace tunesmith

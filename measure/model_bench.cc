@@ -90,8 +90,12 @@ ModelMeasurement TimeModel(const ModelJob& job) try {
     std::vector<double> turn = recorder.EndTurn(runs);
     if (result.turns.size() < kMaxTurns) result.turns.push_back(std::move(turn));
   };
-  for (const std::vector<double>& times : TimeInTurns(runners, job.seconds, after_turn))
-    result.seconds.push_back(Median(times));
+  if (job.seconds > 0) {
+    for (const std::vector<double>& times : TimeInTurns(runners, job.seconds, after_turn))
+      result.seconds.push_back(Median(times));
+  } else {
+    for (const Runner& run : runners) result.seconds.push_back(run());
+  }
   const std::vector<Tensor> expected = libraries[0].Outputs();
   for (size_t index = 1; index < libraries.size(); ++index) {
     if (const std::optional<std::string> difference = FindDifference(libraries[index], expected))
@@ -99,10 +103,15 @@ ModelMeasurement TimeModel(const ModelJob& job) try {
   }
   return result;
 } catch (const UserError& error) {
-  return {Outcome::kNotBuilt, error.what()};
+  return {error.status() == Status::kUnavailable ? Outcome::kGivenUp : Outcome::kNotBuilt,
+          error.what()};
 } catch (const std::bad_alloc&) {
   return {Outcome::kNotBuilt,
           "out of memory: the model is too large for the machine that times it"};
+}
+
+bool RefusedItsInputs(const ModelMeasurement& result) {
+  return result.outcome == Outcome::kNotBuilt && result.cause.starts_with("the model failed:");
 }
 
 }  // namespace tunesmith

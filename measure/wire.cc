@@ -29,9 +29,9 @@ std::string Pack(const Json& json) {
 }
 
 template <typename Answer>
-bool Unpack(std::string_view message, Answer& answer) try {
+bool Unpack(std::string_view message, Outcome last, Answer& answer) try {
   Json::from_msgpack(message).get_to(answer);
-  return answer.outcome <= Outcome::kTimedOut && answer.cause.size() <= kMaxCauseBytes;
+  return answer.outcome <= last && answer.cause.size() <= kMaxCauseBytes;
 } catch (const Json::exception&) {
   return false;
 }
@@ -63,11 +63,11 @@ std::string Encode(ModelMeasurement measurement) {
 }
 
 bool Decode(std::string_view message, Measurement& measurement) {
-  return Unpack(message, measurement);
+  return Unpack(message, Outcome::kTimedOut, measurement);
 }
 
 bool Decode(std::string_view message, ModelMeasurement& measurement) {
-  return Unpack(message, measurement);
+  return Unpack(message, Outcome::kGivenUp, measurement);
 }
 
 }  // namespace tunesmith

@@ -1,4 +1,4 @@
-add_library(tunesmith_scheduler
-  candidate_cache.cc conveyor.cc experience.cc scheduler.cc whole_model.cc workload_tuner.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(tunesmith_scheduler ${sources})
 target_link_libraries(tunesmith_scheduler
   PUBLIC tunesmith_compiler tunesmith_search tunesmith_measure tunesmith_tunedb)

@@ -27,8 +27,11 @@ struct TunedTask {
   Record winner;
   std::vector<Schedule> contenders;  // To be timed in the model.
 
+  const std::string& key() const { return task->workload.key; }
   double untuned_seconds() const { return anchor_seconds * fallback_ratio; }
-  double tuned_seconds() const { return anchor_seconds * winner.ratio; }
+  double tuned_seconds() const {
+    return winner.anchor == anchor ? anchor_seconds * winner.ratio : winner.seconds;
+  }
 };
 
 struct TuningResult {

@@ -44,8 +44,9 @@ class Contest {
     double model_seconds = 0;
     for (const TunedTask& tuned : tasks_) model_seconds += SecondsInModel(tuned);
     // A turn has a run that warms the caches, and one that counts.
-    job.seconds = std::min(
-        kMaxSeconds, kRounds * static_cast<double>(libraries_) * std::max(2 * model_seconds, 0.03));
+    const double enough =
+        kRounds * static_cast<double>(libraries_) * std::max(2 * model_seconds, 0.03);
+    job.seconds = std::min({enough, kMaxSeconds, job.seconds > 0 ? job.seconds : HUGE_VAL});
     return TrialsFrom(context_.measurer.MeasureModel(job).turns);
   }
 
@@ -64,7 +65,7 @@ class Contest {
   std::vector<ChosenSchedule> SchedulesOf(size_t library) const {
     std::vector<ChosenSchedule> schedules(model_.tasks.size());
     for (const Task& task : model_.tasks) {
-      const auto tuned = std::ranges::find(tasks_, &task, &TunedTask::task);
+      const auto tuned = std::ranges::find(tasks_, task.workload.key, &TunedTask::key);
       schedules[&task - model_.tasks.data()].schedule =
           tuned != tasks_.end() ? ScheduleIn(library, *tuned)
                                 : ScheduleSpace(task.workload, context_.target).fallback();
@@ -118,7 +119,9 @@ class Contest {
   size_t libraries_ = 1;
 };
 
-void TakeWinnersFrom(Store& store, std::vector<TunedTask>& tasks) {
+}  // namespace
+
+void TakeWinners(Store& store, std::vector<TunedTask>& tasks) {
   std::vector<Key> keys(tasks.size());
   std::ranges::transform(tasks, keys.begin(),
                          [](const TunedTask& tuned) { return tuned.winner.key; });
@@ -131,13 +134,11 @@ void TakeWinnersFrom(Store& store, std::vector<TunedTask>& tasks) {
   }
 }
 
-}  // namespace
-
 void ConfirmInModel(const Model& model, const TuningContext& context, ModelJob job,
                     std::vector<TunedTask>& tasks) {
   const std::vector<Trial> trials = Contest(model, context, tasks).Run(std::move(job));
   if (!trials.empty()) context.store.Add(trials);
-  TakeWinnersFrom(context.store, tasks);
+  TakeWinners(context.store, tasks);
 }
 
 // By the sign test, which assumes nothing of the noise: the median lies between these two order

@@ -9,9 +9,12 @@
 
 namespace tunesmith {
 
-// Times the tasks' contenders inside the model, in turns with their anchors, and stores the ratios,
-// which outrank those of a kernel alone. Then each task's winner is the one that a build would
-// take. `job` brings the inputs and, if there is one, the untuned model as its first library.
+// Makes each task's winner the one that a build would take.
+void TakeWinners(Store& store, std::vector<TunedTask>& tasks);
+
+// Times the tasks' contenders inside the model, in turns with their anchors, stores the ratios,
+// which outrank those of a kernel alone, and takes the winners. `job` brings the inputs and may
+// bring the untuned model, as its first library, and the most seconds to spend on timing.
 void ConfirmInModel(const Model& model, const TuningContext& context, ModelJob job,
                     std::vector<TunedTask>& tasks);
 

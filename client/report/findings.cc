@@ -33,11 +33,16 @@ void AddTrials(KernelFindings& kernel, const std::vector<Trial>& trials) {
   }
 }
 
+// A kernel in a branch that was not taken has no time, whatever its records say.
 void TakeTimesFrom(const Profile& profile, std::vector<KernelFindings>& kernels) {
-  for (const auto& [step, calls, seconds] : profile.kernels) {
-    auto kernel = std::ranges::find(kernels, step.name, &KernelFindings::key);
-    if (kernel == kernels.end()) kernel = kernels.insert(kernel, {step.name, calls});
+  for (KernelFindings& kernel : kernels) kernel.seconds.reset();
+  for (const auto& [key, calls, seconds, flops, bytes, bound] : profile.kernels) {
+    auto kernel = std::ranges::find(kernels, key, &KernelFindings::key);
+    if (kernel == kernels.end()) kernel = kernels.insert(kernel, {key, calls});
     kernel->seconds = seconds / kernel->uses;
+    kernel->flops = flops / kernel->uses;
+    kernel->bytes = bytes / kernel->uses;
+    kernel->bound = bound;
   }
 }
 
@@ -64,6 +69,10 @@ double Findings::ModelSeconds() const {
 
 std::optional<double> Findings::OpenSeconds(const KernelFindings& kernel) const {
   if (!roofline || !kernel.seconds || kernel.bytes == 0) return std::nullopt;
+  if (measured_roofline) {
+    if (kernel.bound.by == Bound::By::kPassed) return std::nullopt;
+    return std::max(0.0, kernel.ModelSeconds() - kernel.bound.seconds);
+  }
   const double bound = roofline->LeastSeconds(kernel.flops, kernel.bytes);
   if (*kernel.seconds < bound) return std::nullopt;
   return kernel.uses * (*kernel.seconds - bound);
@@ -72,7 +81,8 @@ std::optional<double> Findings::OpenSeconds(const KernelFindings& kernel) const 
 Findings Gather(const Workspace& workspace, const std::vector<ChosenSchedule>& schedules,
                 const std::optional<Profile>& profile) {
   Findings findings{.measured = profile.has_value(),
-                    .measured_roofline = profile && profile->roofline};
+                    .measured_roofline = profile && profile->roofline,
+                    .data_decides_the_work = profile && profile->data_decides_the_work};
   std::vector<WorkloadTrials> tuning;
   for (size_t index = 0; index < schedules.size(); ++index) {
     const auto& [workload, uses] = workspace.model.tasks[index];

@@ -20,6 +20,7 @@ struct KernelFindings {
   double bytes = 0;
   std::optional<double> seconds;
   std::optional<ChosenSchedule> chosen;  // Nothing for a routine.
+  Bound bound;                           // Of all its uses, under a measured roofline.
 
   // Times over that of the chosen schedule, if that is tuned.
   std::vector<double> candidates;     // One for each that ran right.
@@ -35,6 +36,7 @@ struct Findings {
   std::vector<Milestone> history;       // Empty without records.
   bool measured = false;                // Just now. Otherwise the times are those of the records.
   bool measured_roofline = false;       // Otherwise it has the best rates among the kernels.
+  bool data_decides_the_work = false;
   std::optional<Roofline> roofline;
 
   double ModelSeconds() const;

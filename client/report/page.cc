@@ -79,6 +79,8 @@ Html TimeSection(const Findings& findings) {
   if (shown < kernels.size() && kernels[shown].seconds)
     note += fmt::format(" The other kernels take {}.", Percent(rest, total));
   if (!findings.measured) note += " Times are from the records, so only tuned workloads have one.";
+  if (findings.data_decides_the_work)
+    note += " The data decides how much work this model does. Without --inputs, it is made up.";
   return Section(kHeading, Html(R"(<div class="bars">{}</div>)", bars), note);
 }
 

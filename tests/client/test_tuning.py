@@ -22,7 +22,6 @@ from driver import (
     node,
     random,
     run,
-    save_data,
     save_model,
     sources,
     tune,
@@ -173,20 +172,17 @@ def sketches_of(*flags):
     return {path.read_text().split("/")[0] for path in folder.glob("*.loops.txt")}
 
 
-def test_a_model_that_cannot_bear_winograd_is_told_how_to_do_without():
-    # The filters cancel exactly on a flat image, so any rounding is all that is left.
-    image = np.full((1, 64, 36, 36), 1000, np.float32)
-    w = np.round(random(64, 64, 3, 3) * 4)
-    w[:, :, 1, 1] -= w.sum(axis=(2, 3))
-    save_model([node("Conv", "x w", "t"), node("Tanh", "t")], {"x": image}, {"w": w})
-    flags = ["--inputs", save_data([image]), "--trials", 4]
-    assert "--no-winograd" in error_of("model.onnx", *flags, status=5)
+def test_a_model_can_be_tuned_and_built_without_winograd():
+    image, w = random(1, 64, 36, 36), random(64, 64, 3, 3)
+    save_model([node("Conv", "x w")], {"x": image}, {"w": w})
+    tune("model.onnx", "--trials", 1)
     assert "winograd" in sketches_of()
+    (transformed,) = run("m.so", [image])
     assert "--no-winograd" in tune("compile", "model.onnx", "-o", "m.so", "--no-winograd").stdout
 
-    tune("model.onnx", *flags, "--no-winograd")
+    tune("model.onnx", "--trials", 4, "--no-winograd")
     assert "winograd" not in sketches_of("--no-winograd")
-    assert not run("m.so", [image])[0].any()
+    assert_right(transformed, run("m.so", [image])[0])
 
 
 def test_a_model_that_fails_on_made_up_inputs_asks_for_real_ones():

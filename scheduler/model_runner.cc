@@ -1,0 +1,97 @@
+#include "scheduler/model_runner.h"
+
+#include <algorithm>
+
+#include "compiler/library/library.h"
+#include "measure/model_bench.h"
+#include "scheduler/made_up_inputs.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+bool HasBranches(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return node.kind == Node::Kind::kIf || std::ranges::any_of(node.bodies, HasBranches);
+  });
+}
+
+}  // namespace
+
+std::vector<LoadedLibrary::Port> InputPorts(const Model& model) {
+  std::vector<LoadedLibrary::Port> ports;
+  for (const auto& [name, value] : model.graph.inputs)
+    ports.push_back({name, value->dtype, AsDims(value->shape).value()});
+  return ports;
+}
+
+ModelRunner::ModelRunner(Model model, const std::optional<std::vector<Tensor>>& inputs,
+                         Target target, int threads, Measurer& measurer)
+    : model_(std::move(model)),
+      given_(inputs ? SomeInputs(inputs->begin(), inputs->end())
+                    : SomeInputs(model_.graph.inputs.size())),
+      target_(std::move(target)),
+      measurer_(measurer),
+      job_{.threads = threads} {
+  for (const Task& task : model_.tasks) job_.flops += task.uses * FlopsOf(task.workload);
+}
+
+ModelRunner::ModelRunner(StandIn stand_in, Target target, int threads, Measurer& measurer)
+    : ModelRunner(std::move(stand_in.model), std::nullopt, std::move(target), threads, measurer) {
+  given_ = std::move(stand_in.fixed_inputs);
+  stands_in_ = true;
+}
+
+bool ModelRunner::makes_up_inputs() const {
+  return std::ranges::any_of(given_, [](const std::optional<Tensor>& input) { return !input; });
+}
+
+const Path& ModelRunner::Untuned() {
+  if (untuned_.empty()) untuned_ = Build(model_, ChooseSchedules(model_, target_, {}), "untuned");
+  return untuned_;
+}
+
+const ModelJob& ModelRunner::Job() {
+  if (!job_.inputs.empty()) return job_;
+  job_.inputs = folder_.path() / "inputs";
+  const auto takes = [&](const std::vector<Tensor>& inputs) {
+    WriteInputs(inputs);
+    return !RefusedItsInputs(Measure({Untuned()}));
+  };
+  WriteInputs(makes_up_inputs() ? MakeUpInputs(InputPorts(model_), takes) : std::vector<Tensor>());
+  return job_;
+}
+
+void ModelRunner::WriteInputs(const std::vector<Tensor>& made_up) const {
+  PendingFile file(job_.inputs);
+  for (size_t index = 0; index < given_.size(); ++index)
+    file.Append(given_[index] ? given_[index]->bytes() : made_up[index].bytes());
+  file.Commit();
+}
+
+Path ModelRunner::Build(const Model& model, const Schedules& schedules, const std::string& name,
+                        const IrDump& dump) const {
+  Path library = folder_.path() / (name + ".so");
+  WriteLibrary(model, target_, schedules, {.path = library, .dump = dump});
+  return library;
+}
+
+ModelMeasurement ModelRunner::Measure(const std::vector<Path>& libraries, double seconds) {
+  ModelJob job = Job();
+  job.libraries = libraries;
+  job.seconds = seconds;
+  return measurer_.MeasureModel(job);
+}
+
+bool ModelRunner::Ran(const ModelMeasurement& result) const {
+  if (!result.seconds.empty()) return true;
+  const bool refused = RefusedItsInputs(result);
+  if (refused && (stands_in_ || (makes_up_inputs() && HasBranches(model_.graph)))) return false;
+  const std::string cause = Printable(result.cause);
+  if (result.outcome == Outcome::kNotBuilt)
+    Refuse("{}{}", cause, refused && makes_up_inputs() ? kMadeUpInputsAdvice : "");
+  Fail(result.outcome == Outcome::kGivenUp ? Status::kUnavailable : Status::kInternal,
+       "cannot run the whole model: {}", cause);
+}
+
+}  // namespace tunesmith
