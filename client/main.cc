@@ -6,7 +6,6 @@
 #include "client/commands.h"
 #include "client/own_files.h"
 #include "proto/protocol.h"
-#include "support/abridge.h"
 #include "support/interrupt.h"
 
 namespace tunesmith {
@@ -39,8 +38,7 @@ std::string Serialize(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-int Failed(Status status, const std::string& whole_message, bool json) {
-  const std::string message = Abridged(whole_message);
+int Failed(Status status, const std::string& message, bool json) {
   std::fprintf(stderr, "error: %s\n", message.c_str());
   const Json error = {{"error", {{"status", static_cast<int>(status)}, {"message", message}}}};
   if (json) std::fputs(Serialize(error).c_str(), stdout);

@@ -5,6 +5,7 @@
 #include "client/progress.h"
 #include "client/tensor_files.h"
 #include "client/workspace.h"
+#include "support/abridge.h"
 #include "support/accuracy.h"
 #include "support/text.h"
 
@@ -55,7 +56,7 @@ Report RunCommand(const Options& options) {
   } else if (options.outputs) {
     Note("note: no output is written, as --outputs names the folder of the expected ones");
   }
-  if (!mismatches.empty()) Fail(Status::kWrongResult, "{}", Join(mismatches, "\n"));
+  if (!mismatches.empty()) Fail(Status::kWrongResult, "{}", Abridged(Join(mismatches, "\n")));
   return report;
 }
 

@@ -12,6 +12,7 @@
 #include "compiler/onnx/sweep.h"
 #include "compiler/ops/call.h"
 #include "compiler/ops/shape_rules.h"
+#include "support/abridge.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -194,16 +195,24 @@ class Importer {
   std::vector<std::string> blockers_;
 };
 
-}  // namespace
-
-ImportedModel ImportModel(const Path& path, const ShapeRequest& request) {
-  return Importer(path).Run(request);
+[[noreturn]] void FailBriefly(const UserError& error) {
+  throw UserError(error.status(), Abridged(error.what()));
 }
 
-void RefuseIfUnsupported(const Path& path) {
+}  // namespace
+
+ImportedModel ImportModel(const Path& path, const ShapeRequest& request) try {
+  return Importer(path).Run(request);
+} catch (const UserError& error) {
+  FailBriefly(error);
+}
+
+void RefuseIfUnsupported(const Path& path) try {
   Importer importer(path);
   importer.CheckOutputTypes();
   importer.RefuseIfBlocked();
+} catch (const UserError& error) {
+  FailBriefly(error);
 }
 
 }  // namespace tunesmith
