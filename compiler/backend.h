@@ -14,7 +14,7 @@ struct Backend {
 
   // If `listing` is not null, it receives the text that was compiled.
   MachineCode (*generate)(const Kernel& kernel, const Target& target, std::string* listing);
-  std::string_view listing_extension;
+  const char* listing_extension;
   // Fails unless this machine has what `generate` needs.
   void (*expect_tools)(const Target& target);
 

@@ -3,8 +3,8 @@
 #include <map>
 #include <tuple>
 
+#include "compiler/backend.h"
 #include "compiler/cpu/codegen.h"
-#include "compiler/cuda/nvrtc.h"
 #include "compiler/jobs.h"
 #include "compiler/library/interface.h"
 #include "compiler/library/link.h"
@@ -36,7 +36,7 @@ CompiledTask Compile(const Workload& workload, const Schedule& schedule, const T
   std::string listing;
   CompiledTask task{{GenerateKernel(program.kernel, target, dump.folder ? &listing : nullptr)},
                     program.kernel.scratch_bytes};
-  dump.Write(stem + (target.gpu ? ".cu" : ".ll"), [&] { return listing; });
+  dump.Write(stem + BackendOf(target).listing_extension, [&] { return listing; });
   for (const Packing& packing : program.packings) {
     task.code.packings.push_back(
         {packing.operand, packing.bytes, GenerateCode(packing.kernel, ResolveTarget("cpu"))});
@@ -109,7 +109,7 @@ void WriteLibrary(const Model& model, const Target& target,
                   const std::vector<ChosenSchedule>& schedules, const LibraryOptions& options) {
   CheckPrefix(options.prefix);
   ExpectRuntimeFor(target);
-  if (target.gpu) ExpectNvrtcFor(target.gpu->sm);
+  BackendOf(target).expect_tools(target);
   PendingFile library(options.path);
   PendingFile header(HeaderPath(options.path));
   header.Append(Header(model.graph, target, options.prefix));
