@@ -13,7 +13,7 @@ install(FILES client/completion.bash DESTINATION ${completions} RENAME tune-work
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME main)
 install(TARGETS tune)
 install(FILES client/completion.bash DESTINATION ${completions} RENAME tune)
-install(FILES README.md CONTRIBUTING.md TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs examples deploy TYPE DOC PATTERN __pycache__ EXCLUDE PATTERN *.db EXCLUDE)
 install(DIRECTORY proto/tunesmith DESTINATION ${CMAKE_INSTALL_DOCDIR}/proto)
 

@@ -43,6 +43,7 @@ class TuneResult(TypedDict):
     untuned_ms: float
     tuned_ms: float
     within_noise: bool
+    made_up_work: bool
     target: str
     threads: int
     workloads: list[TunedWorkload]
@@ -70,11 +71,13 @@ def tune(
     time: float | str | None = None,
     seed: int | None = None,
     early_stop: bool = True,
+    send_data: bool = False,
     program: StrPath = "tune",
     **options: Unpack[Options],
 ) -> TuneResult:
     """Searches, measures and stores a model's schedules. `time` is in seconds, or like "10m"."""
     own = {"trials": trials, "time": time, "seed": seed, "no_early_stop": not early_stop}
+    own["send_data"] = send_data
     return cast(TuneResult, _run(program, [], model, own, options))
 
 
