@@ -36,7 +36,7 @@ void ForTerms(LoopBuilder& loops, const Depth& depth, size_t axis, const Expr& b
   const int64_t step = depth.step;
   loops.For(variable->name, begin / step, end / step,
             [&](const Expr& index) { add(outer, index * step, step); });
-  if (const int64_t rest = step == 1 ? 0 : *AsInteger(extent) % step; rest > 0)
+  if (const int64_t rest = step == 1 ? 0 : AsInteger(extent).value() % step; rest > 0)
     loops.If(Equal(end, extent), [&] { add(outer, extent - rest, rest); });
 }
 

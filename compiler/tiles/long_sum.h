@@ -20,7 +20,8 @@ struct Depth {
 // Adds `count` terms from `first` on along the last axis, at a point of the others.
 using AddTerms = std::function<void(const Bindings& outer, const Expr& first, int64_t count)>;
 
-// Has `add` put every term into the assignable `totals`. Long float sums are taken in blocks.
+// Has `add` put every term into the assignable `totals`, which hold the total of none. Long float
+// sums are taken in blocks.
 void ReduceInBlocks(LoopBuilder& loops, Reducer reducer, const Depth& depth, const Exprs& totals,
                     const AddTerms& add);
 

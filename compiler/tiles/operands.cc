@@ -60,11 +60,11 @@ PackedPanels PackPanels(ProgramBuilder& program, const Contraction& form, const 
                         int lanes, bool streams) {
   const Axes& depth = form.nest.reduced;
   const Expr& column = form.column.variable;
-  const int64_t count = *AsInteger(Product(ExtentsOf(form.batch))) * panels.count();
+  const int64_t count = AsInteger(Product(ExtentsOf(form.batch))).value() * panels.count();
   PackedPanels packed{.dtype = form.b.dtype(),
                       .lanes = lanes,
                       .width = panels.width,
-                      .depth = *AsInteger(Product(ExtentsOf(depth))),
+                      .depth = AsInteger(Product(ExtentsOf(depth))).value(),
                       .streams = streams};
   const auto fill = [&](LoopBuilder& loops, int source, int destination) {
     const Expr guard = panels.columns % panels.width == 0 ? Expr() : Less(column, panels.columns);

@@ -45,7 +45,7 @@ void MultiplyTile(LoopBuilder& loops, const PanelProduct& product, const TileSit
     }
   };
   // A short run is one piece of straight code.
-  const int64_t run = *AsInteger(axes.back().extent);
+  const int64_t run = AsInteger(axes.back().extent).value();
   tile.Sum({axes, run < 2 * product.unroll ? run : product.unroll}, add);
   product.accumulator.take(loops, site, tile);
 }

@@ -36,6 +36,16 @@ def test_a_bias_that_cancels_an_offset_leaves_exact_sums():
     np.testing.assert_array_equal(run(model, [image + 2000])[0], correlate(image, filters))
 
 
+@pytest.mark.parametrize("activation", ["Tanh", "Clip"])
+def test_an_activation_that_cuts_large_sums_down_does_not_show_their_rounding(activation):
+    image, filters = np.round(3000 * random(1, 48, 26, 26)), np.round(3 * random(43, 48, 3, 3))
+    weights = {"w": filters / 256, "low": np.float32(0), "high": np.float32(6)}
+    last = node(activation, "t low high" if activation == "Clip" else "t")
+    model = save_model([node("Conv", "x w", "t"), last], {"x": image}, weights)
+    sums = correlate(image, filters / 256)
+    assert_right(run(model, [image])[0], sums.clip(0, 6) if activation == "Clip" else np.tanh(sums))
+
+
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
 @pytest.mark.parametrize(("rows", "depth"), [(1, 200_003), (9, 200_003), (9, 600_000)])
 def test_a_long_sum_of_equal_terms_does_not_drift(target, rows, depth, monkeypatch):

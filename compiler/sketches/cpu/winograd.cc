@@ -47,7 +47,7 @@ struct Transforms {
 class WinogradSketch {
  public:
   static constexpr std::string_view kName = "winograd";
-  static constexpr int kVersion = 3;
+  static constexpr int kVersion = 4;
 
   struct Choices {
     int64_t patch_height;

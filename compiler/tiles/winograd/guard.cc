@@ -1,6 +1,8 @@
 #include "compiler/tiles/winograd/guard.h"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "compiler/tiles/vector_nest.h"
 #include "runtime/kernel.h"
@@ -18,10 +20,20 @@ constexpr double kRounding = 8e-8;
 // whole model is allowed.
 constexpr double kTolerance = 1e-4;
 
-enum : uint8_t { kLeast, kGreatest };
+constexpr int kLeast = 0;
+constexpr int kGreatest = 1;
 
 // Sums of squares start here. So they are never subnormal, which is slow, and zeros pass.
 Expr Faint(int lanes) { return Constant({kFloat, lanes}, 1e-32); }
+
+// Whether the epilogue may cut large sums down to small results, as a ReLU6 or a sigmoid does.
+bool Saturates(const Nest& nest) {
+  return std::ranges::any_of(
+      std::array{Op::kMin, Op::kTanh, Op::kErf, Op::kExp, Op::kDiv}, [&](Op op) {
+        return std::ranges::any_of(FindAll(nest.value, op),
+                                   [&](const Expr& e) { return DependsOn(e, nest.total); });
+      });
+}
 
 Expr AnyLane(const Expr& mask) {
   Expr any = Bool(false);
@@ -43,9 +55,9 @@ ErrorGuard::ErrorGuard(LoopBuilder& loops, const DenseConvolution& form,
       doubts_(loops.Scratch(DType::kBool, tiling.panels * tiling.patches)) {
   loops.For("worker", tiling.threads, [&](const Expr& worker) {
     loops.For("vector", extremes_row_ / tiling.lanes, [&](const Expr& vector) {
-      const Expr filter = vector * tiling.lanes;
-      loops.Store(extremes_, ExtremesAt(worker, kLeast, filter), Constant({kFloat}, HUGE_VAL));
-      loops.Store(extremes_, ExtremesAt(worker, kGreatest, filter), Constant({kFloat}, -HUGE_VAL));
+      const Piece piece{vector * tiling.lanes, tiling.lanes};
+      loops.Store(extremes_, ExtremesAt(worker, kLeast, piece), Constant({kFloat}, HUGE_VAL));
+      loops.Store(extremes_, ExtremesAt(worker, kGreatest, piece), Constant({kFloat}, -HUGE_VAL));
     });
   });
 }
@@ -79,7 +91,7 @@ void ErrorGuard::WatchOutputs(const Expr& patch, const Expr& panel, const Expr& 
         const Expr scaled = sums[pixel] * scales;
         loops_.Assign(squares[pixel], Fma(scaled, scaled, squares[pixel]));
       }
-      Widen(worker, filters, sums);
+      Widen(worker, filters, sums, sums);
     });
     for (const Expr& of_pixel : squares)
       loops_.Assign(trusted, And(trusted, AnyLane(Less(limit, of_pixel))));
@@ -88,44 +100,71 @@ void ErrorGuard::WatchOutputs(const Expr& patch, const Expr& panel, const Expr& 
 }
 
 void ErrorGuard::CheckFilters() const {
-  const Expr limits = loops_.Assignable("limits", Constant({kFloat}, 0));
-  loops_.For("patch", tiling_.patches, [&](const Expr& patch) {
-    loops_.Assign(limits, limits + Load(limits_, kFloat, patch));
-  });
-  const Expr limit = loops_.Let("limit", limits / static_cast<double>(tiling_.patches));
-  loops_.For("vector", CeilDiv(form_.filters(), tiling_.lanes), [&](const Expr& vector) {
-    const Piece filters{vector * tiling_.lanes, tiling_.lanes};
-    const auto extreme = [&](const Expr& worker, int which) {
-      return Load(extremes_, kFloat, ExtremesAt(worker, which, filters.start));
-    };
-    const Expr least = loops_.Assignable("least", extreme(0, kLeast));
-    const Expr greatest = loops_.Assignable("greatest", extreme(0, kGreatest));
-    loops_.For("worker", 1, tiling_.threads, [&](const Expr& worker) {
-      loops_.Assign(least, Min(least, extreme(worker, kLeast)));
-      loops_.Assign(greatest, Max(greatest, extreme(worker, kGreatest)));
+  const int lanes = tiling_.lanes;
+  const int64_t vectors = CeilDiv(form_.filters(), lanes);
+  loops_.For("worker", 1, tiling_.threads, [&](const Expr& worker) {
+    loops_.For("vector", vectors, [&](const Expr& vector) {
+      const Piece filters{vector * lanes, lanes};
+      Widen(0, filters, {Extreme(worker, kLeast, filters)}, {Extreme(worker, kGreatest, filters)});
     });
-    const Expr scales = filters_.Scales(filters);
-    const Expr span = (greatest - least) * scales;
-    const Expr trusted = Or(Equal(scales, 0), Less(limit, Fma(span, span, Faint(filters.lanes))));
-    loops_.If(AnyLane(Not(trusted)), [&] {
+  });
+  const Expr highest = loops_.Assignable("highest", Constant({kFloat}, 0));
+  loops_.For("patch", tiling_.patches, [&](const Expr& patch) {
+    loops_.Assign(highest, Max(highest, Load(limits_, kFloat, patch)));
+  });
+  const Expr ceiling = Saturates(form_.nest) ? LargestResult() : Constant({kFloat}, HUGE_VAL);
+
+  loops_.For("vector", vectors, [&](const Expr& vector) {
+    const Piece filters{vector * lanes, lanes};
+    const Expr least = Extreme(0, kLeast, filters);
+    const Expr greatest = Extreme(0, kGreatest, filters);
+    const Expr span = Min(greatest - least, ceiling) * filters_.Scales(filters);
+    // A filter of zeros, or one that has read nothing else.
+    const Expr silent =
+        Or(Equal(filters_.Scales(filters), 0), And(Equal(least, 0), Equal(greatest, 0)));
+    const Expr room = loops_.Let(
+        "room",
+        ReduceLanes(Reducer::kMin, Select(silent, HUGE_VAL, Fma(span, span, Faint(lanes)))));
+    loops_.If(Not(Less(highest, room)), [&] {
       loops_.For("patch", tiling_.patches, [&](const Expr& patch) {
-        loops_.Store(doubts_, vector / tiling_.vectors() * tiling_.patches + patch, Bool(true));
+        const Expr item = vector / tiling_.vectors() * tiling_.patches + patch;
+        loops_.Store(doubts_, item,
+                     Or(Doubts(item), Not(Less(Load(limits_, kFloat, patch), room))));
       });
     });
   });
 }
 
-Expr ErrorGuard::ExtremesAt(const Expr& worker, int which, const Expr& filter) const {
-  return Ramp((worker * 2 + which) * extremes_row_ + filter, 1, tiling_.lanes);
+// Nearly: whatever else the epilogue reads is taken at the first pixel.
+Expr ErrorGuard::LargestResult() const {
+  const Expr largest = loops_.Assignable("largest", Constant({kFloat}, 0));
+  const Bindings pixel = Bind(VariablesOf(form_.pixels), Exprs(form_.pixels.size(), 0));
+  loops_.For("end", 2, [&](const Expr& which) {
+    ForVectors(loops_, form_.filters(), tiling_.lanes, [&](const Piece& filters) {
+      const Expr results =
+          Vectorize(form_.nest.value, form_.filter.variable, filters,
+                    pixel + Bindings{{form_.nest.total, Extreme(0, which, filters)}});
+      loops_.Assign(largest, Max(largest, ReduceLanes(Reducer::kMax, Abs(results))));
+    });
+  });
+  return largest;
 }
 
-void ErrorGuard::Widen(const Expr& worker, const Piece& filters, const Exprs& sums) const {
-  for (const int which : {kLeast, kGreatest}) {
-    const Expr at = ExtremesAt(worker, which, filters.start);
-    Expr extreme = Load(extremes_, kFloat, at);
-    for (const Expr& sum : sums) extreme = which == kLeast ? Min(extreme, sum) : Max(extreme, sum);
-    loops_.Store(extremes_, at, extreme);
-  }
+Expr ErrorGuard::ExtremesAt(const Expr& worker, const Expr& which, const Piece& filters) const {
+  return Ramp((worker * 2 + which) * extremes_row_ + filters.start, 1, filters.lanes);
+}
+
+Expr ErrorGuard::Extreme(const Expr& worker, const Expr& which, const Piece& filters) const {
+  return Load(extremes_, kFloat, ExtremesAt(worker, which, filters));
+}
+
+void ErrorGuard::Widen(const Expr& worker, const Piece& filters, const Exprs& lows,
+                       const Exprs& highs) const {
+  loops_.Store(extremes_, ExtremesAt(worker, kLeast, filters),
+               std::accumulate(lows.begin(), lows.end(), Extreme(worker, kLeast, filters), Min));
+  loops_.Store(
+      extremes_, ExtremesAt(worker, kGreatest, filters),
+      std::accumulate(highs.begin(), highs.end(), Extreme(worker, kGreatest, filters), Max));
 }
 
 }  // namespace tunesmith

@@ -10,10 +10,11 @@ namespace tunesmith {
 // follows all the inputs of a patch. So a patch's inputs, weighted as the filters read them, give
 // the least size that its sums must have. Any one sum may be small by chance, but it is a doubt if
 //
-//  - all of a pixel's sums in a panel are: its window misses an outlier, or the filters cancel; or
-//  - a filter's sums vary by less over the whole output: it, or its bias, cancels an offset.
+//  - all of a pixel's sums in a panel are: its window misses an outlier, or the filters cancel;
+//  - a filter's sums vary by less over the whole output: it, or its bias, cancels an offset; or
+//  - the largest result is, since the epilogue cuts the sums down and leaves their errors.
 //
-// An input or a weight that is not finite fails both tests.
+// An input that is not finite fails the first test, and such a weight the second.
 class ErrorGuard {
  public:
   // Shows the guard the vectors of several pixels.
@@ -40,8 +41,10 @@ class ErrorGuard {
   Expr Doubts(const Expr& item) const { return Load(doubts_, DType::kBool, item); }
 
  private:
-  Expr ExtremesAt(const Expr& worker, int which, const Expr& filter) const;
-  void Widen(const Expr& worker, const Piece& filters, const Exprs& sums) const;
+  Expr ExtremesAt(const Expr& worker, const Expr& which, const Piece& filters) const;
+  Expr Extreme(const Expr& worker, const Expr& which, const Piece& filters) const;
+  void Widen(const Expr& worker, const Piece& filters, const Exprs& lows, const Exprs& highs) const;
+  Expr LargestResult() const;
 
   LoopBuilder& loops_;
   const DenseConvolution& form_;

@@ -105,7 +105,9 @@ void RedoDirectly(LoopBuilder& loops, const DenseConvolution& form, const Winogr
   const int64_t count = tiling.panels * tiling.patches;
   const int64_t tasks = std::min(count, tiling.tasks());
   loops.Parallel(tasks, tiling.threads, [&](const Expr& task, const Expr& worker) {
-    loops.For("item", task * count / tasks, (task + 1) * count / tasks, [&](const Expr& item) {
+    // Doubts come in runs, so the tasks take turns.
+    loops.For("turn", (count - task + (tasks - 1)) / tasks, [&](const Expr& turn) {
+      const Expr item = turn * tasks + task;
       loops.If(guard.Doubts(item),
                [&] { direct.Convolve(item % tiling.patches, item / tiling.patches, worker); });
     });
