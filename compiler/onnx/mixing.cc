@@ -121,8 +121,7 @@ class Tracker {
   std::optional<Place> PlaceIn(const Shape& shape) const {
     for (int axis = 0; axis < shape.size(); ++axis) {
       const std::optional<Expr> run = Quotient(shape[axis], samples_);
-      if (Counts(shape[axis]) && run && !Counts(With(shape, axis, *run)))
-        return Place{axis, *run};
+      if (Counts(shape[axis]) && run && !Counts(With(shape, axis, *run))) return Place{axis, *run};
     }
     return std::nullopt;
   }
