@@ -191,7 +191,8 @@ class Sweeper {
     return Inline(builder, Scope(function.body, frame, nullptr, lessons), inputs);
   }
 
-  Values Apply(const Operator& op, Call call) {
+  Values Apply(const Operator& op, const onnx::NodeProto& node, Call call) {
+    call.named_outputs = node.output_size() - std::ranges::count(node.output(), "");
     swept_.reads_shapes |= op.name == "Shape" || op.name == "Size";
     try {
       return call.Apply(op);
@@ -224,8 +225,9 @@ class Sweeper {
     const Values outputs = function != nullptr
                                ? CallFunction(builder, scope, *function, inputs,
                                               std::move(attributes), scope.lessons.within[&node])
-                               : Apply(*known, {builder, scope.frame.opset.value(),
-                                                std::move(inputs), wanted, std::move(attributes)});
+                               : Apply(*known, node,
+                                       {builder, scope.frame.opset.value(), std::move(inputs),
+                                        wanted, std::move(attributes)});
     for (int index = 0; index < node.output_size(); ++index) {
       if (!wanted[index]) continue;
       if (index >= outputs.size()) RefuseUnsupported("its output {} is not supported", index);

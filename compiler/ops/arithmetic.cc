@@ -95,8 +95,10 @@ Expr RealPower(const Expr& base, const Expr& exponent) {
   const Expr root = Select(Equal(degree, 1), base, Cast(dtype, Round(Pow(real, 1 / degree))));
   const Expr exact =
       And(is_whole(exponent * degree), Equal(WholePower(root, Cast(DType::kI64, degree)), base));
+  // No float is a third, so a cube root may be short by that rounding, and must not be truncated.
+  const Expr slack = Select(is_whole(exponent * degree), Cast(DType::kF64, 1), 1 + 0x1p-48);
   return Select(exact, WholePower(root, Cast(DType::kI64, exponent * degree)),
-                Cast(dtype, Pow(real, exponent)));
+                Cast(dtype, Pow(real, exponent) * slack));
 }
 
 Values Power(Call& call) {

@@ -53,6 +53,8 @@ class Call {
 
   GraphBuilder& graph;
   const int64_t opset;
+  // The outputs that the node does not leave out with an empty name, whether or not they are read.
+  int64_t named_outputs = 1;
 
   // Definitions see 16-bit floats as float32. The first `typed_outputs` that are float32 get back
   // the type of input `typed_like`.

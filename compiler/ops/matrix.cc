@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "compiler/graph/refusals.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shared.h"
 
@@ -54,7 +55,8 @@ Values Gemm(Call& call) {
   const auto scaled = [&](const ValueRef& x, float factor) {
     if (factor == 1) return x;
     if (IsFloat(x->dtype)) return ops::Mul(call.graph, x, ops::Number(x->dtype, factor));
-    if (factor != std::floor(factor)) Refuse("alpha and beta must be whole for integers");
+    if (factor != std::floor(factor))
+      RefuseUnsupported("alpha and beta must be whole for integers");
     return ops::Mul(call.graph, x,
                     ops::Convert(call.graph, ops::Number(DType::kF32, factor), x->dtype));
   };

@@ -61,10 +61,10 @@ class BatchNormalization {
   }
 
   Values Build() {
-    // Before opset 14, the outputs that a node lists gave its mode.
+    // Before opset 14, the outputs that a node names gave its mode.
     const bool tests = call_.Flag("is_test");
     const bool trains =
-        call_.Flag("training_mode") || (call_.opset < 14 && call_.output_count() > 1 && !tests);
+        call_.Flag("training_mode") || (call_.opset < 14 && call_.named_outputs > 1 && !tests);
     call_.typed_outputs = 1;
     Values outputs = trains ? Train() : Values{Infer()};
     outputs[0] = ops::Reshape(graph_, ops::Add(graph_, outputs[0], Parameter(2, "the bias")),

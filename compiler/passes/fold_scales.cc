@@ -10,6 +10,9 @@
 namespace tunesmith {
 namespace {
 
+// To add so much and take it away again is a way to round, which their sum would not do.
+constexpr double kRoundingShift = 0x1p20;
+
 // A node whose output channels each come from one slice of constant weights.
 struct Linear {
   int output_axis;
@@ -83,6 +86,7 @@ class Chain {
     for (size_t channel = 0; channel < channels_; ++channel) {
       const double given = constant[channel % constant.size()];
       if (shifts) {
+        if (std::abs(given) >= kRoundingShift) return false;
         shift[channel] += inverts ? -given : given;
       } else {
         const double factor = inverts ? 1 / given : given;

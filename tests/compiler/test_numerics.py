@@ -41,6 +41,19 @@ def test_an_integer_to_a_float_power_is_exact(kind, folded):
     assert y.tolist() == list(expected)
 
 
+def test_a_whole_cube_root_is_not_truncated_from_just_below():
+    x, n = np.int64([26, 27, 28, 125, 10**9]), np.float64(1 / 3)
+    y = run(save_model([node("Pow", "x n")], {"x": x, "n": n}), [x, n])[0]
+    assert y.tolist() == [2, 3, 3, 5, 1000]
+
+
+def test_adding_and_subtracting_a_large_number_still_rounds_a_product():
+    nodes = [node("MatMul", "x w", "p"), node("Add", "p k", "s"), node("Sub", "s k")]
+    x = F([[1.3, 0], [2.6, -7]])
+    model = save_model(nodes, {"x": x}, {"w": F([[1], [1]]), "k": F(1.5 * 2**23)})
+    assert run(model, [x])[0].tolist() == [[1], [-4]]
+
+
 def test_the_least_integer_to_the_first_power_is_itself():
     x, n = np.int32([-(2**31), -1, 3]), np.int32([1, 101, 19])
     y = run(save_model([node("Pow", "x n")], {"x": x, "n": n}), [x, n])[0]

@@ -114,6 +114,13 @@ def test_batch_normalisation_in_training_uses_the_batch(read, shape, opset, outp
         assert_right(actual, wanted)
 
 
+def test_batch_normalisation_whose_other_outputs_are_left_out_does_not_train():
+    x, weights = random(4, 1), {"gain": F([3]), "bias": F([1]), "mean": F([2]), "var": F([4])}
+    normalize = node("BatchNormalization", ["x", *weights], ["y", "", "", "", ""])
+    model = save_model([normalize], {"x": x}, weights, opset=9)
+    assert_right(run(model, [x])[0], (x - 2) * 1.5 + 1)
+
+
 def test_batch_normalisation_takes_a_vector_for_one_channel():
     x, weights = random(5), {"gain": F([3]), "bias": F([1]), "mean": F([2]), "var": F([4])}
     model = save_model([node("BatchNormalization", ["x", *weights])], {"x": x}, weights)
