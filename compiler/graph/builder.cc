@@ -34,6 +34,58 @@ std::string Fill(std::string_view message, const std::vector<Shown>& shown,
   return text.append(message);
 }
 
+// Follows tensors and sizes back to what they are computed of.
+struct Trace {
+  void Need(const Values& tensors, const Exprs& sizes) {
+    for (const ValueRef& tensor : tensors) {
+      if (!tensor->constant) unmade.insert(tensor);
+    }
+    for (const Expr& size : sizes) {
+      for (const Expr& variable : FindAll(size, Op::kVariable)) unfound.insert(variable.get());
+    }
+  }
+
+  void Through(const std::vector<Node>& nodes) {
+    for (const Node& node : std::views::reverse(nodes)) {
+      if (node.kind == Node::Kind::kIf) {
+        ThroughIf(node);
+        continue;
+      }
+      size_t made = 0;
+      for (const ValueRef& output : node.outputs) made += unmade.erase(output);
+      for (const Expr& size : node.found) made += unfound.erase(size.get());
+      if (made > 0) Need(node.inputs, SizesUsedBy(node));
+    }
+  }
+
+  // What only its other outputs depend on is left out.
+  void ThroughIf(const Node& node) {
+    std::vector<size_t> needed;
+    for (size_t index = 0; index < node.outputs.size(); ++index) {
+      size_t made = unmade.erase(node.outputs[index]);
+      for (const Expr& size : node.found) {
+        const auto is_it = [&](const Expr& dim) { return dim.get() == size.get(); };
+        if (std::ranges::any_of(node.outputs[index]->shape, is_it))
+          made += unfound.erase(size.get());
+      }
+      if (made > 0) needed.push_back(index);
+    }
+    if (needed.empty()) return;
+    Need({}, node.sizes);
+    for (const Graph& body : node.bodies) {
+      for (const size_t index : needed)
+        Need({body.outputs[index].value}, body.outputs[index].value->shape);
+      Through(body.nodes);
+      for (size_t index = 0; index < body.inputs.size(); ++index) {
+        if (unmade.erase(body.inputs[index].value) > 0) Need({node.inputs[index]}, {});
+      }
+    }
+  }
+
+  std::unordered_set<ValueRef> unmade;
+  std::unordered_set<const ExprNode*> unfound;
+};
+
 }  // namespace
 
 GraphBuilder::GraphBuilder(std::vector<Node>& nodes, std::string first_origin, std::string prefix)
@@ -138,27 +190,12 @@ void GraphBuilder::Require(const Expr& condition, std::string_view message,
 }
 
 std::optional<Values> GraphBuilder::SourcesOf(const Values& tensors, const Exprs& sizes) const {
-  std::unordered_set<ValueRef> unmade;
-  std::unordered_set<const ExprNode*> unfound;
-  const auto need = [&](const Values& values, const Exprs& list) {
-    for (const ValueRef& value : values) {
-      if (!value->constant) unmade.insert(value);
-    }
-    for (const Expr& size : list) {
-      for (const Expr& variable : FindAll(size, Op::kVariable)) unfound.insert(variable.get());
-    }
-  };
-  need(tensors, sizes);
-  for (const GraphBuilder* builder = this; builder != nullptr; builder = builder->outer_) {
-    for (const Node& node : std::views::reverse(builder->nodes_)) {
-      size_t made = 0;
-      for (const ValueRef& output : node.outputs) made += unmade.erase(output);
-      for (const Expr& size : node.found) made += unfound.erase(size.get());
-      if (made > 0) need(node.inputs, SizesUsedBy(node));
-    }
-  }
-  if (!unfound.empty()) return std::nullopt;
-  return Values(unmade.begin(), unmade.end());
+  Trace trace;
+  trace.Need(tensors, sizes);
+  for (const GraphBuilder* builder = this; builder != nullptr; builder = builder->outer_)
+    trace.Through(builder->nodes_);
+  if (!trace.unfound.empty()) return std::nullopt;
+  return Values(trace.unmade.begin(), trace.unmade.end());
 }
 
 Expr GraphBuilder::Once(const std::string& text, const std::function<Expr()>& make) {

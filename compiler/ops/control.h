@@ -33,8 +33,10 @@ using LoopBody =
 // Runs a body at most `limit` times: first if `enter` holds, then for as long as it says to
 // proceed. Returns the last carried values, then the stacks. `body` is called again whenever it
 // shows that a carried value changes its shape, or does not change at all. With `lessons`, it
-// starts from what an earlier build of the same loop showed.
+// starts from what an earlier build of the same loop showed. `is_sequence` marks the carried values
+// that are the stacked items of a sequence.
 Values Loop(GraphBuilder& graph, const Expr& limit, const Expr& enter, const Values& initial,
-            const LoopBody& body, Lessons* lessons = nullptr);
+            const LoopBody& body, Lessons* lessons = nullptr,
+            const std::vector<bool>& is_sequence = {});
 
 }  // namespace tunesmith::ops

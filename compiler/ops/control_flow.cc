@@ -53,15 +53,18 @@ std::optional<size_t> AddResults(ops::Body& then, const ValueRef& a, ops::Body& 
   return lists ? std::optional(firsts.size()) : std::nullopt;
 }
 
+// Whether an error says that no run of a graph can succeed on its shapes.
+bool IsMisfit(const UserError& error) {
+  return error.status() == Status::kRefused && dynamic_cast<const Unsupported*>(&error) == nullptr;
+}
+
 // A branch that only a run can choose.
 struct Branch {
   Branch(GraphBuilder& outer, const Subgraph& source) : body(outer) {
     try {
       outputs = source.build(body.builder, {});
-    } catch (const Unsupported&) {
-      throw;
     } catch (const UserError& error) {
-      if (error.status() != Status::kRefused) throw;
+      if (!IsMisfit(error)) throw;
       misfit = error.what();
     }
   }
@@ -121,9 +124,11 @@ class LoopImport {
     if (call.OptionalInput(1)) enter_ = Truth(graph_, call.StoredInput(1));
     // The specification has a loop with a count and no first condition ignore those of its body.
     conditional_ = call.OptionalInput(1) || !call.OptionalInput(0);
+    for (size_t index = initial_.size(); index < call.output_count(); ++index)
+      stacks_results_ |= call.Wants(index);
   }
 
-  Values Build() {
+  Values Build() try {
     // A list can hold items of different shapes, and a stack cannot.
     if (body_.uses_sequences && body_.lessons->may_unroll && IsInteger(enter_, 1) &&
         AsInteger(limit_) > 0 && AsInteger(limit_) <= kMaxUnrolled) {
@@ -136,14 +141,36 @@ class LoopImport {
         iteration.next[i] = ToTensor(inner, iteration.next[i], i, carried[i]);
       return iteration;
     };
-    return FromTensors(ops::Loop(graph_, limit_, enter_, InitialTensors(), body, body_.lessons));
+    std::vector<bool> is_sequence;
+    std::ranges::transform(initial_, std::back_inserter(is_sequence), IsSequence);
+    return FromTensors(
+        ops::Loop(graph_, limit_, enter_, InitialTensors(), body, body_.lessons, is_sequence));
+  } catch (const MisfitBody& misfit) {
+    graph_.Require(Not(Runs()),
+                   Abridged("it runs a body that does not fit the shapes: " + misfit.reason));
+    return initial_;
   }
 
  private:
+  // Every attempt at the body covers the first iteration, so a run skips the loop or fails.
+  struct MisfitBody {
+    std::string reason;
+  };
+
+  Expr Runs() const { return Canonical(And(enter_, Less(0, limit_))); }
+
+  Values BuildBody(GraphBuilder& graph, const Values& arguments) const try {
+    return body_.build(graph, arguments);
+  } catch (const UserError& error) {
+    // Only the body could give a stack its type and rank.
+    if (!IsMisfit(error) || IsInteger(Runs(), 1) || stacks_results_) throw;
+    throw MisfitBody{error.what()};
+  }
+
   ops::Iteration Iterate(GraphBuilder& graph, const Expr& index, Values carried) const {
     carried.insert(carried.begin(), {ops::Reshape(graph, ops::Sizes(graph, {index}), {}),
                                      ops::Number(DType::kBool, 1)});
-    const Values results = body_.build(graph, carried);
+    const Values results = BuildBody(graph, carried);
     ops::Iteration iteration{Sublist(results, 1, 1 + initial_.size()),
                              Sublist(results, 1 + initial_.size())};
     for (const ValueRef& item : iteration.items) ExpectTensor(item, "a result that it stacks");
@@ -212,6 +239,7 @@ class LoopImport {
   Expr limit_ = INT64_MAX;
   Expr enter_ = Bool(true);
   bool conditional_;
+  bool stacks_results_ = false;
 };
 
 // An attribute with an item for each of `count` tensors.

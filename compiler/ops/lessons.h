@@ -2,18 +2,22 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "compiler/graph/graph.h"
 
 namespace tunesmith {
 
-// What is assumed of a value that a loop carries. Assumptions only ever get weaker.
+// What is assumed of a value that a loop carries. Assumptions only ever get weaker, but for the
+// step from kUnknown to kFixed, which each takes at most once.
 struct Assumption {
   enum class Kind : uint8_t { kUnknown, kFixed, kChanging };
 
   Kind kind = Kind::kUnknown;
   std::vector<bool> open;  // The axes whose size changes.
+  // How many items a sequence gains in every iteration. 0 if there is no such number.
+  std::optional<int64_t> growth;
 };
 
 // What building a part of a model has shown. A loop builds its body several times. If each loop

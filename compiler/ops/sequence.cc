@@ -78,7 +78,11 @@ Values Splice(Call& call, const Expr& position, int count, const ValueRef& item)
       ops::Part(graph, stack, 0, 0, graph.Dimension(position)),
       ops::Part(graph, stack, 0, position + count, graph.Dimension(length - position - count))};
   if (item) parts.insert(parts.begin() + 1, ops::InsertAxis(graph, item, 0));
-  return {NewSequence(dtype, {.stacked = ops::Concat(graph, parts, 0)})};
+  // The lengths of the parts may have been given names, which hide what they add up to.
+  const Expr total = graph.Dimension(length + ((item ? 1 : 0) - count));
+  const ValueRef joined = ops::Concat(graph, parts, 0);
+  return {
+      NewSequence(dtype, {.stacked = ops::Reshape(graph, joined, With(joined->shape, 0, total))})};
 }
 
 Values SequenceInsert(Call& call) {

@@ -50,7 +50,8 @@ struct Transform {
     const int64_t parts = Fixed(x->shape.back());
     if (parts != 1 && parts != 2)
       Refuse("the last axis of {} must have 1 or 2 parts", ToString(x->shape));
-    if (length < 1 || length > kMaxLength)
+    if (length < 1) Refuse("its length is {}, and must be at least 1", length);
+    if (length > kMaxLength)
       RefuseUnsupported("its length is {}, and must be from 1 to {}", length, kMaxLength);
     const int64_t bins = onesided ? length / 2 + 1 : length;
     const int64_t count = std::min(Fixed(x->shape[axis]), inverse ? bins : length);

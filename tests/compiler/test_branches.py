@@ -1,4 +1,4 @@
-"""A branch that does not fit the shapes fails the run that takes it, and nothing else."""
+"""A branch or a body that does not fit the shapes fails only the run that enters it."""
 
 import numpy as np
 import pytest
@@ -12,6 +12,8 @@ WEIGHTS = {
     "filters": random(2, 1, 3),
     "four": [4, 4],
     "seven": 7,
+    "zero": 0,
+    "frame": [1, 16, 1],
 }
 X = random(1, 16)
 FITS = [node("MatMul", "x wide", "a")]
@@ -102,3 +104,30 @@ def test_what_no_shapes_would_mend_is_refused_at_once(unsupported, words):
     inputs = {"x": X, "c": np.array(True), "axes": np.int64([0])}
     model = save_model([choice("c", FITS, [unsupported])], inputs, WEIGHTS)
     assert words in error_of("tasks", model)
+
+
+def test_a_transform_of_no_length_is_a_misfit():
+    empty = [node("Reshape", "x frame", "t"), node("DFT", "t zero", "b", name="culprit")]
+    inputs = {"x": X, "c": np.array(True)}
+    tune("compile", save_model([choice("c", FITS, empty)], inputs, WEIGHTS, opset=17), "-o", "m.so")
+    assert_right(run("m.so", [X, True])[0], X @ WEIGHTS["wide"])
+    assert '"culprit"' in failure(X, False)
+
+
+def misfit_loop(count, condition):
+    body = graph([*CLASHES, node("Identity", "go", "again")], "i go state", "again b")
+    return [*FITS, node("Loop", [count, condition, "a"], body=body)]
+
+
+def test_only_the_run_that_enters_a_loop_fails():
+    inputs = {"x": X, "n": np.int64(0), "c": np.array(True)}
+    tune("compile", save_model(misfit_loop("n", "c"), inputs, WEIGHTS), "-o", "m.so")
+    for count, condition in [(0, True), (-1, True), (3, False)]:
+        assert_right(run("m.so", [X, count, condition])[0], X @ WEIGHTS["wide"])
+    assert '"culprit"' in failure(X, 1, True)
+
+
+def test_a_loop_with_a_known_count_is_refused_only_if_it_runs():
+    model = save_model(misfit_loop("zero", ""), {"x": X}, WEIGHTS)
+    assert_right(run(model, [X])[0], X @ WEIGHTS["wide"])
+    assert '"culprit"' in error_of("tasks", save_model(misfit_loop("seven", ""), {"x": X}, WEIGHTS))

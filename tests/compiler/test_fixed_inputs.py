@@ -15,6 +15,16 @@ RESIZES = graph(
     "i go state",
     "again next",
 )
+CARRIES = graph(
+    [
+        node("Cast", "i1", "scales", to=1),
+        node("Resize", ["x", "", "scales"], "next"),
+        node("Identity", "go", "again"),
+        node("Identity", "i1", "same"),
+    ],
+    "i go state i1",
+    "again next same",
+)
 
 
 @pytest.mark.parametrize(
@@ -38,6 +48,7 @@ RESIZES = graph(
             DOUBLED,
         ),
         ([node("Loop", ["one", "", "x"], body=RESIZES)], [1, 1, 2, 2], DOUBLED),
+        ([node("Loop", ["one", "", "x", "k"], "y z", body=CARRIES)], [1, 1, 2, 2], DOUBLED),
         ([node("Neg", "k", "axes"), node("ReduceSum", "x axes")], [1], X.sum(3, keepdims=True)),
         ([node("Reshape", "x k", "t"), node("Squeeze", "t")], [1, 18], X.ravel()),
         (
@@ -49,7 +60,7 @@ RESIZES = graph(
             X.reshape(1, 18),
         ),
     ],
-    ids=["cast", "gather", "ratio", "body", "axes", "size", "rank"],
+    ids=["cast", "gather", "ratio", "body", "carried", "axes", "size", "rank"],
 )
 def test_an_input_is_fixed_through_other_nodes(nodes, k, expected):
     k = np.int64(k)
@@ -82,3 +93,27 @@ def test_a_large_input_is_never_fixed():
     x = np.zeros(65, np.float32)
     message = error_of("run", save_model(nodes, {"x": x}), "--inputs", save_data([x]))
     assert "depends on the data" in message
+
+
+def test_a_large_input_does_not_matter_if_it_decides_only_another_output_of_an_if():
+    then = graph([node("Identity", "twice", "a"), node("Neg", "z", "b")], outputs="a b")
+    otherwise = graph([node("Abs", "twice", "d"), node("Abs", "z", "e")], outputs="d e")
+    nodes = [node("If", "c", "scales u", then_branch=then, else_branch=otherwise), RESIZE]
+    inputs = {"x": X, "c": np.array(True), "z": random(100)}
+    model = save_model(nodes, inputs, {"twice": np.float32([1, 1, 2, 2])}, outputs="y u")
+    resized, other = run(model, inputs.values())
+    assert_right(resized, DOUBLED)
+    assert_right(other, -inputs["z"])
+
+
+def test_a_carried_value_that_changes_is_not_taken_for_its_first():
+    steps = [
+        node("Resize", ["x", "", "scales"], "next"),
+        node("Mul", "scales scales", "more"),
+        node("Identity", "go", "again"),
+    ]
+    body = graph(steps, "i go state scales", "again next more")
+    loop = node("Loop", ["two", "", "x", "k"], "y z", body=body)
+    inputs = {"x": X, "k": np.float32([1, 1, 2, 2])}
+    model = save_model([loop], inputs, {"two": 2})
+    assert "no loop computes it" in error_of("run", model, "--inputs", save_data(inputs.values()))

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driver import node, random, save_model, tune
+from driver import error_of, node, random, run, save_data, save_model, tune
 from graphs import choice, graph
+from onnx import TensorProto
 from peer import agree
 
 AGAIN = node("Identity", "go", "again")
 ROW = node("Gather", "x i", "row")
-WEIGHTS = {"zero": 0, "two": 2, "last": -1, "at0": [0]}
+WEIGHTS = {"zero": 0, "one": 1, "two": 2, "last": -1, "at0": [0]}
 
 
 def last_graph():
@@ -38,6 +39,14 @@ def check_filling(steps, start=None):
     return [line for line in bodies if re.search(whole, line) and "in place" not in line]
 
 
+def at_length_32(result):
+    return [
+        node("SequenceLength", "list", "length"),
+        node("Cast", "length", "end", to=TensorProto.INT32),
+        node("SequenceInsert", "list row end", result),
+    ]
+
+
 INSERT = node("SequenceInsert", "list row", "longer")
 INNER = graph(
     [node("SequenceInsert", "list1 row", "more"), node("Identity", "go1", "on")],
@@ -50,6 +59,20 @@ APPENDS = {
         ROW,
         node("SequenceLength", "list", "length"),
         node("SequenceInsert", "list row length", "longer"),
+    ],
+    "at_its_length_in_32_bits": [ROW, *at_length_32("longer")],
+    "at_the_next_index": [
+        ROW,
+        node("Add", "i one", "end"),
+        node("SequenceInsert", "list row end", "longer"),
+    ],
+    "twice_at_positions_in_32_bits": [
+        ROW,
+        node("Mul", "i two", "even"),
+        node("Add", "even one", "odd"),
+        node("Cast", "odd", "end", to=TensorProto.INT32),
+        node("SequenceInsert", "list row end", "t"),
+        node("SequenceInsert", "t first", "longer"),
     ],
     "twice": [
         ROW,
@@ -74,6 +97,11 @@ APPENDS = {
             [node("Identity", "list", "b")],
             "longer",
         ),
+    ],
+    "in_a_branch_at_its_length_in_32_bits": [
+        ROW,
+        node("Less", "two i", "late"),
+        choice("late", at_length_32("a"), [node("Identity", "list", "b")], "longer"),
     ],
     "in_a_loop": [ROW, node("Loop", ["i", "", "list"], "longer", body=INNER)],
 }
@@ -103,6 +131,84 @@ def test_two_appends_to_one_list_do_not_meet():
         node("SequenceInsert", "t item", "longer"),
     ]
     assert len(check_filling(steps)) == 1
+
+
+def test_the_index_is_not_the_end_of_a_list_that_starts_with_an_item():
+    assert check_filling([ROW, node("SequenceInsert", "list row i", "longer")])
+
+
+def test_nor_is_it_once_the_list_has_grown_unevenly():
+    steps = [
+        ROW,
+        node("SequenceLength", "list", "length"),
+        node("SequenceInsert", "list row i", "t"),
+        node("Equal", "length two", "extra"),
+        choice(
+            "extra",
+            [node("SequenceInsert", "t first", "a")],
+            [node("Identity", "t", "b")],
+            "longer",
+        ),
+    ]
+    assert check_filling(steps, node("SequenceEmpty", "", "start"))
+
+
+def test_it_is_the_end_of_one_that_starts_empty():
+    steps = [ROW, node("SequenceInsert", "list row i", "longer")]
+    assert not check_filling(steps, node("SequenceEmpty", "", "start"))
+
+
+def test_a_carried_sequence_has_a_limit_that_32_bits_hold():
+    steps = [node("SequenceInsert", "list x", "longer"), AGAIN]
+    nodes = [
+        node("Expand", "x count", "many"),
+        node("SplitToSequence", "many", "start"),
+        node("Loop", ["n", "", "start"], "full", body=graph(steps, "i go list", "again longer")),
+        node("SequenceLength", "full"),
+    ]
+    inputs = {"x": random(1), "count": np.int64([2**24 - 2]), "n": np.int64(2)}
+    tune("compile", save_model(nodes, inputs), "-o", "m.so")
+    assert run("m.so", inputs.values())[0] == 2**24
+    too_many = save_data((inputs | {"n": np.int64(3)}).values())
+    assert "16777217 items, and the limit" in error_of("run", "m.so", "--inputs", too_many)
+
+
+def test_a_loop_is_unrolled_once_the_one_around_it_shows_its_condition_to_be_constant():
+    inner = [
+        node("Less", "i1 i9", "on"),
+        node("Unsqueeze", "i1 at0", "start"),
+        node("Slice", "x start end", "part"),
+        node("SequenceInsert", "list part", "longer"),
+    ]
+    outer = [
+        AGAIN,
+        node("Identity", "i9", "same"),
+        node("SequenceEmpty", "", "empty"),
+        node("Loop", "three yes empty", "full", body=graph(inner, "i1 go1 list", "on longer")),
+        node("ConcatFromSequence", "full", "rows", axis=0),
+    ]
+    loop = node("Loop", ["n", "", "five"], "z y", body=graph(outer, "i go i9", "again same rows"))
+    weights = WEIGHTS | {"three": 3, "five": 5, "end": [6], "yes": np.array(True)}
+    agree([loop], {"x": random(6, 2), "n": np.int64(2)}, weights, opset=16)
+
+
+def test_a_value_that_stays_the_same_at_each_level_does_not_double_the_builds():
+    nodes = [node("Concat", "state24 same24", "next24", axis=0)]
+    for level in range(24, 0, -1):
+        nodes += [
+            node("Identity", f"go{level}", f"again{level}"),
+            node("Identity", f"same{level}", f"kept{level}"),
+        ]
+        body = graph(
+            nodes,
+            f"i{level} go{level} state{level} same{level}",
+            f"again{level} next{level} kept{level}",
+        )
+        given = ["n", "", f"state{level - 1}", f"same{level - 1}"]
+        nodes = [node("Loop", given, [f"next{level - 1}", f"last{level}"], body=body)]
+    inputs = {"state0": random(2, 3), "same0": random(1, 3), "n": np.int64(1)}
+    save_model(nodes, inputs, outputs="next0")
+    assert max(map(int, re.findall(r"\bn(\d+)", last_graph()))) < 24**3
 
 
 def nest(depth, carries_list):
