@@ -5,6 +5,7 @@
 
 #include "compiler/expr/size.h"
 #include "compiler/onnx/functions.h"
+#include "compiler/onnx/likeness.h"
 #include "compiler/onnx/mixing.h"
 #include "compiler/onnx/model_file.h"
 #include "compiler/onnx/opsets.h"
@@ -40,6 +41,21 @@ DeclaredInput Declare(const onnx::ValueInfoProto& info) {
         {fixed ? std::optional(dim.dim_value()) : std::nullopt, dim.dim_param()});
   }
   return input;
+}
+
+// The first output that one run on all the samples gives another shape than their joined runs do.
+std::optional<std::string> FindOtherShape(const Graph& single, const Graph& whole,
+                                          int64_t samples) {
+  const auto fixed = [](const Expr& dim) { return AsInteger(dim); };
+  for (size_t index = 0; index < single.outputs.size(); ++index) {
+    const auto& [name, one] = single.outputs[index];
+    const ValueRef& all = whole.outputs[index].value;
+    // Without a leading 1 it cannot be joined, which RunPerSample reports.
+    if (!one || !all || one->shape.empty() || !IsInteger(one->shape[0], 1)) continue;
+    if (!std::ranges::equal(With(one->shape, 0, samples), all->shape, {}, fixed, fixed))
+      return "the shape of output " + Quoted(name);
+  }
+  return std::nullopt;
 }
 
 // A model as far as it can be read without shapes, and what stands in its way so far.
@@ -85,9 +101,9 @@ class Importer {
       RefuseIfBlocked();  // No flag would help.
       throw;
     }
-    if (model.samples > 1 && request.leading_size == LeadingSize::kUnsaid && blockers_.empty())
-      ExpectOneMeaning(model);
     Built built = Build(model.batched_inputs, 1);
+    if (model.samples > 1 && request.leading_size == LeadingSize::kUnsaid && blockers_.empty())
+      ExpectOneMeaning(model, built);
     std::ranges::move(built.swept.blockers, std::back_inserter(blockers_));
     CheckOutputTypes();
     RefuseIfBlocked();
@@ -160,21 +176,40 @@ class Importer {
   }
 
   // The node, if any, from which on one run on all the samples may differ from a run on each.
-  std::optional<std::string> WhereMeaningsPart(const ImportedModel& model) {
+  std::optional<std::string> WhereMeaningsPart(const ImportedModel& model, const Built& single) {
     const Built whole = Build(model.batched_inputs, model.samples);
-    if (!whole.swept.blockers.empty()) return std::nullopt;  // There is no such run.
+    if (whole.swept.misfits) return std::nullopt;  // There is no such run.
+    const bool single_builds = single.swept.blockers.empty();
+    // A limit of the compiler leaves open what that run would give.
+    if (!whole.swept.blockers.empty())
+      return single_builds ? std::optional(whole.swept.blockers[0]) : std::nullopt;
+    if (auto origin = WhereElementsPart(model, single, whole)) return origin;
+    return single_builds ? FindOtherShape(single.graph, whole.graph, model.samples) : std::nullopt;
+  }
+
+  std::optional<std::string> WhereElementsPart(const ImportedModel& model, const Built& single,
+                                               const Built& whole) {
     // A number that is left open cannot hide in a folded constant.
     const Expr any_number = SizeVariable("samples", model.samples);
     const Built open = Build(model.batched_inputs, any_number);
-    if (open.swept.blockers.empty())
-      return FindMixing(open.graph, model.batched_inputs, any_number);
-    const auto mixing = FindMixing(whole.graph, model.batched_inputs, model.samples);
-    if (mixing || !whole.swept.reads_shapes) return mixing;
-    return "a node that reads that size";
+    std::optional<std::string> doubt;
+    if (open.swept.blockers.empty()) {
+      doubt = TrackSamples(WithoutItemLookups(open.graph), model.batched_inputs, any_number).mixing;
+      if (!doubt) return std::nullopt;
+    }
+    // Not every use of an open number can be followed. With a fixed one, the graph for one sample
+    // shows whether it hides anywhere.
+    const Graph graph = WithoutItemLookups(whole.graph);
+    const auto [mixing, axes] = TrackSamples(graph, model.batched_inputs, model.samples);
+    if (mixing) return doubt ? doubt : mixing;
+    if (!single.swept.blockers.empty() || !(doubt || whole.swept.reads_shapes)) return doubt;
+    const std::optional<std::string> difference =
+        FindDifference(WithoutItemLookups(single.graph), graph, axes, model.samples);
+    return difference && doubt ? doubt : difference;
   }
 
-  void ExpectOneMeaning(const ImportedModel& model) {
-    const std::optional<std::string> origin = WhereMeaningsPart(model);
+  void ExpectOneMeaning(const ImportedModel& model, const Built& single) {
+    const std::optional<std::string> origin = WhereMeaningsPart(model, single);
     if (!origin) return;
     const size_t first =
         std::ranges::find(model.batched_inputs, true) - model.batched_inputs.begin();

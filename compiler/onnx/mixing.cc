@@ -4,6 +4,7 @@
 #include "compiler/onnx/mixing.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -50,6 +51,12 @@ class Tracker {
         return "output " + Quoted(name);
     }
     return std::nullopt;
+  }
+
+  SampleAxes FoundAxes() const {
+    SampleAxes axes;
+    for (const auto& [value, place] : places_) axes[value] = place.axis;
+    return axes;
   }
 
  private:
@@ -104,9 +111,7 @@ class Tracker {
       default: break;
     }
     if (node.Is("element_offsets")) return ThroughOffsets(node);
-    Values operands = node.outputs;
-    std::ranges::copy(node.inputs, std::back_inserter(operands));
-    std::ranges::copy(node.temporaries, std::back_inserter(operands));
+    const Values operands = OperandsOf(node);
     return !node.stages.empty() && std::ranges::all_of(node.stages, [&](const Stage& stage) {
       return ThroughStage(stage, operands);
     });
@@ -252,11 +257,44 @@ class Tracker {
   std::unordered_map<const void*, std::string> mixed_at_;  // By the tensor, or the size variable.
 };
 
+// Whether a vector is sure to be 0, 1, 2 and so on.
+bool CountsUp(const Graph& graph, const ValueRef& vector) {
+  if (vector->constant) {
+    return std::ranges::equal(vector->constant->ToVector<int64_t>(),
+                              std::views::iota(int64_t{0}, vector->constant->size()));
+  }
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return node.Is("positions") && node.output() == vector;
+  });
+}
+
 }  // namespace
 
-std::optional<std::string> FindMixing(const Graph& graph, const std::vector<bool>& batched_inputs,
-                                      const Expr& samples) {
-  return Tracker(samples).Run(graph, batched_inputs);
+Tracked TrackSamples(const Graph& graph, const std::vector<bool>& batched_inputs,
+                     const Expr& samples) {
+  Tracker tracker(samples);
+  return {tracker.Run(graph, batched_inputs), tracker.FoundAxes()};
+}
+
+Graph WithoutItemLookups(Graph graph) {
+  constexpr int kItems = 1;  // Among the inputs, which follow the output among the operands.
+  ForEachGraph(graph, [](Graph& part) {
+    for (Node& node : part.nodes) {
+      if (!node.Is("sample") || !CountsUp(part, node.inputs[kItems])) continue;
+      node.stages[0] = RewriteReads(node.stages[0], [](const Expr& read) {
+        return SourceOf(read) == 1 + kItems ? read.arg(0) : read;
+      });
+      node.inputs[kItems] = node.inputs[0];  // Unread, and only keeps the others' numbers.
+    }
+  });
+  return graph;
+}
+
+Values OperandsOf(const Node& node) {
+  Values operands = node.outputs;
+  std::ranges::copy(node.inputs, std::back_inserter(operands));
+  std::ranges::copy(node.temporaries, std::back_inserter(operands));
+  return operands;
 }
 
 }  // namespace tunesmith

@@ -71,6 +71,7 @@ class Sweeper {
       } catch (const UserError& error) {
         if (error.status() != Status::kRefused) throw;
         swept_.blockers.emplace_back(error.what());
+        swept_.misfits |= dynamic_cast<const Unsupported*>(&error) == nullptr;
         if (swept_.blockers.size() == kMaxBlockers || nodes_ > kMaxNodes) break;
       }
       const auto& outputs = scope.graph.node(index).output();
@@ -195,6 +196,8 @@ class Sweeper {
     call.named_outputs = node.output_size() - std::ranges::count(node.output(), "");
     swept_.reads_shapes |= op.name == "Shape" || op.name == "Size";
     try {
+      if (op.name == "Squeeze")  // Without axes, the sizes decide its rank.
+        swept_.reads_shapes |= call.Integers("axes", 13, 1).value_or(Dims()).empty();
       return call.Apply(op);
     } catch (const NotConstant& error) {
       const Values sources = call.graph.SourcesOf(error.tensors, error.sizes).value_or(Values());

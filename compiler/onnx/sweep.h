@@ -45,10 +45,13 @@ struct Swept {
   // Why nodes were refused. The sweep goes on with those that depend neither on them, nor on an
   // unsupported operator.
   std::vector<std::string> blockers;
+  // Whether a blocker says that no run can succeed on such inputs, and not just that Tunesmith
+  // cannot compile one.
+  bool misfits = false;
   // Inputs with an example. Were they constants, a node would have what it needs at compile time.
   Values inputs_to_fix;
 
-  bool reads_shapes = false;  // Whether any node turns a shape into data.
+  bool reads_shapes = false;  // Whether any node turns a shape into data or into a rank.
 };
 
 // Builds every node of a model's graph in one pass, with functions inlined. `inputs` are those

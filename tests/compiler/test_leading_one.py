@@ -49,9 +49,20 @@ WEIGHTS = {
     "start": random(3, 8),
     "pads": [0, 1, 0, 0, 0, 2],
     "shift": [1, 0, 0, -1, 0, 0],
+    "longer": [3, 16],
+    "image": [-1, 3, 4, 2],
+    "at3": [3],
 }
 SIZE = [node("Shape", "x", "shape"), node("Gather", "shape zero", "n")]
 COUNT = [*SIZE, node("Cast", "n", "count", to=1)]
+REAL_SHAPE = [node("Shape", "x", "shape"), node("Cast", "shape", "real", to=1)]
+FLATTEN_BY_FLOATS = [
+    *REAL_SHAPE,
+    node("Slice", "real at0 at1", "first"),
+    node("Cast", "first", "batch", to=7),
+    node("Concat", "batch rest", "new", axis=0),
+    node("Reshape", "x new", "rows"),
+]
 STEP = [node("MatMul", "state m", "next"), node("Identity", "go", "again")]
 TOTAL = graph(
     [node("Add", "state item", "next"), node("Neg", "next", "out")], "state item", "next out"
@@ -102,6 +113,33 @@ MIXING = {
         node("Squeeze", "x", "t"),
         node("Softmax", "t", "u", axis=0),
         node("Reshape", "u split"),
+    ],
+    "softmax_after_squeeze": [
+        node("Squeeze", "x", "t"),
+        node("Softmax", "t", "u", axis=1),
+        node("Reshape", "u split"),
+    ],
+    "maximum_after_squeeze": [
+        node("Squeeze", "x", "t"),
+        node("ReduceMax", "t", "u", axes=[1]),
+        node("Sub", "t u", "v"),
+        node("Reshape", "v split"),
+    ],
+    "cumsum_after_squeeze": [
+        node("Squeeze", "x", "t"),
+        node("CumSum", "t one", "u"),
+        node("Reshape", "u split"),
+    ],
+    "one_row": [node("Tanh", "x", "t"), node("Reshape", "t flat")],
+    "new_axis": [node("Unsqueeze", "x at0", "t"), node("MatMul", "t m")],
+    "length_as_float": [*FLATTEN_BY_FLOATS, node("Mul", "rows first")],
+    "length_in_a_scale": [
+        *REAL_SHAPE,
+        node("Slice", "real at0 at1", "first"),
+        node("Slice", "scales at0 at2", "same"),
+        node("Concat", "same first", "factors", axis=0),
+        node("Resize", ["x", "", "factors"], "t"),
+        node("Slice", "t at0 at3 at2"),
     ],
     "scatter": [
         node("Less", "x gain", "below"),
@@ -162,6 +200,38 @@ APART = {
         node("Neg", "best", "new"),
         node("ScatterElements", "x at new", axis=2),
     ],
+    "flatten_by_floats": [*FLATTEN_BY_FLOATS, node("Softmax", "rows")],
+    "resize_by_float_sizes": [
+        *REAL_SHAPE,
+        node("Mul", "real scales", "product"),
+        node("Cast", "product", "sizes", to=7),
+        node("Resize", ["x", "", "", "sizes"]),
+    ],
+    "resize_by_computed_scales": [
+        *REAL_SHAPE,
+        node("Slice", "shape at0 at1", "batch"),
+        node("Concat", "batch longer", "sizes", axis=0),
+        node("Cast", "sizes", "wanted", to=1),
+        node("Div", "wanted real", "factors"),
+        node("Resize", ["x", "", "factors"], "t", mode="linear"),
+        node("Conv", "t k", "u"),
+        node("CumSum", "u two"),
+    ],
+    "squeezed_pool": [
+        node("GlobalAveragePool", "x", "t"),
+        node("Squeeze", "t", "u"),
+        node("Softmax", "u", "v", axis=-1),
+        *SIZE,
+        node("Unsqueeze", "n at0", "batch"),
+        node("Concat", "batch rest", "new", axis=0),
+        node("Reshape", "v new"),
+    ],
+    "squeezed_dense": [
+        node("Squeeze", "x", "t"),
+        node("MatMul", "t m", "u"),
+        node("Reshape", "u split"),
+    ],
+    "grid_sample": [node("Reshape", "x image", "t"), node("GridSample", "t t")],
     "loop": [node("Loop", "two yes x", body=graph(STEP, "i go state", "again next"))],
 }
 
@@ -201,6 +271,13 @@ def test_a_graph_that_takes_no_other_size_runs_per_sample():
     assert_right(
         run(save_model(nodes, {"x": [1, 8]}, {"k": [1, 2, 4]}), [x])[0], x.reshape(N, 2, 4)
     )
+
+
+def test_a_limit_of_the_compiler_does_not_choose_the_meaning():
+    x = random(4100, 1, 1)
+    model = save_model([node("DFT", "x", axis=0)], {"x": [1, 1, 1]}, opset=17)
+    assert "--per-sample" in error_of("run", model, "--inputs", save_data([x]), status=2)
+    assert_right(run(model, [x], "--per-sample")[0], np.concatenate([x, 0 * x], axis=2))
 
 
 def test_the_refusal_names_the_input_and_the_node():

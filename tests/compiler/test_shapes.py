@@ -65,7 +65,11 @@ def test_a_model_fixed_at_batch_one_gives_what_single_runs_give(name):
     x = random(64, 3, 6, 6)
     single = ReferenceEvaluator(make_model(*parts))
     expected = np.concatenate([single.run(None, {"x": sample[None]})[0] for sample in x])
-    assert_right(run(save_model(*parts), [x], "--shape", "x=64x3x6x6")[0], expected)
+    model, flags = save_model(*parts), ["--shape", "x=64x3x6x6"]
+    if name in ("open_reshape", "squeezed"):  # One run on all 64 gives another shape.
+        assert 'shape of output "y"' in error_of("tasks", model, *flags, status=2)
+        flags.append("--per-sample")
+    assert_right(run(model, [x], *flags)[0], expected)
 
 
 def test_an_input_left_at_batch_one_is_shared_by_the_samples():
