@@ -204,9 +204,8 @@ class Sweeper {
       const auto has_example = [](const ValueRef& source) { return source->example.has_value(); };
       if (sources.empty() || !std::ranges::all_of(sources, has_example)) {
         RefuseUnsupported(
-            "{}\n  if only small inputs of the model decide that, and no loop computes it, fix "
-            "their "
-            "values with --inputs DIR",
+            "{}\n  if only small inputs of the model decide that, and no loop computes it, "
+            "fix their values with --inputs DIR",
             error.what());
       }
       std::ranges::copy(sources, std::back_inserter(swept_.inputs_to_fix));
