@@ -87,7 +87,7 @@ void Conveyor::Advance() {
 void Conveyor::AbandonOptional() {
   std::erase_if(waiting_, [](const Built& built) {
     const auto& [tuner, experiment] = built.order;
-    if (experiment.purpose == Purpose::kAnchor) return false;
+    if (experiment.required()) return false;
     tuner->Abandon(experiment);
     return true;
   });

@@ -25,7 +25,7 @@ class Conveyor {
   // Waits for at least one experiment to end. Its tuner learns of it once it is stored.
   void Advance();
 
-  // Takes back what has not gone to the measurer yet, except for attempts at a first record.
+  // Takes back what has not gone to the measurer yet, unless it is required.
   void AbandonOptional();
 
   bool has_room() const { return size() < context_.measurer.Capacity(); }

@@ -68,7 +68,8 @@ class Scheduler {
   using Orders = std::vector<Conveyor::Order>;
 
   // Keeps the conveyor full of what `next` wants measured, until that is nothing or this share of
-  // the time is gone. A workload without a record comes before all else, whatever the time.
+  // the time is gone. Workloads without a record come first and then rivals, whatever the time:
+  // otherwise a short run would put a fallback in the place of a stored winner.
   void Drive(double share_of_time, const std::function<Orders()>& next) {
     for (;;) {
       const bool has_time = HasTime(share_of_time);
@@ -76,7 +77,12 @@ class Scheduler {
       Orders orders = AskEach(&WorkloadTuner::NextAnchor);
       const bool all_have_records = std::ranges::all_of(
           entries_, [](const Entry& entry) { return entry.tuner.has_record(); });
-      if (all_have_records && has_time && conveyor_.has_room()) orders = next();
+      if (all_have_records && conveyor_.has_room()) {
+        orders = AskEach(&WorkloadTuner::NextRival);
+        const bool awaits_rivals = std::ranges::any_of(
+            entries_, [](const Entry& entry) { return entry.tuner.awaits_rivals(); });
+        if (has_time && !awaits_rivals) orders = next();
+      }
       if (!orders.empty()) {
         conveyor_.Start(std::move(orders));
       } else if (!conveyor_.empty()) {

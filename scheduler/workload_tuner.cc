@@ -163,21 +163,20 @@ std::vector<Experiment> WorkloadTuner::NextTrials(int64_t count, Search::Phase p
   return experiments;
 }
 
-// Neither kind waits for the budget: until they are timed, a build can only guess between them.
+// Each gets a long timing at once, since only that can make it a record.
 std::optional<Experiment> WorkloadTuner::NextRival() {
   if (!now_.rivals.empty()) {
-    const Experiment experiment = Ask(Purpose::kConfirmation, now_.rivals.front());
+    const Experiment experiment = Ask(Purpose::kRival, now_.rivals.front());
     now_.rivals.pop_front();
     return experiment;
   }
   const std::optional<Schedule> heir = std::exchange(heir_, std::nullopt);
-  if (!heir || now_.tried.contains(*heir)) return std::nullopt;
+  if (!heir || ConfirmationsOf(*heir) > 0 || faulty_.Bars(*heir)) return std::nullopt;
   search_.Observe(*heir, std::nullopt);
-  return Ask(Purpose::kTrial, *heir);
+  return Ask(Purpose::kRival, *heir);
 }
 
 std::optional<Experiment> WorkloadTuner::NextPromising() {
-  if (std::optional<Experiment> rival = NextRival()) return rival;
   if (pending_trials_ > 0 && trials_unreviewed_ < kTrialsBetweenReviews) return std::nullopt;
   trials_unreviewed_ = 0;
   const auto best = std::exchange(now_.best_unreviewed, std::nullopt);
@@ -186,7 +185,6 @@ std::optional<Experiment> WorkloadTuner::NextPromising() {
 }
 
 std::optional<Experiment> WorkloadTuner::NextFinalist() {
-  if (std::optional<Experiment> rival = NextRival()) return rival;
   if (pending_others_ > 0) return std::nullopt;
   for (const auto& [ratio, schedule] : search_.Best(kFinalists)) {
     if (ratio < winner().ratio && ConfirmationsOf(schedule) == 0)
@@ -204,6 +202,7 @@ Experiment WorkloadTuner::Ask(Purpose purpose, const Schedule& schedule) {
 }
 
 int64_t& WorkloadTuner::Pending(Purpose purpose) {
+  if (purpose == Purpose::kRival) return pending_rivals_;
   return purpose == Purpose::kTrial ? pending_trials_ : pending_others_;
 }
 

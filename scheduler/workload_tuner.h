@@ -33,7 +33,10 @@ int64_t CountUsableTrials(const ScheduleSpace& space, const std::vector<Trial>& 
 
 // A measurement that a tuner wants made.
 struct Experiment {
-  enum class Purpose : uint8_t { kAnchor, kTrial, kConfirmation };
+  enum class Purpose : uint8_t { kAnchor, kRival, kTrial, kConfirmation };
+
+  // Whether it is made whatever the limits.
+  bool required() const { return purpose == Purpose::kAnchor || purpose == Purpose::kRival; }
 
   Purpose purpose;
   Schedule schedule;
@@ -52,12 +55,15 @@ class WorkloadTuner {
   // An attempt at a first record, if one is needed now. Throws the real error once too many failed.
   std::optional<Experiment> NextAnchor();
 
-  // Up to `count` new candidates. This and the next two need a record.
+  // A stored leader that has yet to meet this anchor: under another anchor, or under an older
+  // version of its sketch. This and the next three need a record.
+  std::optional<Experiment> NextRival();
+
+  // Up to `count` new candidates.
   std::vector<Experiment> NextTrials(int64_t count, Search::Phase phase);
 
-  // A stored leader that has yet to meet this anchor. Or else the best of the latest trials, if it
-  // promised progress. Confirming as it goes keeps luck out of the search, and leaves a stopped run
-  // with its gains.
+  // The best of the latest trials, if it promised progress. Confirming as it goes keeps luck out of
+  // the search, and leaves a stopped run with its gains.
   std::optional<Experiment> NextPromising();
 
   // The best candidates again, one at a time, until the winner's lead has been seen more than once.
@@ -78,6 +84,7 @@ class WorkloadTuner {
   int64_t trials() const { return std::ssize(now_.tried); }
   int64_t pending_trials() const { return pending_trials_; }
   int64_t trials_since_progress() const { return trials() - now_.trials_at_progress; }
+  bool awaits_rivals() const { return pending_rivals_ > 0; }
   bool exhausted() const { return exhausted_; }
   bool has_record() const { return !now_.records.empty(); }
 
@@ -97,7 +104,6 @@ class WorkloadTuner {
 
   Experiment Ask(Purpose purpose, const Schedule& schedule);
   int64_t& Pending(Purpose purpose);
-  std::optional<Experiment> NextRival();
   std::optional<Schedule> ProposeAnchor();
   [[noreturn]] void FailForWantOfARecord() const;
   void BlameAnchor(const Trial& cut_short);
@@ -128,6 +134,7 @@ class WorkloadTuner {
   std::vector<Trial> anchor_attempts_;  // Since it last had a record.
   std::optional<Schedule> heir_;        // Of the winner under an older version of its sketch.
   int64_t pending_trials_ = 0;
+  int64_t pending_rivals_ = 0;
   int64_t pending_others_ = 0;
   int64_t trials_unreviewed_ = 0;
   bool exhausted_ = false;

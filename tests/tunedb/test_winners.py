@@ -20,6 +20,7 @@ from driver import (
 )
 
 ONE_THREAD = ["--threads", 1]
+LIMITS = ["--trials=1", "--time=0.001s"]
 
 
 def rows_of(database):
@@ -98,8 +99,9 @@ def test_a_stored_crash_of_the_reference_bars_nothing():
     assert built("--require-tuned") == winner
 
 
+@pytest.mark.parametrize("limit", LIMITS)
 @pytest.mark.parametrize("timing", ["long", "in-model"])
-def test_leaders_under_two_anchors_are_kept_until_a_run_has_compared_them(timing):
+def test_leaders_under_two_anchors_are_kept_until_a_run_has_compared_them(timing, limit):
     tuned = Tuned(4)
     slow_anchor, slow, fast_anchor, fast = tuned.schedules
 
@@ -120,11 +122,12 @@ def test_leaders_under_two_anchors_are_kept_until_a_run_has_compared_them(timing
         rows = [row for row in rows_of("tune.db") if row["timing"] == "long"]
         return [(row["schedule"], row["anchor"]) for row in rows].count((slow, fast_anchor))
 
-    tune("model.onnx", "--trials", 1, *ONE_THREAD)
+    tune("model.onnx", limit, *ONE_THREAD)
     assert meetings() > 0
 
 
-def test_the_winner_under_an_older_sketch_is_built_and_then_timed_again():
+@pytest.mark.parametrize("limit", LIMITS)
+def test_the_winner_under_an_older_sketch_is_built_and_then_timed_again(limit):
     tuned = Tuned(2)
     fallback, winner = tuned.schedules
     old_anchor, old_winner = (re.sub(r"/\d+", "/0", text) for text in tuned.schedules)
@@ -136,11 +139,11 @@ def test_the_winner_under_an_older_sketch_is_built_and_then_timed_again():
     assert built() == winner
     assert sources("model.onnx", *ONE_THREAD) == {"nearest"}
 
-    tune("model.onnx", "--trials", 1, *ONE_THREAD)
+    tune("model.onnx", limit, *ONE_THREAD)
     new = {
         (row["schedule"], row["anchor"])
         for row in rows_of("tune.db")
-        if "/0" not in row["schedule"]
+        if "/0" not in row["schedule"] and row["timing"] == "long"
     }
     assert new == {(fallback, fallback), (winner, fallback)}
     chosen = built("--require-tuned")
