@@ -119,7 +119,8 @@ class Replacer {
   }
 
  private:
-  // The model checks a fixed input against the value that it was compiled for.
+  // The importer checks a fixed input against the very tensor that is its example. A constant of
+  // the model's own is another tensor, even where it has the same bytes.
   void KeepIfFixed(size_t index, const Tensor& given) {
     const Graph& graph = result_.model.graph;
     const ValueRef& input = graph.inputs[index].value;
@@ -127,7 +128,7 @@ class Replacer {
     for (const Node& node : graph.nodes) {
       if (node.operations[0].name != "equal" || node.inputs[0] != input) continue;
       const ValueRef& wanted = node.inputs[1];
-      if (!wanted->constant || wanted->constant->bytes() != given.bytes()) continue;
+      if (!wanted->constant || wanted->constant->data() != input->example->data()) continue;
       result_.fixed_inputs[index] = given;
       values_[wanted] = wanted;
     }

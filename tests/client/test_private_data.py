@@ -118,6 +118,13 @@ def test_workers_get_the_inputs_that_the_code_was_compiled_for(tap):
     assert tap.share_seen(inputs["x"]) == 0
 
 
+def test_an_input_that_equals_a_constant_of_the_model_is_not_taken_for_fixed(tap):
+    key = np.random.default_rng(1).integers(2**39, 2**40, 16)
+    model = save_model([node("Equal", "x k")], {"x": key}, {"k": key})
+    tune(model, "--inputs", save_data([key]), "--trials", 1, *tap.flags)
+    assert tap.share_seen(key) == 0
+
+
 def test_a_model_that_runs_only_on_its_real_inputs_is_tuned_all_the_same(tap):
     inputs = {"x": random(6, 35), "shape": np.int64([21, 10])}
     model = save_model([node("Tanh", "x", "t"), node("Reshape", "t shape", allowzero=1)], inputs)
