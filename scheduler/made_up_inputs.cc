@@ -31,6 +31,14 @@ Tensor Positions(const Port& port) {
   return Tensor::Of(port.dtype, port.dims, positions);
 }
 
+// Whether `count` integers may be one for each of the items along the first axis of `other`. One or
+// two for each of its axes are rather a shape or its padding, and would multiply.
+bool CountsItemsOf(const Port& other, int64_t count) {
+  const int64_t rank = std::ssize(other.dims);
+  const bool per_axis = rank > 2 && (count == rank || count == 2 * rank);
+  return rank >= 2 && other.dims[0] == count && !per_axis;
+}
+
 // The axes of the other inputs that this one could give the lengths along, the longest first. It
 // needs a length for each of their items.
 Dims LengthsFor(const Port& port, const std::vector<Port>& ports) {
@@ -41,8 +49,7 @@ Dims LengthsFor(const Port& port, const std::vector<Port>& ports) {
   Dims lengths;
   for (const Port& other : ports) {
     const auto batch = std::ranges::find(other.dims, count);
-    if (&other == &port || (!named && (other.dims.size() < 2 || batch == other.dims.end())))
-      continue;
+    if (&other == &port || (!named && !CountsItemsOf(other, count))) continue;
     for (auto dim = other.dims.begin(); dim != other.dims.end(); ++dim) {
       if (dim != batch && std::ranges::count(lengths, *dim) == 0) lengths.push_back(*dim);
     }
@@ -54,6 +61,7 @@ Dims LengthsFor(const Port& port, const std::vector<Port>& ports) {
 
 Choices ChoicesFor(size_t index, const std::vector<Port>& ports) {
   constexpr int64_t kFewSettings = 4;
+  constexpr int64_t kMostSizes = 16;  // The padding of eight axes.
   constexpr int64_t kSmallVocabulary = 99;
   constexpr int64_t kSpeechSampleRate = 16000;
   const Port& port = ports[index];
@@ -85,7 +93,8 @@ Choices ChoicesFor(size_t index, const std::vector<Port>& ports) {
   }
   if (few && PicksAnItem(port)) return {{between(0, 0)}};
   // A few integers may be sizes, which multiply. Many are tokens or pixels.
-  if (few) return {{between(1, 1), between(0, 0)}};
+  if (port.dims.size() <= 1 && CheckedElementCount(port.dims) <= kMostSizes)
+    return {{between(1, 1), between(0, 0)}};
   return {{port.dtype == DType::kU8 ? between(0, UINT8_MAX) : between(1, kSmallVocabulary),
            between(0, 1), between(0, 0)}};
 }

@@ -32,6 +32,16 @@ TEST(MadeUpInputsTest, ALengthIsThatOfTheAxisThatTheModelTakesItFor) {
   EXPECT_THAT(inputs[1].ToVector<int64_t>(), ElementsAre(50, 50));
 }
 
+TEST(MadeUpInputsTest, SizesAndPaddingAreNeitherLengthsNorTokens) {
+  for (const Dims& image : {Dims{1, 4, 100, 100}, Dims{4, 3, 100, 100}, Dims{8, 3, 100, 100}}) {
+    const std::vector<Tensor> inputs = MakeUpInputs(
+        {{"x", DType::kF32, image}, {"sizes", DType::kI64, {4}}, {"pads", DType::kI64, {8}}},
+        [](const std::vector<Tensor>&) { return true; });
+    EXPECT_THAT(inputs[1].ToVector<int64_t>(), Each(1));
+    EXPECT_THAT(inputs[2].ToVector<int64_t>(), Each(1));
+  }
+}
+
 TEST(MadeUpInputsTest, AModelOfFloatsIsNotRunToChooseThem) {
   MakeUpInputs({{"image", DType::kF32, {1, 3, 8, 8}}}, [](const std::vector<Tensor>&) {
     ADD_FAILURE();
