@@ -42,8 +42,9 @@ std::vector<KernelTime> TimeKernels(LoadedLibrary& library) {
   return kernels;
 }
 
-// It does if a step is in a branch that is not taken, or a kernel's bytes are known only to a run.
-bool DataDecidesTheWork(LoadedLibrary& library) {
+// Whether a kernel is in a branch that is not taken, or its bytes are known only to a run. A
+// library has no graph, so that is all it can show of the data deciding its work.
+bool SkipsOrSizesKernels(LoadedLibrary& library) {
   const std::vector<LoadedLibrary::Step> steps = library.Steps();
   std::vector<double> seconds(steps.size() + 1);
   library.Run(seconds.data());
@@ -83,17 +84,17 @@ Bound BoundOf(const KernelTime& kernel, const Roofline& model,
 bool RunOnce(LoadedLibrary& library, const std::optional<std::vector<Tensor>>& inputs) {
   const auto takes = [&](const std::vector<Tensor>& tried) { return !RefusalOf(library, tried); };
   if (const std::optional<std::string> refusal =
-          RefusalOf(library, inputs ? InputsFor(library.inputs(), inputs)
+          RefusalOf(library, inputs ? InputsFor(library.inputs(), *inputs)
                                     : MakeUpInputs(library.inputs(), takes)))
     Refuse("{}{}", *refusal, inputs ? "" : kMadeUpInputsAdvice);
-  if (inputs || !DataDecidesTheWork(library)) return false;
+  if (inputs || !SkipsOrSizesKernels(library)) return false;
   Note(fmt::format("note: {}, and its inputs were made up\n  --inputs DIR times real ones",
                    kDataDecidesTheWork));
   return true;
 }
 
 Profile ProfileOf(LoadedLibrary& library) {
-  Profile profile{TimeKernels(library), std::nullopt, DataDecidesTheWork(library)};
+  Profile profile{TimeKernels(library), std::nullopt, SkipsOrSizesKernels(library)};
   if (library.on_gpu()) return profile;
   double footprint = 0;
   for (const KernelTime& kernel : profile.kernels) footprint += kernel.bytes;

@@ -27,7 +27,7 @@ Report RunCommand(const Options& options) {
     Refuse("the model has {}, but {} holds {}", Count(std::ssize(library->outputs()), "output"),
            Quoted(folder.string()), Count(std::ssize(expected), "output file"));
   }
-  library->SetInputs(InputsFor(library->inputs(), inputs));
+  library->SetInputs(InputsFor(library->inputs(), inputs.value()));
   library->Run();
   const std::vector<Tensor> outputs = library->Outputs();
 

@@ -6,7 +6,6 @@
 #include "client/library_prefix.h"
 #include "client/npy.h"
 #include "compiler/onnx/tensor_proto.h"
-#include "scheduler/made_up_inputs.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -68,9 +67,8 @@ std::optional<std::vector<Tensor>> ReadInputs(const Options& options) {
 }
 
 std::vector<Tensor> InputsFor(const std::vector<LoadedLibrary::Port>& ports,
-                              const std::optional<std::vector<Tensor>>& given) {
-  if (!given) return MakeUpInputs(ports, [](const std::vector<Tensor>&) { return true; });
-  std::vector<Tensor> inputs = *given;
+                              std::vector<Tensor> given) {
+  std::vector<Tensor> inputs = std::move(given);
   for (size_t index = 0; index < std::min(ports.size(), inputs.size()); ++index) {
     const LoadedLibrary::Port& port = ports[index];
     if (inputs[index].dtype() == DType::kF64 && IsFloat(port.dtype) && port.dtype != DType::kF64) {

@@ -15,9 +15,8 @@ std::vector<Tensor> ReadNumberedTensors(const Options& options, std::string_view
 // The input files, if a folder is named.
 std::optional<std::vector<Tensor>> ReadInputs(const Options& options);
 
-// The inputs for a model's `ports`: `given`, with float64 narrowed where it takes smaller floats,
-// or else the first that would be made up.
+// The inputs for a model's `ports`: `given`, with float64 narrowed where it takes smaller floats.
 std::vector<Tensor> InputsFor(const std::vector<LoadedLibrary::Port>& ports,
-                              const std::optional<std::vector<Tensor>>& given);
+                              std::vector<Tensor> given);
 
 }  // namespace tunesmith

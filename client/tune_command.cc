@@ -61,17 +61,33 @@ TuningContext ContextFor(const Options& options, const Workspace& workspace, Mea
           .on_stored = note_failure};
 }
 
+std::optional<std::string> WhyItCannotRunHere(const Target& target) try {
+  ExpectRunnable(target);
+  if (Exists(LocalMeasurer::WorkerPath())) return std::nullopt;
+  return "there is no tune-worker beside tune";
+} catch (const UserError& error) {
+  if (error.status() != Status::kUnavailable) throw;
+  return Split(error.what(), "\n").at(0);
+}
+
 ModelRequest RequestFor(const Options& options, const Workspace& workspace,
                         const std::optional<std::vector<Tensor>>& given, const Stopwatch& command) {
   ModelRequest request{.shares_data = !options.server || options.send_data,
-                       .runs_here = !workspace.target.gpu &&
-                                    runtime::MissingFeature(workspace.target.isa) == nullptr,
                        .choose = [&] { return workspace.Schedules(); },
                        .dump = workspace.dump};
   if (options.seconds) request.seconds_left = [&] { return *options.seconds - command.Seconds(); };
   if (given) {
-    request.inputs = InputsFor(InputPorts(workspace.model), given);
+    request.inputs = InputsFor(InputPorts(workspace.model), *given);
     ExpectInputsFit(InputPorts(workspace.model), *request.inputs);
+  }
+  if (request.shares_data) return request;
+  const std::optional<std::string> obstacle = WhyItCannotRunHere(workspace.target);
+  request.runs_here = !obstacle;
+  if (obstacle) {
+    Note(fmt::format(
+        "note: a worker will judge the model on stand-ins, and the real weights{} go unused: {}\n  "
+        "--send-data gives the workers the real data",
+        given ? " and --inputs" : "", *obstacle));
   }
   return request;
 }

@@ -13,6 +13,7 @@
 #include "compiler/without_winograd.h"
 #include "measure/local_measurer.h"
 #include "runtime/hardware.h"
+#include "scheduler/model_runner.h"
 #include "support/processor.h"
 #include "support/text.h"
 
@@ -133,11 +134,7 @@ std::vector<ChosenSchedule> Workspace::Schedules() const {
 }
 
 std::vector<Trial> Workspace::Faults() const {
-  if (!store) return {};
-  std::vector<Key> keys;
-  keys.reserve(model.tasks.size());
-  for (const Task& task : model.tasks) keys.push_back(KeyFor(task.workload, target));
-  return store->Faults(keys);
+  return store ? StoredFaults(*store, model, target) : std::vector<Trial>();
 }
 
 std::unique_ptr<LoadedLibrary> LoadForRunning(const Options& options,

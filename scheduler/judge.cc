@@ -15,6 +15,25 @@ struct Fault {
   Schedules witness;  // Under these the model is right.
 };
 
+// What speaks for a witness's schedule that is barred. One that was wrong on other data is there
+// for its way of summing, so it is another of its sketch, if any is left.
+Schedule SoundKinOf(const Schedule& barred, const ScheduleSpace& space, const Key& key,
+                    const FaultyCode& faulty) {
+  constexpr int kDraws = 200;
+  std::set<std::pair<double, Schedule>> kin;
+  if (faulty.FaultOf(barred) == Outcome::kWrong) {
+    Random random;
+    for (int draw = 0; draw < kDraws; ++draw) {
+      const Schedule drawn = space.Sample(random);
+      if (drawn.sketch == barred.sketch) kin.emplace(space.EstimateCycles(drawn), drawn);
+    }
+  }
+  for (const auto& [cycles, schedule] : kin) {
+    if (!faulty.FaultOf(schedule)) return schedule;
+  }
+  return ChooseSchedule(space, key, {}, faulty).schedule;
+}
+
 class Judge {
  public:
   Judge(ModelRunner& runner, const TuningContext& context, const std::vector<TunedTask>& tasks,
@@ -55,11 +74,28 @@ class Judge {
   // A kernel is at fault only if others get the model right. An untuned build's are no authority,
   // so they are one witness of two, and each is held to the definition itself.
   std::optional<Fault> FindFault() {
-    for (const Schedules& witness : {ChooseSchedules(WithoutWinograd(model_), context_.target, {}),
-                                     PlainSchedules(model_, context_.target)}) {
+    for (Schedules witness : {ChooseSchedules(WithoutWinograd(model_), context_.target, {}),
+                              PlainSchedules(model_, context_.target)}) {
+      ReplaceBarred(witness);
       if (const std::optional<size_t> task = FindCulprit(witness)) return Fault{*task, witness};
     }
     return std::nullopt;
+  }
+
+  // A barred schedule may crash, and could not take the culprit's place.
+  void ReplaceBarred(Schedules& witness) const {
+    const Target& target = context_.target;
+    const std::vector<Trial> faults = StoredFaults(context_.store, model_, target);
+    for (size_t task = 0; task < witness.size(); ++task) {
+      const Key key = KeyFor(model_.tasks[task].workload, target);
+      const ScheduleSpace space(model_.tasks[task].workload, target);
+      FaultyCode faulty(space, target);
+      for (const Trial& fault : faults) {
+        if (fault.key == key) faulty.Add(fault);
+      }
+      Schedule& schedule = witness[task].schedule;
+      if (faulty.FaultOf(schedule)) schedule = SoundKinOf(schedule, space, key, faulty);
+    }
   }
 
   // Puts the chosen schedules in place of the witness's, and bisects for the one that tips it.

@@ -25,6 +25,13 @@ std::vector<LoadedLibrary::Port> InputPorts(const Model& model) {
   return ports;
 }
 
+std::vector<Trial> StoredFaults(Store& store, const Model& model, const Target& target) {
+  std::vector<Key> keys;
+  keys.reserve(model.tasks.size());
+  for (const Task& task : model.tasks) keys.push_back(KeyFor(task.workload, target));
+  return store.Faults(keys);
+}
+
 ModelRunner::ModelRunner(Model model, const std::optional<std::vector<Tensor>>& inputs,
                          Target target, int threads, Measurer& measurer)
     : model_(std::move(model)),
@@ -46,8 +53,21 @@ bool ModelRunner::makes_up_inputs() const {
   return std::ranges::any_of(given_, [](const std::optional<Tensor>& input) { return !input; });
 }
 
+void ModelRunner::AvoidFaultsIn(Store& store) {
+  std::vector<Trial> faults = StoredFaults(store, model_, target_);
+  const auto untuned_with = [&](const std::vector<Trial>& known) {
+    return ChooseSchedules(model_, target_, {}, known);
+  };
+  if (!untuned_.empty() && faults.size() != faults_.size() &&
+      !std::ranges::equal(untuned_with(faults), untuned_with(faults_), {},
+                          &ChosenSchedule::schedule, &ChosenSchedule::schedule))
+    untuned_.clear();
+  faults_ = std::move(faults);
+}
+
 const Path& ModelRunner::Untuned() {
-  if (untuned_.empty()) untuned_ = Build(model_, ChooseSchedules(model_, target_, {}), "untuned");
+  if (untuned_.empty())
+    untuned_ = Build(model_, ChooseSchedules(model_, target_, {}, faults_), "untuned");
   return untuned_;
 }
 

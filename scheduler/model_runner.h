@@ -7,6 +7,7 @@
 #include "compiler/stand_ins.h"
 #include "measure/loaded_library.h"
 #include "measure/measurer.h"
+#include "tunedb/store.h"
 
 namespace tunesmith {
 
@@ -15,6 +16,9 @@ constexpr char kMadeUpInputsAdvice[] =
     "\n  its inputs were made up: give real ones with --inputs DIR";
 
 std::vector<LoadedLibrary::Port> InputPorts(const Model& model);
+
+// The stored trials that keep a schedule of one of the model's tasks from being built.
+std::vector<Trial> StoredFaults(Store& store, const Model& model, const Target& target);
 
 // Runs builds of one model on one set of inputs, wherever a measurer measures.
 class ModelRunner {
@@ -27,6 +31,9 @@ class ModelRunner {
   const Model& model() const { return model_; }
   bool stands_in() const { return stands_in_; }
   bool makes_up_inputs() const;
+
+  // From now on, the untuned build has none of the schedules that the store bars at present.
+  void AvoidFaultsIn(Store& store);
 
   // Each is made when it is first asked for. The job has the inputs, and no library.
   const Path& Untuned();
@@ -53,6 +60,7 @@ class ModelRunner {
   Measurer& measurer_;
   TemporaryFolder folder_;
   ModelJob job_;
+  std::vector<Trial> faults_;
   Path untuned_;
 };
 

@@ -57,6 +57,7 @@ ModelTuner::ModelTuner(const Model& model, const TuningContext& context, ModelRe
       request_(std::move(request)),
       timed_(RunnerFor(model, context, request_)),
       timing_seconds_(std::clamp(kShareForTiming * SecondsLeft(), 0.0, kTimingSeconds)) {
+  timed_.AvoidFaultsIn(context.store);
   const Stopwatch building;
   timed_.Untuned();
   costs_.build = building.Seconds();
@@ -88,6 +89,7 @@ TuningResult ModelTuner::Search(const Budget& budget, const OnProgress& on_progr
 }
 
 ModelOutcome ModelTuner::Conclude(std::vector<TunedTask>& tasks) {
+  timed_.AvoidFaultsIn(context_.store);
   ModelJob contest = timed_.Job();
   contest.libraries = {timed_.Untuned()};
   contest.seconds =
@@ -97,6 +99,7 @@ ModelOutcome ModelTuner::Conclude(std::vector<TunedTask>& tasks) {
 
   ModelOutcome outcome{.verdict = Judge(tasks)};
   TakeWinners(context_.store, tasks);
+  timed_.AvoidFaultsIn(context_.store);
   const ModelMeasurement result = Compare();
   if (!timed_.Ran(result)) {
     outcome.untimed = result.cause;
@@ -121,9 +124,10 @@ Verdict ModelTuner::Judge(const std::vector<TunedTask>& tasks) {
   const Target& target = context_.target;
   if (!timed_.stands_in() || !request_.runs_here)
     return JudgeModel(timed_, context_, tasks, request_.choose);
-  LocalMeasurer here;
+  LocalMeasurer here(target);
   ModelRunner real(model_, request_.inputs, target,
                    std::min(target.threads, context_.build_threads), here);
+  real.AvoidFaultsIn(context_.store);
   return JudgeModel(real, context_, tasks, request_.choose);
 }
 

@@ -14,7 +14,7 @@ struct ModelRequest {
   std::optional<std::vector<Tensor>> inputs;  // Otherwise they are made up.
   // Whether the measurer may have the weights and the inputs. If not, it gets stand-ins.
   bool shares_data = true;
-  // Whether this machine's CPU runs the target's code, and so can judge data that is not shared.
+  // Whether this machine can measure the target's code, and so judge data that is not shared.
   bool runs_here = false;
   ChooseFromStore choose;
   std::function<double()> seconds_left;  // Of the whole command. Empty without a limit.

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "compiler/library/library.h"
+#include "scheduler/model_runner.h"
 #include "support/arithmetic.h"
 
 namespace tunesmith {
@@ -63,12 +64,12 @@ class Contest {
   }
 
   std::vector<ChosenSchedule> SchedulesOf(size_t library) const {
-    std::vector<ChosenSchedule> schedules(model_.tasks.size());
+    std::vector<ChosenSchedule> schedules = ChooseSchedules(
+        model_, context_.target, {}, StoredFaults(context_.store, model_, context_.target));
     for (const Task& task : model_.tasks) {
       const auto tuned = std::ranges::find(tasks_, task.workload.key, &TunedTask::key);
-      schedules[&task - model_.tasks.data()].schedule =
-          tuned != tasks_.end() ? ScheduleIn(library, *tuned)
-                                : ScheduleSpace(task.workload, context_.target).fallback();
+      if (tuned != tasks_.end())
+        schedules[&task - model_.tasks.data()].schedule = ScheduleIn(library, *tuned);
     }
     return schedules;
   }

@@ -1,12 +1,17 @@
 """What `tune` makes of a model whose kernels each pass their check, and are wrong together."""
 
 import json
+import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from driver import (
+    TUNE,
     assert_right,
+    dense_model,
     node,
     random,
     run,
@@ -92,6 +97,27 @@ def test_a_fallback_that_makes_the_model_wrong_is_barred():
     assert_strict_build_gives(x, expected)
 
 
+def test_a_barred_fallback_is_no_part_of_the_untuned_model():
+    x, _ = cancelling_product(64)
+    for _ in range(2):
+        result = tune("model.onnx", "--inputs", save_data([x]), "--trials", 1)
+        assert len(barred()) == 1
+        assert "same outputs" in result.stdout
+
+
+def test_a_schedule_that_other_data_has_barred_is_no_witness():
+    x, _ = cancelling_product(64)
+    model = onnx.load("model.onnx")
+    w = onnx.numpy_helper.to_array(model.graph.initializer[0]).copy()
+    w[:, 1] = 1
+    other, _ = cancelling_product(1)
+    save_model([node("Gemm", "x w", transB=1)], {"x": x}, {"w": w})
+    for count, data in enumerate((x, other), 1):
+        tune("model.onnx", "--inputs", save_data([data], folder=f"data{count}"), "--trials", 1)
+        assert len(barred()) == count
+        assert_strict_build_gives(data, data.astype(np.float64) @ w.T)
+
+
 def test_a_kernel_that_is_sized_at_run_time_is_judged_too():
     x, expected = cancelling_product(64)
     model = onnx.load("model.onnx")
@@ -111,6 +137,17 @@ def test_real_data_that_workers_never_get_is_judged_all_the_same(service):
     tune("model.onnx", "--inputs", save_data([x]), "--trials", 1, *service.flags)
     assert len(barred(*service.flags)) == 1
     assert_strict_build_gives(x, expected, *service.flags)
+
+
+def test_a_client_with_no_worker_beside_it_says_that_its_inputs_go_unused(service):
+    service.serve()
+    service.work()
+    alone = shutil.copy(TUNE, Path("tune").resolve())
+    command = [alone, dense_model(), "--inputs", save_data([random(16, 64)]), "--trials", "1"]
+    result = subprocess.run([*command, *service.flags], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "--inputs go unused: there is no tune-worker" in result.stderr
+    assert "same outputs" in result.stdout
 
 
 def test_filters_that_cancel_on_a_flat_image_give_zeros():

@@ -2,9 +2,9 @@
 
 #include <gmock/gmock.h>
 
-#include "client/tensor_files.h"
 #include "compiler/library/library.h"
 #include "compiler/targets.h"
+#include "scheduler/made_up_inputs.h"
 #include "tests/harness/draw_models.h"
 #include "tests/harness/property.h"
 
@@ -15,7 +15,7 @@ void RunChecks(const CheckedModel& checked, const Target& target) {
   const TemporaryFolder folder;
   WriteLibrary(checked.model, target, checked.schedules, {folder.path() / "checked.so"});
   LoadedLibrary library(folder.path() / "checked.so", 1);
-  library.SetInputs(InputsFor(library.inputs(), std::nullopt));
+  library.SetInputs(MakeUpInputs(library.inputs(), [](const auto&) { return true; }));
   library.Run();
 }
 

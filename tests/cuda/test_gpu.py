@@ -87,6 +87,18 @@ def test_tuning_through_a_server_then_compiling_without_a_gpu(service, monkeypat
         assert "right" in tune("run", "m.so", "--inputs", EXAMPLE_DATA, "--check").stdout
 
 
+def test_private_inputs_are_judged_on_the_clients_gpu_or_said_to_go_unused(service, monkeypatch):
+    service.serve()
+    service.work(*CUDA)
+    # Only real inputs hold an index out of range, so the refusal shows that they were run.
+    nodes = [node("Gather", "table i", "t"), node("Tanh", "t")]
+    model = save_model(nodes, {"i": np.int64([0])}, {"table": random(4, 8)})
+    command = (model, "--inputs", save_data([np.int64([9])]), "--trials", 1, *CUDA, *service.flags)
+    assert "index" in error_of(*command)
+    monkeypatch.setenv("CUDA_STAND_IN_DEVICES", "")
+    assert "--inputs go unused" in tune(*command).stderr
+
+
 def test_a_gpu_job_reaches_neither_its_workers_token_nor_its_files(service, monkeypatch):
     # Not even beside the driver.
     shutil.copytree(STAND_IN, "driver")

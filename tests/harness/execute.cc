@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <deque>
 
-#include "client/tensor_files.h"
 #include "compiler/jobs.h"
 #include "compiler/library/library.h"
 #include "compiler/targets.h"
@@ -11,6 +10,7 @@
 #include "compiler/workload/test_data.h"
 #include "measure/guarded_buffer.h"
 #include "runtime/pool.h"
+#include "scheduler/made_up_inputs.h"
 #include "support/loaded_code.h"
 
 namespace tunesmith {
@@ -86,7 +86,7 @@ std::vector<Tensor> RunModel(const Model& model) {
   const TemporaryFolder folder;
   WriteLibrary(model, target, ChooseSchedules(model, target, {}), {folder.path() / "model.so"});
   LoadedLibrary library(folder.path() / "model.so", target.threads);
-  library.SetInputs(InputsFor(library.inputs(), std::nullopt));
+  library.SetInputs(MakeUpInputs(library.inputs(), [](const auto&) { return true; }));
   library.Run();
   return library.Outputs();
 }
