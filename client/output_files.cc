@@ -33,7 +33,7 @@ bool HasMark(std::string_view bytes, std::string_view origin) {
 
 // Whether `fields` would change what --check expects of `path`, or that has happened before.
 bool ChangesExpected(const Path& path, std::string_view fields) {
-  if (!Exists(path) || !HoldsInputs(canonical(path).parent_path())) return false;
+  if (!Exists(path) || !HoldsInputs(path.parent_path())) return false;
   const MappedFile old(path);
   return !old.bytes().empty() &&
          !(old.bytes().starts_with(fields) && HasMark(old.bytes(), kWritten));

@@ -5,6 +5,7 @@
 #include "client/commands.h"
 #include "client/library_prefix.h"
 #include "client/output_files.h"
+#include "compiler/library/interface.h"
 #include "compiler/library/library.h"
 #include "support/text.h"
 
@@ -19,10 +20,6 @@ struct Kind {
 };
 
 bool Holds(std::string_view bytes, std::string_view text) { return bytes.find(text) != bytes.npos; }
-
-bool IsHeader(std::string_view bytes) {
-  return bytes.starts_with("/* A model compiled by Tunesmith for ");
-}
 
 bool IsPage(std::string_view bytes) {
   return bytes.starts_with("<!DOCTYPE html>") && Holds(bytes, ": tuning report</title>") &&
@@ -41,7 +38,7 @@ bool IsDump(std::string_view bytes) {
 }
 
 constexpr Kind kLibrary = {"a library that `tune compile` wrote", IsCompiledLibrary};
-constexpr Kind kHeader = {"a header that `tune compile` wrote", IsHeader};
+constexpr Kind kHeader = {"a header as `tune compile` wrote it", IsUneditedHeader};
 constexpr Kind kPage = {"a page that `tune report` wrote", IsPage};
 constexpr Kind kOutput = {"marked as an output that `tune run` wrote", IsOwnOutput};
 constexpr Kind kDump = {"a stage that --dump-ir wrote", IsDump};

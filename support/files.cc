@@ -47,8 +47,6 @@ PendingFile::PendingFile(Path path) : path_(std::move(path)) {
   if (Exists(path_) && !is_regular_file(path_, error)) {
     Cannot("write", path_, "it is not a regular file");
   }
-  // A symbolic link stays, and the file that it leads to is replaced.
-  if (Exists(path_) && is_symlink(path_)) path_ = canonical(path_);
   if (path_.has_parent_path()) {
     create_directories(path_.parent_path(), error);
     if (error) Cannot("write", path_, error.message());

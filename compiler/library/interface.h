@@ -17,4 +17,7 @@ std::string Signature(const Graph& graph, const Target& target, const std::strin
 
 std::string Header(const Graph& graph, const Target& target, const std::string& prefix);
 
+// Whether this is a header as it was written. Those without a checksum are taken to be.
+bool IsUneditedHeader(std::string_view text);
+
 }  // namespace tunesmith

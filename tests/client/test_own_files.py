@@ -84,12 +84,29 @@ def test_commands_can_be_repeated_over_their_own_files():
         tune("run", "m.so", "--inputs", "data", "--outputs", "data")
 
 
-def test_a_link_to_our_own_library_stays_and_leads_to_the_new_one():
+def test_a_link_to_our_own_library_is_replaced_and_that_library_kept():
     tune("compile", scaler(2), "-o", "v1/m.so")
     Path("m.so").symlink_to("v1/m.so")
     tune("compile", scaler(3), "-o", "m.so")
-    assert Path("m.so").is_symlink()
-    tune("run", "v1/m.so", "--inputs", save_data([X], [3 * X]), "--check")
+    assert not Path("m.so").is_symlink()
+    tune("run", "m.so", "--inputs", save_data([X], [3 * X]), "--check")
+    tune("run", "v1/m.so", "--inputs", save_data([X], [2 * X], folder="old"), "--check")
+
+
+def test_a_header_that_the_user_has_edited_is_theirs():
+    command = ("compile", scaler(2), "-o", "m.so")
+    tune(*command)
+    header = Path("m.h")
+    written = header.read_text()
+    for edited in (written + "int mine(void);\n", written.replace("int threads", "int workers")):
+        header.write_text(edited)
+        assert "m.h" in refusal_of(*command)
+
+    first, checksum, *rest = written.splitlines(keepends=True)
+    assert "Checksum" in checksum
+    header.write_text("".join([first, *rest]))
+    tune(*command)
+    assert header.read_text() == written
 
 
 @pytest.mark.parametrize("suffix", ["npy", "pb"])
