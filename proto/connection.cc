@@ -163,6 +163,16 @@ std::string CauseOf(const RpcError& error) {
   return Printable(cause);
 }
 
+// A server words a refusal as its own command would, where the last line is the way out. A client's
+// --db is none.
+std::string RefusalIn(const RpcError& error) {
+  std::vector<std::string> lines = Split(error.what(), "\n");
+  for (std::string& line : lines) line = Printable(line);
+  if (lines.size() > 1 && lines.back().find("--db") != std::string::npos)
+    lines.back() = "  whoever runs the server has to restore or replace that file";
+  return Join(lines, "\n");
+}
+
 bool IsTlsFailure(const RpcError& error) {
   const std::string_view text = error.what();
   return text.find("Ssl handshake failed") != text.npos || text.find("Peer name") != text.npos;
@@ -274,7 +284,8 @@ void Connection::GiveUp(const RpcError& error, double waited) const {
          server, Quoted(OwnTokenPath().string()));
   }
   const bool about_data = error.code() == Code::kInvalidArgument || error.code() == Code::kAborted;
-  Fail(about_data ? Status::kRefused : Status::kUnavailable, "server {}: {}", server, cause);
+  Fail(about_data ? Status::kRefused : Status::kUnavailable, "server {}: {}", server,
+       error.code() == Code::kAborted ? RefusalIn(error) : cause);
 }
 
 }  // namespace tunesmith

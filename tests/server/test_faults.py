@@ -8,7 +8,16 @@ import threading
 from contextlib import suppress
 
 import pytest
-from driver import EXAMPLE, children_of, dense_model, is_running, tune_json, wait_until
+from driver import (
+    EXAMPLE,
+    children_of,
+    dense_model,
+    error_of,
+    is_running,
+    tune,
+    tune_json,
+    wait_until,
+)
 from raw_api import Api
 from service import ENDLESS
 
@@ -201,3 +210,14 @@ def test_a_lost_acknowledgement_stores_nothing_twice(service):
     assert len(losses) == 5
     assert service.metrics()["trials_added_total"] > len(service.trial_ids())
     service.assert_holds_each_once(60)
+
+
+def test_a_client_is_told_whose_database_is_damaged(service):
+    tune(dense_model(), "--trials", 1, "--db", "other.db")
+    service.serve()
+    os.truncate("other.db", os.path.getsize("other.db") - 1000)
+    os.rename("other.db", "team.db")
+    cause, advice = error_of("db", "list", *service.flags).splitlines()
+    assert "is damaged" in cause
+    assert "whoever runs the server" in advice
+    assert "--db" not in cause + advice
