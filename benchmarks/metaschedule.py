@@ -109,14 +109,14 @@ def main() -> None:
         tune(module, target, work, 60 * args.minutes)
         seconds.write_text(str(time.monotonic() - start))
     trials = len((work / "database_tuning_record.json").read_text().splitlines())
-    ours = case.tune(0, "--time", "40s")
+    ours = case.tune(0, "--time", "50s")
 
     rows = {
         f"TVM {tvm.__version__}, {trials} trials | {float(seconds.read_text()):.0f}": load(
             case, module, target, work
         ),
         "Tunesmith, untuned | 0": case.load(case.empty_database()),
-        f"Tunesmith, `--time 40s` | {ours.seconds:.0f}": case.load(ours.database),
+        f"Tunesmith, tuned | {ours.seconds:.0f}": case.load(ours.database),
     }
     print("| | Seconds of tuning | Latency, ms |\n|---|---|---|")
     times = time_in_turns(list(rows.values()), args.seconds, PAUSE_SECONDS)
