@@ -1,5 +1,6 @@
 #include "compiler/tiles/program.h"
 
+#include "compiler/tiles/blocking.h"
 #include "compiler/workload/nest.h"
 
 namespace tunesmith {
@@ -54,7 +55,7 @@ Kernel LowerReference(const Workload& workload, int threads) {
     const Nest nest = Flatten(workload, stage);
     const Exprs extents = ExtentsOf(nest.spatial);
     loops.ParallelFor("element", Product(extents), int64_t{4} * threads, [&](const Expr& element) {
-      Bindings point = Bind(VariablesOf(nest.spatial), Unravel(element, extents));
+      Bindings point = PointAt(nest.spatial, element);
       if (nest.reducer != Reducer::kNone)
         point.emplace_back(nest.total, WideReduction(loops, nest, point));
       loops.Store(nest.operand, Substitute(nest.at[0], point), Substitute(nest.value, point));

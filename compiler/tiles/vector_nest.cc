@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/tiles/blocking.h"
 #include "compiler/tiles/costs.h"
 #include "compiler/tiles/long_sum.h"
 #include "runtime/kernel.h"
@@ -134,8 +135,7 @@ void VectorNest::Lower(LoopBuilder& loops, const Options& options) const {
   if (!along_reduction_) return LowerAcrossPoints(loops, options);
   const Exprs extents = ExtentsOf(nest_.spatial);
   loops.ParallelFor("point", Product(extents), options.tasks, [&](const Expr& point) {
-    LowerAlongReduction(loops, Bind(VariablesOf(nest_.spatial), Unravel(point, extents)),
-                        options.vectors);
+    LowerAlongReduction(loops, PointAt(nest_.spatial, point), options.vectors);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "compiler/sketches/decisions.h"
+#include "compiler/tiles/blocking.h"
 #include "compiler/tiles/gpu/costs.h"
 #include "compiler/tiles/gpu/product.h"
 #include "support/arithmetic.h"
@@ -104,9 +105,7 @@ class GpuGemvSketch {
            SizeOf(form_.nest.term.dtype()) / 4;
   }
 
-  Bindings RowAt(int64_t row) const {
-    return Bind(VariablesOf(form_.rows), Unravel(row, ExtentsOf(form_.rows)));
-  }
+  Bindings RowAt(int64_t row) const { return PointAt(form_.rows, row); }
 
   void LowerColumns(LoopBuilder& loops, const Expr& b, const Team& team, int64_t unroll,
                     const Walk::Place& columns, const Expr& inside) const {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "compiler/sketches/decisions.h"
+#include "compiler/tiles/blocking.h"
 #include "compiler/tiles/gpu/costs.h"
 #include "compiler/tiles/gpu/threads.h"
 #include "support/arithmetic.h"
@@ -133,8 +134,7 @@ class GpuWindowSketch {
     const auto pixel = [&](int64_t index) { return Bindings{{line_.variable, start + index}}; };
     Exprs totals(pixels, Identity(nest_.reducer, {term.dtype(), place.piece.lanes}));
     for (int64_t tap = 0; static_cast<double>(tap) < taps_; ++tap) {
-      const Bindings within =
-          Bind(VariablesOf(nest_.reduced), Unravel(tap, ExtentsOf(nest_.reduced)));
+      const Bindings within = PointAt(nest_.reduced, tap);
       for (int64_t index = 0; index < pixels; ++index) {
         totals[index] = loops.Let(
             "total", Combine(nest_.reducer, totals[index], place(term, within + pixel(index))));

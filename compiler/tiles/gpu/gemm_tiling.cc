@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/tiles/blocking.h"
 #include "compiler/tiles/gpu/costs.h"
 #include "compiler/tiles/register_tile.h"
 #include "compiler/tiles/vector_nest.h"
@@ -169,8 +170,7 @@ class GemmWriter {
     const Axes& reduced = product_.nest.reduced;
     const Expr inside =
         And(Less(depth.variable, product_.depth), Less(column.variable, product_.columns));
-    const Expr load = Substitute(
-        product_.b, Bind(VariablesOf(reduced), Unravel(depth.variable, ExtentsOf(reduced))));
+    const Expr load = Substitute(product_.b, PointAt(reduced, depth.variable));
     return {PackDensely(program, product_.batch + Axes{depth, column}, ZeroUnless(inside, load)),
             {column},
             {depth}};

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compiler/expr/size.h"
+#include "compiler/tiles/blocking.h"
 #include "compiler/tiles/vector_nest.h"
 
 namespace tunesmith {
@@ -100,8 +101,7 @@ Expr PackDensely(ProgramBuilder& program, const Axes& axes, const Expr& load) {
     args.resize(3);
     const Expr value = Load(source, load.dtype(), args[0], args[1], args[2]);
     loops.ParallelFor("element", elements, kTasks, [&](const Expr& element) {
-      loops.Store(packed, element,
-                  Substitute(value, Bind(VariablesOf(axes), Unravel(element, extents))));
+      loops.Store(packed, element, Substitute(value, PointAt(axes, element)));
     });
   };
   return Load(program.Pack(SourceOf(load), elements, fill), load.dtype(), index);
