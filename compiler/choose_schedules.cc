@@ -85,9 +85,7 @@ std::vector<ChosenSchedule> ChooseSchedules(const Model& model, const Target& ta
     const Key key = KeyFor(task.workload, target);
     const ScheduleSpace space(task.workload, target);
     FaultyCode faulty(space, target);
-    for (const Trial& fault : faults) {
-      if (fault.key == key) faulty.Add(fault);
-    }
+    faulty.AddThoseOf(key, faults);
     const std::vector<Record> records =
         lookup && task.tunable() ? lookup(key) : std::vector<Record>();
     chosen.push_back(ChooseSchedule(space, key, records, faulty));

@@ -13,6 +13,12 @@ void FaultyCode::Add(const Trial& fault) {
   if (known != Outcome::kWrong) known = fault.measurement.outcome;
 }
 
+void FaultyCode::AddThoseOf(const Key& key, const std::vector<Trial>& faults) {
+  for (const Trial& fault : faults) {
+    if (fault.key == key) Add(fault);
+  }
+}
+
 std::optional<Outcome> FaultyCode::FaultOf(const Schedule& schedule) const {
   if (faults_.contains(schedule)) return faults_.at(schedule);
   for (const Outcome outcome : {Outcome::kWrong, Outcome::kCrashed}) {

@@ -18,6 +18,7 @@ class FaultyCode {
 
   // A schedule that this version cannot build counts for nothing.
   void Add(const Trial& fault);
+  void AddThoseOf(const Key& key, const std::vector<Trial>& faults);
 
   // The rest take legal schedules.
 

@@ -90,9 +90,7 @@ class Judge {
       const Key key = KeyFor(model_.tasks[task].workload, target);
       const ScheduleSpace space(model_.tasks[task].workload, target);
       FaultyCode faulty(space, target);
-      for (const Trial& fault : faults) {
-        if (fault.key == key) faulty.Add(fault);
-      }
+      faulty.AddThoseOf(key, faults);
       Schedule& schedule = witness[task].schedule;
       if (faulty.FaultOf(schedule)) schedule = SoundKinOf(schedule, space, key, faulty);
     }
