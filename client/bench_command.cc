@@ -7,6 +7,7 @@
 #include "client/workspace.h"
 #include "measure/latency.h"
 #include "support/arithmetic.h"
+#include "support/key_summary.h"
 #include "support/text.h"
 
 namespace tunesmith {

@@ -3,6 +3,7 @@
 #include "client/commands.h"
 #include "client/table.h"
 #include "client/workspace.h"
+#include "support/key_summary.h"
 #include "support/text.h"
 
 namespace tunesmith {

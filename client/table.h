@@ -14,7 +14,4 @@ std::string Milliseconds(double seconds);  // Without the unit.
 std::string Percent(double part, double whole);
 std::string Gflops(double flops, double seconds);
 
-// A workload's key in brief: its first operation, then only the names of the fused ones.
-std::string BriefKey(const std::string& key);
-
 }  // namespace tunesmith

@@ -5,6 +5,7 @@
 #include "client/tensor_files.h"
 #include "client/workspace.h"
 #include "scheduler/workload_tuner.h"
+#include "support/key_summary.h"
 #include "support/text.h"
 
 namespace tunesmith {

@@ -11,6 +11,7 @@
 #include "measure/local_measurer.h"
 #include "runtime/hardware.h"
 #include "scheduler/model_tuner.h"
+#include "support/key_summary.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
 

@@ -10,7 +10,7 @@
 #include "client/remote_store.h"
 #include "compiler/library/library.h"
 #include "compiler/targets.h"
-#include "compiler/without_winograd.h"
+#include "compiler/with_numerics.h"
 #include "measure/local_measurer.h"
 #include "runtime/hardware.h"
 #include "scheduler/model_runner.h"
@@ -26,7 +26,7 @@ Model ReadModel(const Options& options, const std::optional<std::vector<Tensor>>
   ShapeRequest request = options.shapes;
   request.files = inputs;
   Model model = Prepare(ConvertAndImport(options.model, request), dump);
-  return options.winograd ? std::move(model) : WithoutWinograd(std::move(model));
+  return WithNumerics(std::move(model), {.may_transform = options.winograd});
 }
 
 Target TargetOn(const Platform& platform) {

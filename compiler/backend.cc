@@ -13,17 +13,21 @@ constexpr FitSketch* kGpuSketches[] = {FitGpuGemm, FitGpuGemv, FitGpuWindow, Fit
                                        FitGpuStages};
 constexpr int kCoresOfAGpuHost = 32;
 
-constexpr Backend kCpu{.sketches = kCpuSketches,
-                       .generate = GenerateCode,
-                       .listing_extension = ".ll",
-                       .expect_tools = [](const Target&) {},
-                       .host_threads = [](const Target& target) { return target.threads; }};
+constexpr Backend kCpu{
+    .sketches = kCpuSketches,
+    .plain_schedule = [] { return Schedule{"stages", 0, {{"vectors", 4}, {"tasks", 4}}}; },
+    .generate = GenerateCode,
+    .listing_extension = ".ll",
+    .expect_tools = [](const Target&) {},
+    .host_threads = [](const Target& target) { return target.threads; }};
 
-constexpr Backend kGpu{.sketches = kGpuSketches,
-                       .generate = GenerateGpuCode,
-                       .listing_extension = ".cu",
-                       .expect_tools = [](const Target& target) { ExpectNvrtcFor(target.gpu->sm); },
-                       .host_threads = [](const Target&) { return kCoresOfAGpuHost; }};
+constexpr Backend kGpu{
+    .sketches = kGpuSketches,
+    .plain_schedule = [] { return Schedule{"gpu_stages", 0, {{"threads", 128}}}; },
+    .generate = GenerateGpuCode,
+    .listing_extension = ".cu",
+    .expect_tools = [](const Target& target) { ExpectNvrtcFor(target.gpu->sm); },
+    .host_threads = [](const Target&) { return kCoresOfAGpuHost; }};
 
 }  // namespace
 

@@ -5,12 +5,15 @@
 
 #include "compiler/sketches/sketch.h"
 #include "support/job.h"
+#include "support/schedule.h"
 
 namespace tunesmith {
 
 // What differs between making a kernel for a CPU and for a GPU.
 struct Backend {
   std::span<FitSketch* const> sketches;
+  // Each stage in turn, as it is written. It can be adapted to any workload.
+  Schedule (*plain_schedule)();
 
   // If `listing` is not null, it receives the text that was compiled.
   MachineCode (*generate)(const Kernel& kernel, const Target& target, std::string* listing);

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compiler/backend.h"
 #include "compiler/graph/definition.h"
 #include "compiler/graph/extract.h"
 #include "support/accuracy.h"
@@ -15,11 +16,6 @@ namespace {
 
 // Two sound ways to sum differ by less than this in their errors.
 constexpr double kWitnessLead = 8;
-
-bool RoundsSums(const Stage& stage) {
-  return (stage.reducer == Reducer::kSum || stage.reducer == Reducer::kProduct) &&
-         IsFloat(stage.term.dtype());
-}
 
 Workload WithWideSums(Workload workload) {
   for (Stage& stage : workload.stages) {
@@ -47,15 +43,12 @@ Workload WithNudgedSums(Workload workload, size_t task) {
 }
 
 Schedule PlainSchedule(const Workload& workload, const Target& target) {
-  return ScheduleSpace(workload, target)
-      .Adapt(target.gpu ? Schedule{"gpu_stages", 0, {{"threads", 128}}}
-                        : Schedule{"stages", 0, {{"vectors", 4}, {"tasks", 4}}})
-      .value();
+  return ScheduleSpace(workload, target).Adapt(BackendOf(target).plain_schedule()).value();
 }
 
 int CountIn(const Node& node, bool (*matches)(const Expr&)) {
   int count = 0;
-  for (const Stage& stage : node.stages) {
+  for (const Stage& stage : node.stages()) {
     for (const Expr& e : {stage.term, stage.value}) {
       if (e.defined()) Visit(e, [&](const Expr& part) { count += matches(part) ? 1 : 0; });
     }
@@ -72,7 +65,7 @@ bool IsAbrupt(const Node& node) {
            !FindAll(e, Op::kRead).empty();
   };
   return CountIn(node, steps) > 0 &&
-         (!IsFloat(node.output()->dtype) || std::ranges::none_of(node.stages, RoundsSums));
+         (!IsFloat(node.output()->dtype) || std::ranges::none_of(node.stages(), RoundsSums));
 }
 
 int RoundingsToHalf(const Node& node) {
@@ -85,7 +78,6 @@ bool IsCoarse(DType dtype) { return !IsFloat(dtype) || IsHalf(dtype); }
 ValueRef SamePartOf(const ValueRef& owner, const ValueRef& value) {
   if (!value->owner && owner != value) return owner;
   auto part = std::make_shared<Value>(*value);
-  part->narrow = nullptr;
   part->owner = owner;
   return part;
 }
@@ -132,7 +124,8 @@ class Checker {
     AddChecks(checked_.model.graph, outermost);
     ForEachGraph(checked_.model.graph, [&](Graph& graph) {
       for (Node& node : graph.nodes) {
-        if (!node.stages.empty() && node.task < 0) node.task = TaskOfCheck(node);
+        if (node.Is<kind::Compute>() && node.compute().task < 0)
+          node.compute().task = TaskOfCheck(node);
       }
     });
     return std::move(checked_);
@@ -157,13 +150,13 @@ class Checker {
     GraphBuilder builder(graph.nodes, outer);
     for (Node& node : nodes) {
       builder.origin = node.origin;
-      const bool abrupt = node.stages.empty() || IsAbrupt(node);
+      const bool abrupt = !node.Is<kind::Compute>() || IsAbrupt(node);
       for (const ValueRef& input : node.inputs) {
         if (abrupt || IsCoarse(input->dtype)) Compare(builder, input);
       }
-      for (Graph& body : node.bodies) AddChecks(body, builder);
+      for (Graph& body : node.bodies()) AddChecks(body, builder);
       // A part of a concatenation has to be written into each twin of the whole.
-      if (!abrupt || (!node.stages.empty() && node.output()->owner))
+      if (!abrupt || (node.Is<kind::Compute>() && node.output()->owner))
         AddTwins(builder, node, abrupt);
       builder.Append(std::move(node));
     }
@@ -174,15 +167,12 @@ class Checker {
   void AddTwins(GraphBuilder& builder, const Node& node, bool abrupt) {
     const ValueRef& owner = OwnerOf(node.output());
     Values& copies = copies_[owner.get()];
-    while (copies.size() < twins_) {
-      copies.push_back(std::make_shared<Value>(*owner));
-      copies.back()->narrow = nullptr;
-    }
+    while (copies.size() < twins_) copies.push_back(std::make_shared<Value>(*owner));
     if (RoundingsToHalf(node) > 1) rounded_often_.insert(owner.get());
     for (int twin = 0; twin < twins_; ++twin) {
       Node copy = node;
       copy.outputs = {Twin(node.output(), twin)};
-      if (!abrupt) copy.task += (1 + twin) * tasks_;
+      if (!abrupt) copy.compute().task += (1 + twin) * tasks_;
       for (ValueRef& input : copy.inputs) {
         if (!abrupt && !IsCoarse(input->dtype)) input = Twin(input, twin);
       }
@@ -202,7 +192,7 @@ class Checker {
     if (!copies_.contains(owner.get()) || !compared_.insert(value).second) return;
     Values operands = {SamePartOf(owner, value)};
     for (int twin = 0; twin < twins_; ++twin) operands.push_back(Twin(value, twin));
-    Definition op(builder, "agrees", "", operands);
+    Definition op(builder, "agrees", {}, operands);
     const Access expected = op.input(0);
     const auto most = [&](const std::function<Expr(const Exprs&)>& term) {
       return op.Temporary(Reduce({}, Reducer::kMax, value->shape,

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "support/error.h"
+#include "support/key_summary.h"
 
 namespace tunesmith {
 namespace {
@@ -16,7 +17,7 @@ constexpr double kNearestEstimateLimit = 1.15;
 // at this size. So it knows better than the estimate.
 bool WasMeasuredHere(const Key& stored, const Key& wanted) {
   return stored.target == wanted.target && stored.threads == wanted.threads &&
-         FirstOperation(stored.workload) == FirstOperation(wanted.workload);
+         SameMainWork(stored.workload, wanted.workload);
 }
 
 // Nothing has checked it, and the schedules of a sketch share most of their code. So the slowest of

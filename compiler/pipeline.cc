@@ -8,6 +8,7 @@
 #include "compiler/expr/index_facts.h"
 #include "compiler/expr/size.h"
 #include "compiler/graph/extract.h"
+#include "compiler/graph/facts.h"
 #include "compiler/passes/passes.h"
 
 namespace tunesmith {
@@ -25,7 +26,7 @@ std::function<void(Graph&)> InEveryGraph(void (*pass)(Graph&)) {
 
 void RunPasses(ImportedModel& model, const IrDump& dump, Passes which) {
   const Pass passes[] = {
-      {"import", [](Graph&) {}, true},
+      {"import", InEveryGraph(ForgetFacts), true},
       {"remove-dead-nodes", RemoveDeadNodes, true},
       {"fold-scales", InEveryGraph(FoldScales)},
       {"run-per-sample", [&](Graph& g) { RunPerSample(g, model.samples, model.batched_inputs); },
@@ -68,20 +69,20 @@ class TaskExtractor {
   void Visit(Graph& graph, int64_t runs, bool certain) {
     for (Node& node : graph.nodes) {
       node.runs = certain ? static_cast<int>(runs) : 0;
-      for (Graph& body : node.bodies) {
+      for (Graph& body : node.bodies()) {
         for (size_t index = 0; index < body.inputs.size(); ++index)
           borrowed_alignments_[body.inputs[index].value.get()] = AlignmentOf(node.inputs[index]);
         Visit(body, std::min(runs * Repeats(node), kMaxRuns), certain && IsCounted(node, runs));
       }
-      if (node.stages.empty()) continue;
+      if (!node.Is<kind::Compute>()) continue;
       Workload workload = WorkloadOf(node);
       // A key says nothing of how sizes that are found at run time come about.
       const auto [entry, is_new] = task_of_text_.emplace(
           workload.sizes.empty() ? workload.key : ToString(workload), tasks_.size());
       if (is_new) tasks_.push_back({std::move(workload)});
-      node.task = entry->second;
-      LimitAlignments(node, tasks_[node.task].workload.operands);
-      int& uses = tasks_[node.task].uses;
+      node.compute().task = entry->second;
+      LimitAlignments(node, tasks_[node.compute().task].workload.operands);
+      int& uses = tasks_[node.compute().task].uses;
       uses = static_cast<int>(std::min<int64_t>(uses + runs, INT_MAX));
     }
   }
@@ -93,7 +94,7 @@ class TaskExtractor {
 
   static int64_t Repeats(const Node& node) {
     constexpr int64_t kGuess = 8;
-    if (node.kind != Node::Kind::kLoop) return 1;
+    if (!node.Is<kind::Loop>()) return 1;
     const int64_t limit = AsInteger(node.sizes[0]).value_or(kGuess);
     return limit >= 1 && limit <= kMaxRuns ? limit : kGuess;
   }
@@ -101,9 +102,9 @@ class TaskExtractor {
   // Whether a body that runs at all, in a node that runs `runs` times, is sure to run that often
   // times its repeats.
   static bool IsCounted(const Node& node, int64_t runs) {
-    if (node.kind != Node::Kind::kLoop) return runs == 1;
+    if (!node.Is<kind::Loop>()) return runs == 1;
     return IsInteger(node.sizes[0], Repeats(node)) &&
-           IsInteger(Canonical(And(node.sizes[1], node.bodies[0].proceed)), 1);
+           IsInteger(Canonical(And(node.sizes[1], node.bodies()[0].proceed)), 1);
   }
 
   int64_t AlignmentOf(const ValueRef& value) const {
@@ -131,6 +132,7 @@ Model Prepare(ImportedModel imported, const IrDump& dump, Passes passes) {
   Model model;
   RunPasses(imported, dump, passes);
   model.graph = std::move(imported.graph);
+  model.examples = std::move(imported.examples);
   model.weight_bytes = WeightBytes(model.graph);
   TaskExtractor extractor;
   extractor.Visit(model.graph, 1, true);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "compiler/ir_dump.h"
@@ -24,6 +25,7 @@ struct Model {
   std::vector<Task> tasks;
 
   int64_t weight_bytes = 0;
+  std::vector<std::optional<Tensor>> examples;  // As ImportedModel has them.
 };
 
 enum class Passes : uint8_t { kAll, kOnlyRequired };

@@ -85,7 +85,7 @@ void DrawFloats(const Tensor& real, double terms, Tensor& drawn, uint64_t seed) 
 // The length of the longest sum that each input is a factor in.
 std::vector<double> TermsOf(const Node& node) {
   std::vector<double> terms(node.inputs.size());
-  for (const Stage& stage : node.stages) {
+  for (const Stage& stage : node.stages()) {
     if (stage.reducer != Reducer::kSum || stage.term.op() != Op::kMul) continue;
     for (const Expr& factor : stage.term.args()) {
       const Expr& read = Unwidened(factor);
@@ -110,7 +110,7 @@ class Replacer {
         const std::vector<double> terms = TermsOf(node);
         for (size_t index = 0; index < terms.size(); ++index)
           node.inputs[index] = Replaced(node.inputs[index], terms[index]);
-        if (node.kind == Node::Kind::kLoop && !IsInteger(Canonical(node.bodies[0].proceed), 1))
+        if (node.Is<kind::Loop>() && !IsInteger(Canonical(node.bodies()[0].proceed), 1))
           node.sizes[0] = Min(node.sizes[0], kMostIterations);
       }
       for (Port& output : graph.outputs) output.value = Replaced(output.value, 0);
@@ -124,11 +124,12 @@ class Replacer {
   void KeepIfFixed(size_t index, const Tensor& given) {
     const Graph& graph = result_.model.graph;
     const ValueRef& input = graph.inputs[index].value;
-    if (!input->example) return;
+    const std::optional<Tensor>& example = result_.model.examples.at(index);
+    if (!example) return;
     for (const Node& node : graph.nodes) {
       if (node.operations[0].name != "equal" || node.inputs[0] != input) continue;
       const ValueRef& wanted = node.inputs[1];
-      if (!wanted->constant || wanted->constant->data() != input->example->data()) continue;
+      if (!wanted->constant || wanted->constant->data() != example->data()) continue;
       result_.fixed_inputs[index] = given;
       values_[wanted] = wanted;
     }

@@ -150,7 +150,7 @@ Isa BestHostIsa() {
 
 void ExpectRunnable(const Target& target) {
   if (target.gpu) ExpectOfGpu(runtime::CanRun(DescribeGpu(0), target.gpu->sm));
-  if (const char* feature = runtime::MissingFeature(target.isa)) {
+  if (const char* feature = runtime::MissingFeature(target.isa, target.features)) {
     Fail(Status::kUnavailable, "this machine cannot run code for {}: its CPU lacks {}", target.name,
          feature);
   }

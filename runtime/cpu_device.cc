@@ -19,7 +19,7 @@ bool OutOfMemory(int64_t bytes) {
 bool CpuDevice::Start(const Model& model, int threads) {
   model_ = model;
   const Plan& plan = *model.plan;
-  if (const char* feature = MissingFeature(plan.isa))
+  if (const char* feature = MissingFeature(plan.isa, plan.features))
     return Failure("this CPU lacks %s, which the model was compiled for", feature);
   if (!arena_.Reserve(plan.arena_bytes) || !own_pages_.Allocate(plan.buffers.size))
     return OutOfMemory(plan.arena_bytes);

@@ -16,7 +16,7 @@ namespace tunesmith::runtime {
 
 #if defined(__x86_64__)
 
-const char* MissingFeature(Isa set) {
+const char* MissingFeature(Isa set, CpuFeatures features) {
   using enum Isa;
   if (set == kNeon) return "NEON";
 
@@ -29,19 +29,20 @@ const char* MissingFeature(Isa set) {
   if (words[kLeaf1Ecx] & bit_OSXSAVE)
     asm("xgetbv" : "=a"(words[kSavedState]), "=d"(unused) : "c"(0));
 
-  struct Feature {
+  struct Part {
     Isa since;
     Word word;
     unsigned bits;
     const char* name;
+    CpuFeatures needed_by = 0;  // In a level before that.
   };
   // The levels x86-64-v2, v3 and v4.
-  static constexpr Feature kFeatures[] = {
+  static constexpr Part kParts[] = {
       {kSse4, kLeaf1Ecx, bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT, "SSE4.2"},
       {kAvx2, kLeaf7Ebx, bit_AVX2, "AVX2"},
-      {kAvx2, kSavedState, 0x6, "AVX enabled by the operating system"},
+      {kAvx2, kLeaf1Ecx, bit_AVX | bit_F16C, "F16C", kHalfConversion},
+      {kAvx2, kSavedState, 0x6, "AVX enabled by the operating system", kHalfConversion},
       {kAvx2, kLeaf1Ecx, bit_FMA, "FMA"},
-      {kAvx2, kLeaf1Ecx, bit_F16C, "F16C"},
       {kAvx2, kLeaf1Ecx, bit_MOVBE, "MOVBE"},
       {kAvx2, kLeaf7Ebx, bit_BMI | bit_BMI2, "BMI2"},
       {kAvx2, kExtendedEcx, bit_LZCNT, "LZCNT"},
@@ -49,19 +50,26 @@ const char* MissingFeature(Isa set) {
        "AVX-512"},
       {kAvx512, kSavedState, 0xe0, "AVX-512 enabled by the operating system"},
   };
-  for (const Feature& feature : kFeatures) {
-    if (feature.since <= set && (words[feature.word] & feature.bits) != feature.bits) {
-      return feature.name;
-    }
+  for (const Part& part : kParts) {
+    const bool needed = part.since <= set || (part.needed_by & features) != 0;
+    if (needed && (words[part.word] & part.bits) != part.bits) return part.name;
   }
   return nullptr;
 }
 
 #else
 
-const char* MissingFeature(Isa set) { return set == Isa::kNeon ? nullptr : "x86-64"; }
+const char* MissingFeature(Isa set, CpuFeatures) { return set == Isa::kNeon ? nullptr : "x86-64"; }
 
 #endif
+
+CpuFeatures HostFeatures(Isa set) {
+  CpuFeatures features = 0;
+  for (const CpuFeature feature : kCpuFeatures) {
+    if (MissingFeature(set, feature) == nullptr) features |= feature;
+  }
+  return features;
+}
 
 int UsableCores() {
   // A compiled library binds libc's symbols without versions, and the oldest sched_getaffinity

@@ -6,8 +6,11 @@
 
 namespace tunesmith::runtime {
 
-// The first feature of `set` that this CPU or its operating system lacks, or null.
-const char* MissingFeature(Isa set);
+// The first part of `set` or of `features` that this CPU or its operating system lacks, or null.
+const char* MissingFeature(Isa set, CpuFeatures features = 0);
+
+// Those that work here, beside an instruction set that does.
+CpuFeatures HostFeatures(Isa set);
 
 // The cores that this process may use: its affinity mask, capped by its cgroup's CPU quota.
 int UsableCores();

@@ -79,8 +79,9 @@ struct Port {
 
 struct Plan {
   Isa isa;
-  uint8_t padding[7];
-  int64_t sm;  // Of the GPU that runs the kernels, or zero.
+  uint8_t padding[3];
+  CpuFeatures features;  // Those that the kernels use.
+  int64_t sm;            // Of the GPU that runs the kernels, or zero.
   int64_t threads;
   int64_t weight_bytes;
   int64_t arena_bytes;

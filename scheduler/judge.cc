@@ -5,7 +5,7 @@
 #include <set>
 
 #include "compiler/jobs.h"
-#include "compiler/without_winograd.h"
+#include "compiler/with_numerics.h"
 
 namespace tunesmith {
 namespace {
@@ -74,8 +74,9 @@ class Judge {
   // A kernel is at fault only if others get the model right. An untuned build's are no authority,
   // so they are one witness of two, and each is held to the definition itself.
   std::optional<Fault> FindFault() {
-    for (Schedules witness : {ChooseSchedules(WithoutWinograd(model_), context_.target, {}),
-                              PlainSchedules(model_, context_.target)}) {
+    const Model direct = WithNumerics(model_, {.may_transform = false});
+    for (Schedules witness :
+         {ChooseSchedules(direct, context_.target, {}), PlainSchedules(model_, context_.target)}) {
       ReplaceBarred(witness);
       if (const std::optional<size_t> task = FindCulprit(witness)) return Fault{*task, witness};
     }

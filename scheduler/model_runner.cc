@@ -12,7 +12,7 @@ namespace {
 
 bool HasBranches(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const Node& node) {
-    return node.kind == Node::Kind::kIf || std::ranges::any_of(node.bodies, HasBranches);
+    return node.Is<kind::If>() || std::ranges::any_of(node.bodies(), HasBranches);
   });
 }
 

@@ -34,8 +34,7 @@ ModelRunner RunnerFor(const Model& model, const TuningContext& context,
 bool DataDecidesTheWork(const Model& model) {
   const std::function<bool(const Graph&)> varies = [&](const Graph& graph) {
     return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-      return node.kind == Node::Kind::kIf || node.runs == 0 ||
-             std::ranges::any_of(node.bodies, varies);
+      return node.Is<kind::If>() || node.runs == 0 || std::ranges::any_of(node.bodies(), varies);
     });
   };
   return varies(model.graph) || !std::ranges::all_of(model.tasks, &Task::tunable);

@@ -5,7 +5,7 @@
 
 #include "support/arithmetic.h"
 #include "support/error.h"
-#include "support/text.h"
+#include "support/key_summary.h"
 
 namespace tunesmith {
 namespace {
@@ -15,35 +15,27 @@ constexpr double kGrowthBetweenTrainings = 0.04;
 constexpr double kWeightOfAConfirmation = 3;
 constexpr char kEstimate[] = "estimate";
 
-// The dimensions in the first brackets from `at` on, which moves past them.
-std::vector<float> NextShape(std::string_view key, size_t& at) {
-  const size_t open = std::min(key.find('[', at), key.size());
-  at = std::min(key.find(']', open), key.size());
-  std::vector<float> dims;
-  for (const std::string& dim : Split(key.substr(open, at - open), "[,"))
-    dims.push_back(static_cast<float>(ParseInteger(dim).value_or(1)));
-  return dims;
-}
-
-// They come from the key's text, which is all that the database has of other models' workloads.
+// They come from the key, which is all that the database has of other models' workloads.
 std::vector<std::pair<std::string, float>> FeaturesOf(const Key& key) {
-  const std::string_view text = key.workload;
-  std::vector<std::pair<std::string, float>> features = {
-      {"target " + key.target, 1},
-      {"threads", key.threads},
-      {fmt::format("operator {}", text.substr(0, text.find('('))), 1},
-      {"operators", std::ranges::count(text, '(')}};
-  const std::pair<const char*, size_t> operands[] = {
-      {"first", 0}, {"second", text.find(", ")}, {"output", text.rfind("->")}};
-  for (auto [name, at] : operands) {
-    const std::vector<float> dims = NextShape(text, at);
-    if (dims.size() < 2) continue;
+  std::vector<std::pair<std::string, float>> features = {{"target " + key.target, 1},
+                                                         {"threads", key.threads}};
+  const std::optional<WorkloadKey> workload = ParseWorkloadKey(key.workload);
+  if (!workload) return features;
+  for (const Operation* operation : MainOperations(*workload))
+    features.emplace_back("operator " + operation->name, 1);
+  features.emplace_back("operators", workload->operations.size());
+  const auto add_shape = [&](const char* name, const std::vector<TensorType>& types, size_t index) {
+    const auto dims = index < types.size() ? AsIntegers(types[index].shape) : std::nullopt;
+    if (!dims || dims->size() < 2) return;
     float elements = 1;
-    for (const float dim : dims) elements *= dim;
+    for (const int64_t dim : *dims) elements *= static_cast<float>(dim);
     features.emplace_back(fmt::format("{} elements", name), elements);
-    features.emplace_back(fmt::format("{} channels", name), dims[1]);
-    features.emplace_back(fmt::format("{} width", name), dims.back());
-  }
+    features.emplace_back(fmt::format("{} channels", name), (*dims)[1]);
+    features.emplace_back(fmt::format("{} width", name), dims->back());
+  };
+  add_shape("first", workload->inputs, 0);
+  add_shape("second", workload->inputs, 1);
+  add_shape("output", workload->results, 0);
   return features;
 }
 

@@ -27,7 +27,9 @@ Hardware DescribeHardware(std::string_view target, std::optional<int> gpu,
     Fail(Status::kUsage, "--threads {} is more than the {} that this process may use", *threads,
          Count(cores, "core"));
   }
-  const std::string processor = fmt::format("cpu:{}", HostProcessor(BestHostIsa()));
+  const Isa best = BestHostIsa();
+  const std::string processor =
+      fmt::format("cpu:{}", HostProcessor(best, runtime::HostFeatures(best)));
   Hardware hardware{processor, threads.value_or(cores), processor};
   if (target == "cpu" || target == processor) return hardware;
 
@@ -35,7 +37,7 @@ Hardware DescribeHardware(std::string_view target, std::optional<int> gpu,
   if (!level) {
     Fail(Status::kUsage,
          "this machine is {}, not {}\n  use cpu, or a level that it has, such as cpu:{}", processor,
-         Quoted(target), LevelName(BestHostIsa()));
+         Quoted(target), LevelName(best));
   }
   hardware.target = target;
   ExpectRunnable({.name = hardware.target, .isa = *level});

@@ -25,6 +25,13 @@ constexpr Traits kTraits[] = {
 
 const Traits& TraitsOf(DType dtype) { return kTraits[static_cast<int>(dtype)]; }
 
+std::optional<DType> Find(std::string_view name, std::string_view Traits::* field) {
+  for (const Traits& traits : kTraits) {
+    if (traits.*field == name) return static_cast<DType>(&traits - kTraits);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 int SizeOf(DType dtype) { return TraitsOf(dtype).size; }
@@ -35,11 +42,9 @@ std::string_view Name(DType dtype) { return TraitsOf(dtype).name; }
 std::string_view ShortName(DType dtype) { return TraitsOf(dtype).short_name; }
 uint8_t DlpackCode(DType dtype) { return TraitsOf(dtype).kind; }
 
-std::optional<DType> DTypeNamed(std::string_view name) {
-  for (const Traits& traits : kTraits) {
-    if (traits.name == name) return static_cast<DType>(&traits - kTraits);
-  }
-  return std::nullopt;
+std::optional<DType> DTypeNamed(std::string_view name) { return Find(name, &Traits::name); }
+std::optional<DType> DTypeWithShortName(std::string_view name) {
+  return Find(name, &Traits::short_name);
 }
 
 }  // namespace tunesmith

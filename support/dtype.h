@@ -33,6 +33,7 @@ bool IsSigned(DType dtype);  // A signed integer.
 std::string_view Name(DType dtype);       // "float32", as NumPy spells it.
 std::string_view ShortName(DType dtype);  // "f32", in keys and printed IR.
 std::optional<DType> DTypeNamed(std::string_view name);
+std::optional<DType> DTypeWithShortName(std::string_view name);
 
 // DLPack's code for the kind of element: 0 signed, 1 unsigned, 2 float, 4 bfloat, 6 bool.
 uint8_t DlpackCode(DType dtype);

@@ -7,6 +7,7 @@
 
 #include "support/dtype.h"
 #include "support/files.h"
+#include "support/isa.h"
 
 namespace tunesmith {
 
@@ -17,6 +18,7 @@ struct MachineCode {
   int64_t entry = 0;
   int64_t scratch_bytes = 0;
   int64_t spilled_bytes = 0;  // Of a GPU thread's registers. Only the compiler's side knows it.
+  CpuFeatures features = 0;   // Those that it uses. Likewise.
 
   bool operator==(const MachineCode&) const = default;
 };

@@ -30,8 +30,8 @@ struct Models {
   Processor processor;
 };
 
-constexpr Models Intel(unsigned model, std::string_view name, Isa isa) {
-  return {Vendor::kIntel, 0x6000 | model << 4, 0x600f | model << 4, {name, isa}};
+constexpr Models Intel(unsigned model, std::string_view name, Isa isa, CpuFeatures extras = 0) {
+  return {Vendor::kIntel, 0x6000 | model << 4, 0x600f | model << 4, {name, isa, extras}};
 }
 
 constexpr Models Amd(unsigned first, unsigned last, std::string_view name, Isa isa) {
@@ -49,7 +49,8 @@ constexpr Models kModels[] = {
     Intel(0x2e, "nehalem", kSse4),          Intel(0x25, "westmere", kSse4),
     Intel(0x2c, "westmere", kSse4),         Intel(0x2f, "westmere", kSse4),
     Intel(0x2a, "sandybridge", kSse4),      Intel(0x2d, "sandybridge", kSse4),
-    Intel(0x3a, "ivybridge", kSse4),        Intel(0x3e, "ivybridge", kSse4),
+    Intel(0x3a, "ivybridge", kSse4, kHalfConversion),
+    Intel(0x3e, "ivybridge", kSse4, kHalfConversion),
     Intel(0x3c, "haswell", kAvx2),          Intel(0x3f, "haswell", kAvx2),
     Intel(0x45, "haswell", kAvx2),          Intel(0x46, "haswell", kAvx2),
     Intel(0x3d, "broadwell", kAvx2),        Intel(0x47, "broadwell", kAvx2),
@@ -131,19 +132,20 @@ std::optional<Isa> LevelOf(std::string_view target) {
 }
 
 std::optional<Isa> IsaOfProcessor(std::string_view target) {
-  for (const auto& [name, isa] : KnownProcessors()) {
-    if (target == fmt::format("cpu:{}", name)) return isa;
+  for (const Processor& known : KnownProcessors()) {
+    if (target == fmt::format("cpu:{}", known.name)) return known.isa;
   }
   return LevelOf(target);
 }
 
 bool Covers(Isa isa, Isa wanted) { return isa == kNeon ? wanted == kNeon : wanted <= isa; }
 
-std::string_view HostProcessor(Isa best) {
+std::string_view HostProcessor(Isa best, CpuFeatures features) {
   const auto [vendor, signature] = Identify();
   for (const Models& models : kModels) {
     if (models.vendor != vendor || signature < models.first || signature > models.last) continue;
-    return models.processor.isa == best ? models.processor.name : LevelName(best);
+    const auto& [name, isa, extras] = models.processor;
+    return isa == best && (extras & ~features) == 0 ? name : LevelName(best);
   }
   return LevelName(best);
 }

@@ -15,6 +15,7 @@ namespace tunesmith {
 struct Processor {
   std::string_view name;
   Isa isa;
+  CpuFeatures extras = 0;  // The features that its level lacks.
 };
 
 // Those that can be told by name. Any other goes by the level of its instruction set.
@@ -37,9 +38,9 @@ std::optional<Isa> IsaOfProcessor(std::string_view target);
 // Whether a processor with `isa` runs code for `wanted`.
 bool Covers(Isa isa, Isa wanted);
 
-// "znver3". `best` is the widest instruction set that works here. A virtual machine may hide
-// features of the processor that it names, and then its level is the name.
-std::string_view HostProcessor(Isa best);
+// "znver3". `best` is the widest instruction set that works here, and `features` work beside it. A
+// virtual machine may hide parts of the processor that it names, and then its level is the name.
+std::string_view HostProcessor(Isa best, CpuFeatures features);
 
 // "AMD EPYC 7763 64-Core Processor"
 std::string HostDeviceModel();

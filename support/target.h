@@ -23,6 +23,7 @@ struct GpuModel {
 struct Target {
   std::string name;  // Canonical: "cpu:znver3", "cuda:sm_90".
   Isa isa = Isa::kAvx2;
+  CpuFeatures features = 0;
   int lanes = 8;  // Of float32, in one vector register.
   int registers = 16;
   int64_t l1_bytes = 32 << 10;

@@ -6,6 +6,7 @@
 #include <queue>
 #include <set>
 
+#include "support/key_summary.h"
 #include "tunedb/rows.h"
 
 namespace tunesmith {
@@ -15,9 +16,9 @@ constexpr float kOtherTarget = 2;
 constexpr float kFarthest = 10;
 constexpr float kRounding = 1e-2;  // More than a sum of a row can have.
 
-std::vector<float> PointOf(const WorkloadParts& parts, int64_t threads) {
+std::vector<float> PointOf(const KeyFamily& family, int64_t threads) {
   std::vector<float> point = {std::log2(static_cast<float>(threads))};
-  for (const double number : parts.numbers)
+  for (const double number : family.numbers)
     point.push_back(static_cast<float>(std::min(log2(number + 0.5), 64.0)));
   return point;
 }
@@ -36,7 +37,7 @@ const KeyIndex::Family* KeyIndex::CatchUp(Sqlite& database, const std::string& n
   database.Query(
       "SELECT id, workload, target, threads FROM keys WHERE family = ? AND id > ? ORDER BY id",
       {name, family != nullptr ? family->ids.back() : 0}, [&](const Sqlite::Row& row) {
-        std::vector<float> point = PointOf(TakeApart(row.Text(1)), row.Integer(3));
+        std::vector<float> point = PointOf(FamilyOf(row.Text(1)), row.Integer(3));
         point.resize(dimensions);  // A "#" in a workload's text passes for a number in its family.
         if (family == nullptr) family = &families_[name];
         family->by_sum.emplace_back(SumOf(point), family->ids.size());
@@ -56,10 +57,10 @@ const KeyIndex::Family* KeyIndex::CatchUp(Sqlite& database, const std::string& n
 
 void KeyIndex::VisitNearest(Sqlite& database, const Key& key,
                             const std::function<bool(const Key&)>& visit) {
-  const WorkloadParts parts = TakeApart(key.workload);
-  std::vector<float> point = PointOf(parts, key.threads);
-  point.resize(1 + std::ranges::count(parts.family, '#'));
-  const Family* family = CatchUp(database, parts.family, point.size());
+  const KeyFamily own = FamilyOf(key.workload);
+  std::vector<float> point = PointOf(own, key.threads);
+  point.resize(1 + std::ranges::count(own.name, '#'));
+  const Family* family = CatchUp(database, own.name, point.size());
   if (family == nullptr) return;
   const auto numbered = target_numbers_.find(key.target);
   const int target = numbered == target_numbers_.end() ? -1 : numbered->second;
@@ -104,15 +105,20 @@ void KeyIndex::VisitNearest(Sqlite& database, const Key& key,
 }
 
 std::vector<Key> OtherFusions(Sqlite& database, const Key& key) {
-  const std::string start(FirstOperation(key.workload));
+  const std::optional<WorkloadKey> parsed = ParseWorkloadKey(key.workload);
+  if (!parsed) return {};
+  const std::string prefix = PrefixOf(*parsed);
+  std::string past = prefix;  // All that start with the prefix, and no others, come between.
+  ++past.back();
   std::vector<Key> others;
-  // "!" follows the space, so this is the range of the texts that go on from `start`.
   database.Query(R"sql(
       SELECT workload, target, threads FROM keys
       WHERE workload > ? AND workload < ? AND workload != ? AND target = ? AND threads = ?
       ORDER BY workload)sql",
-                 {start + " ", start + "!", key.workload, key.target, key.threads},
+                 {prefix, past, key.workload, key.target, key.threads},
                  [&](const Sqlite::Row& row) { others.push_back(KeyIn(row)); });
+  std::erase_if(others,
+                [&](const Key& other) { return !SameMainWork(key.workload, other.workload); });
   std::ranges::stable_sort(others, std::greater(), [&](const Key& other) {
     return std::ranges::mismatch(key.workload, other.workload).in1;
   });

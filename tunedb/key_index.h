@@ -35,8 +35,8 @@ class KeyIndex {
   std::map<std::string, int> target_numbers_;
 };
 
-// The other keys of this target and thread count that start with the same operation at the same
-// size, but fuse something else behind it. Those that go on alike for longest come first.
+// The other keys of this target and thread count that have the same main operations at the same
+// size, but fuse something else behind them. Those that go on alike for longest come first.
 std::vector<Key> OtherFusions(Sqlite& database, const Key& key);
 
 }  // namespace tunesmith

@@ -41,7 +41,7 @@ bool InsertTrial(Sqlite& database, const Trial& trial,
       INSERT INTO keys (workload, target, threads, family) SELECT ?1, ?2, ?3, ?4
       WHERE NOT EXISTS (SELECT 1 FROM keys WHERE workload = ?1 AND target = ?2 AND threads = ?3)
         AND NOT EXISTS (SELECT 1 FROM trials WHERE id = ?5))sql",
-                 {workload, target, threads, TakeApart(workload).family, trial.id});
+                 {workload, target, threads, FamilyOf(workload).name, trial.id});
   database.Query(
       R"sql(
       INSERT INTO trials

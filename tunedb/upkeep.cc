@@ -101,7 +101,7 @@ std::vector<std::string> FindFlaws(Sqlite& database) {
   if (!flaws.empty()) return flaws;
 
   database.Query("SELECT workload, family FROM keys", {}, [&](const Sqlite::Row& row) {
-    if (TakeApart(row.Text(0)).family != row.Text(1))
+    if (FamilyOf(row.Text(0)).name != row.Text(1))
       flaws.push_back(fmt::format("workload {} is in the wrong family", Quoted(row.Text(0))));
   });
   const auto blame = [&](const Sqlite::Row& trial, std::string_view flaw) {

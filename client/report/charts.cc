@@ -5,6 +5,7 @@
 
 #include "client/report/axis.h"
 #include "client/table.h"
+#include "support/key_summary.h"
 
 namespace tunesmith {
 namespace {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "compiler/without_winograd.h"
 #include "support/arithmetic.h"
 #include "tunedb/ranking.h"
 
@@ -51,8 +50,7 @@ std::optional<Roofline> BestRates(const std::vector<KernelFindings>& kernels) {
   for (const KernelFindings& kernel : kernels) {
     if (!kernel.seconds) continue;
     best.bytes_per_second = std::max(best.bytes_per_second, kernel.bytes / *kernel.seconds);
-    // Winograd's method does less arithmetic than it is counted for.
-    if (!UsesWinograd(kernel.chosen->schedule))
+    if (!kernel.transformed)
       best.flops_per_second = std::max(best.flops_per_second, kernel.flops / *kernel.seconds);
   }
   if (best.flops_per_second == 0 || best.bytes_per_second == 0) return std::nullopt;
@@ -88,6 +86,8 @@ Findings Gather(const Workspace& workspace, const std::vector<ChosenSchedule>& s
     const auto& [workload, uses] = workspace.model.tasks[index];
     KernelFindings& kernel = findings.kernels.emplace_back(KernelFindings{
         workload.key, uses, FlopsOf(workload), BytesOf(workload), {}, schedules[index]});
+    kernel.transformed =
+        ScheduleSpace(workload, workspace.target).ArithmeticShare(schedules[index].schedule) < 1;
     if (!workspace.store) continue;
     tuning.push_back({uses, workspace.store->Trials(KeyFor(workload, workspace.target))});
     AddTrials(kernel, tuning.back().trials);

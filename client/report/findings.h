@@ -21,6 +21,7 @@ struct KernelFindings {
   std::optional<double> seconds;
   std::optional<ChosenSchedule> chosen;  // Nothing for a routine.
   Bound bound;                           // Of all its uses, under a measured roofline.
+  bool transformed = false;              // It does less arithmetic than it is counted for.
 
   // Times over that of the chosen schedule, if that is tuned.
   std::vector<double> candidates;     // One for each that ran right.

@@ -5,6 +5,7 @@
 #include "client/report/charts.h"
 #include "client/table.h"
 #include "proto/protocol.h"
+#include "support/key_summary.h"
 #include "support/text.h"
 
 namespace tunesmith {

@@ -7,6 +7,7 @@
 
 #include "support/error.h"
 #include "support/processor.h"
+#include "support/text.h"
 
 namespace tunesmith {
 
@@ -29,6 +30,21 @@ Architecture ArchitectureOf(Isa isa) {
   const llvm::Target* backend = llvm::TargetRegistry::lookupTarget(triple, error);
   Check(backend != nullptr, error);
   return {backend, triple, kBaselines[static_cast<int>(isa)]};
+}
+
+std::string FeatureString(Isa isa, CpuFeatures features) {
+  struct Names {
+    CpuFeature feature;
+    const char* x86;
+    const char* arm;
+  };
+  constexpr Names kNames[] = {{kHalfConversion, "+f16c", "+fp-armv8"}};
+  static_assert(std::size(kNames) == std::size(kCpuFeatures));
+  std::vector<std::string> names;
+  for (const auto& [feature, x86, arm] : kNames) {
+    if ((features & feature) != 0) names.emplace_back(isa == Isa::kNeon ? arm : x86);
+  }
+  return Join(names, ",");
 }
 
 std::string CpuName(const Target& target) {

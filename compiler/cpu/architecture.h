@@ -19,6 +19,9 @@ struct Architecture {
 
 Architecture ArchitectureOf(Isa isa);
 
+// "+f16c"
+std::string FeatureString(Isa isa, CpuFeatures features);
+
 // LLVM's name for a target's processor, or for its GPU's host.
 std::string CpuName(const Target& target);
 

@@ -26,9 +26,10 @@ std::unique_ptr<llvm::TargetMachine> MakeMachine(const Architecture& architectur
       llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }
 
-// The instruction set alone decides which instructions appear, so that the runtime's check of the
-// CPU is exact. The target's name only tunes their choice and order.
-void SetAttributes(llvm::Function& function, const Target& target) {
+// The instruction set and the features that the kernel asked for decide which instructions appear,
+// so that the runtime's check of the CPU is exact. The target's name only tunes their order.
+void SetAttributes(llvm::Function& function, const Target& target, CpuFeatures used) {
+  if (used != 0) function.addFnAttr("target-features", FeatureString(target.isa, used));
   function.addFnAttr(llvm::Attribute::NoUnwind);
   function.addFnAttr("tune-cpu", CpuName(target));
   function.addFnAttr("prefer-vector-width", "512");
@@ -64,9 +65,9 @@ MachineCode GenerateCode(const Kernel& kernel, const Target& target, std::string
   llvm::Module module("kernel", context);
   module.setTargetTriple(machine->getTargetTriple().str());
   module.setDataLayout(machine->createDataLayout());
-  EmitKernel(kernel, target.isa, module);
+  const CpuFeatures used = EmitKernel(kernel, target.features, module);
   for (llvm::Function& function : module) {
-    if (!function.isDeclaration()) SetAttributes(function, target);
+    if (!function.isDeclaration()) SetAttributes(function, target, used);
   }
 
   // On a malformed module LLVM would end the process.
@@ -84,6 +85,7 @@ MachineCode GenerateCode(const Kernel& kernel, const Target& target, std::string
 
   MachineCode code = Relocate(object.str(), kEntryName);
   code.scratch_bytes = AsInteger(kernel.scratch_bytes).value_or(0);
+  code.features = used;
   return code;
 }
 

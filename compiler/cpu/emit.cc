@@ -16,12 +16,12 @@ using runtime::KernelCall;
 // Translates statements into one function: the kernel's entry, or the task of a parallel region.
 class FunctionEmitter {
  public:
-  FunctionEmitter(const Kernel& kernel, Isa isa, llvm::Module& module)
+  FunctionEmitter(const Kernel& kernel, FeatureUse& features, llvm::Module& module)
       : kernel_(kernel),
-        isa_(isa),
+        features_(features),
         module_(module),
         builder_(module.getContext()),
-        exprs_(builder_, isa) {}
+        exprs_(builder_, features) {}
 
   // A task has a variable for its index, and may have one for its thread.
   llvm::Function* Emit(const Block& body, const Expr& task = {}, const Expr& worker = {}) {
@@ -63,7 +63,7 @@ class FunctionEmitter {
 
   void operator()(const Parallel& s) {
     llvm::Function* task =
-        FunctionEmitter(kernel_, isa_, module_).Emit(s.body, s.variable, s.worker);
+        FunctionEmitter(kernel_, features_, module_).Emit(s.body, s.variable, s.worker);
     llvm::Type* pointer = builder_.getPtrTy();
     auto* type = llvm::FunctionType::get(
         builder_.getVoidTy(), {pointer, pointer, builder_.getInt64Ty(), builder_.getInt64Ty()},
@@ -145,7 +145,7 @@ class FunctionEmitter {
   }
 
   const Kernel& kernel_;
-  Isa isa_;
+  FeatureUse& features_;
   llvm::Module& module_;
   llvm::IRBuilder<> builder_;
   ExprEmitter exprs_;
@@ -154,8 +154,10 @@ class FunctionEmitter {
 
 }  // namespace
 
-void EmitKernel(const Kernel& kernel, Isa isa, llvm::Module& module) {
-  FunctionEmitter(kernel, isa, module).Emit(kernel.body);
+CpuFeatures EmitKernel(const Kernel& kernel, CpuFeatures offered, llvm::Module& module) {
+  FeatureUse features{offered};
+  FunctionEmitter(kernel, features, module).Emit(kernel.body);
+  return features.used;
 }
 
 }  // namespace tunesmith

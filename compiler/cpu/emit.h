@@ -12,6 +12,7 @@ namespace tunesmith {
 constexpr char kEntryName[] = "kernel";
 
 // Adds `kernel` to `module` as the function kEntryName, with one more for each parallel region.
-void EmitKernel(const Kernel& kernel, Isa isa, llvm::Module& module);
+// Returns those of the `offered` features that it uses.
+CpuFeatures EmitKernel(const Kernel& kernel, CpuFeatures offered, llvm::Module& module);
 
 }  // namespace tunesmith

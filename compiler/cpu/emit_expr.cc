@@ -185,7 +185,7 @@ Value* ExprEmitter::Convert(Value* value, Type from, Type to) {
 
 Value* ExprEmitter::ConvertHalf(const Expr& cast) {
   const bool widens = cast.dtype() == DType::kF32;
-  if ((widens ? cast.arg(0) : cast).dtype() != DType::kF16 || isa_ == Isa::kSse4)
+  if ((widens ? cast.arg(0) : cast).dtype() != DType::kF16 || !features_.TryToUse(kHalfConversion))
     return Shared(ExpandHalfCast(cast));
   llvm::Type* type = TypeOf(cast.type());
   llvm::Type* half = type->getWithNewType(builder_.getHalfTy());

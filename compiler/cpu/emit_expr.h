@@ -10,10 +10,23 @@
 
 namespace tunesmith {
 
+// The features that a kernel may use, and those that it has.
+struct FeatureUse {
+  CpuFeatures offered = 0;
+  CpuFeatures used = 0;
+
+  // If this returns true, the kernel runs only where the feature is.
+  bool TryToUse(CpuFeature feature) {
+    used |= offered & feature;
+    return (offered & feature) != 0;
+  }
+};
+
 // Translates expressions to LLVM instructions within one function.
 class ExprEmitter {
  public:
-  ExprEmitter(llvm::IRBuilder<>& builder, Isa isa) : builder_(builder), isa_(isa) {}
+  ExprEmitter(llvm::IRBuilder<>& builder, FeatureUse& features)
+      : builder_(builder), features_(features) {}
 
   void AddBuffer(DType dtype, llvm::Value* pointer) { buffers_.push_back({dtype, pointer}); }
 
@@ -47,7 +60,7 @@ class ExprEmitter {
   std::vector<llvm::Value*> AddressesOf(int buffer, const Expr& index);
 
   llvm::IRBuilder<>& builder_;
-  Isa isa_;
+  FeatureUse& features_;
   std::vector<Buffer> buffers_;
   std::unordered_map<const ExprNode*, llvm::Value*> variables_;
   // What the current statement has computed. Holding each expression keeps its address unique.

@@ -51,11 +51,23 @@ std::optional<Isa> IsaOf(const std::string& cpu) {
   return std::nullopt;
 }
 
+CpuFeatures FeaturesOf(const Target& target) {
+  const Architecture architecture = ArchitectureOf(target.isa);
+  const std::unique_ptr<llvm::MCSubtargetInfo> info(
+      architecture.backend->createMCSubtargetInfo(architecture.triple, CpuName(target), ""));
+  CpuFeatures features = 0;
+  for (const CpuFeature feature : kCpuFeatures) {
+    if (info->checkFeatures(FeatureString(target.isa, feature))) features |= feature;
+  }
+  return features;
+}
+
 }  // namespace
 
 std::string HostCpu() {
   for (const Isa isa : {Isa::kNeon, Isa::kAvx512, Isa::kAvx2, Isa::kSse4}) {
-    if (runtime::MissingFeature(isa) == nullptr) return std::string(HostProcessor(isa));
+    if (runtime::MissingFeature(isa) == nullptr)
+      return std::string(HostProcessor(isa, runtime::HostFeatures(isa)));
   }
   Fail(Status::kUnavailable, "this CPU lacks SSE4.2, the least that Tunesmith generates code for");
 }
@@ -68,12 +80,14 @@ std::optional<Target> CpuTarget(std::string cpu) {
   if (!isa) return std::nullopt;
   const Caches& caches = *std::ranges::find_if(
       kCaches, [&](const Caches& known) { return cpu.starts_with(known.family); });
-  return Target{.name = "cpu:" + cpu,
+  Target target{.name = "cpu:" + cpu,
                 .isa = *isa,
                 .lanes = isa == Isa::kAvx512 ? 16 : (isa == Isa::kAvx2 ? 8 : 4),
                 .registers = isa == Isa::kAvx512 || isa == Isa::kNeon ? 32 : 16,
                 .l1_bytes = caches.l1_kib << 10,
                 .l2_bytes = caches.l2_kib << 10};
+  target.features = FeaturesOf(target);
+  return target;
 }
 
 }  // namespace tunesmith

@@ -36,8 +36,7 @@ bool IsPlainProduct(const Workload& workload, const Nest& nest) {
 }  // namespace
 
 std::optional<DenseConvolution> MatchDenseConvolution(const Workload& workload) {
-  if (!workload.allows_winograd || workload.stages.size() != 1 || !workload.sizes.empty())
-    return std::nullopt;
+  if (workload.stages.size() != 1 || !workload.sizes.empty()) return std::nullopt;
   const Nest nest = Flatten(workload, workload.stages[0]);
   if (!IsPlainProduct(workload, nest) || nest.spatial.size() < 2 || nest.reduced.size() < 2 ||
       nest.reduced.size() > 3 || PointsIn(nest.spatial + nest.reduced) == 0)

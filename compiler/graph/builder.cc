@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "compiler/expr/size.h"
+#include "compiler/graph/facts.h"
 #include "compiler/graph/folding.h"
 #include "compiler/graph/refusals.h"
 #include "compiler/workload/evaluate.h"
@@ -47,7 +48,7 @@ struct Trace {
 
   void Through(const std::vector<Node>& nodes) {
     for (const Node& node : std::views::reverse(nodes)) {
-      if (node.kind == Node::Kind::kIf) {
+      if (node.Is<kind::If>()) {
         ThroughIf(node);
         continue;
       }
@@ -72,7 +73,7 @@ struct Trace {
     }
     if (needed.empty()) return;
     Need({}, node.sizes);
-    for (const Graph& body : node.bodies) {
+    for (const Graph& body : node.bodies()) {
       for (const size_t index : needed)
         Need({body.outputs[index].value}, body.outputs[index].value->shape);
       Through(body.nodes);
@@ -99,15 +100,16 @@ GraphBuilder::GraphBuilder(std::vector<Node>& nodes, GraphBuilder& outer)
 ValueRef GraphBuilder::Add(Node node) {
   ValueRef output = node.output();
   if (CanFold(node)) {
-    if (!node.stages.empty())
+    if (node.Is<kind::Compute>())
       NoteFolding(*AsInteger(Product(output->shape)) * SizeOf(output->dtype));
     return NewConstant(Fold(node));
   }
-  output->elements = KnownElements(node);
+  Exprs elements = KnownElements(node);
   const auto is_constant = [](const Expr& e) { return e.defined() && e.op() == Op::kConstant; };
-  if (!output->elements.empty() && std::ranges::all_of(output->elements, is_constant)) {
-    return NewConstant(TensorOf(output->dtype, *AsDims(output->shape), output->elements));
+  if (!elements.empty() && std::ranges::all_of(elements, is_constant)) {
+    return NewConstant(TensorOf(output->dtype, *AsDims(output->shape), elements));
   }
+  if (!elements.empty()) Note(output).elements = std::move(elements);
   // Each slice or window mentions the size before it several times, so a chain would explode.
   for (Expr& dim : output->shape) {
     if (!IsShort(dim)) dim = Named(dim);
@@ -148,18 +150,17 @@ Expr GraphBuilder::NewInteger() {
 
 Expr GraphBuilder::Element(const ValueRef& tensor, int64_t position) {
   const bool truth = tensor->dtype == DType::kBool;
-  if (const Expr known = KnownElement(*tensor, position); known.defined()) {
+  if (const Expr known = KnownElement(tensor, position); known.defined()) {
     return Canonical(AsSize(truth ? known : Cast(DType::kI64, known)).value());
   }
   // The node keeps the tensor alive, so its address tells it apart.
   const Expr read = Once(fmt::format("{}[{}]", fmt::ptr(tensor.get()), position), [&] {
     Expr found = truth ? NewSize(1) : NewInteger();
-    Append({.kind = Node::Kind::kRoutine,
-            .operations = {{"read_size", "", {{false, 0}}}},
+    Append({.kind = kind::Routine{runtime::Routine::kReadSize},
+            .operations = {OperationOn(1, "read_size")},
             .inputs = {tensor},
             .sizes = {position, SizeOf(tensor->dtype), IsSigned(tensor->dtype)},
-            .found = {found},
-            .routine = runtime::Routine::kReadSize});
+            .found = {found}});
     return found;
   });
   return truth ? Equal(read, 1) : read;
@@ -179,12 +180,12 @@ void GraphBuilder::Require(const Expr& condition, std::string_view message,
   if (IsInteger(settled, 1)) return;
   if (IsInteger(settled, 0)) Refuse("{}", Fill(message, shown, [](const Expr&) { return "?"; }));
   Once("require " + ToString(settled), [&] {
-    Node node{.kind = Node::Kind::kRequire, .operations = {{"require"}}, .sizes = {settled}};
-    node.message = Fill(message, shown, [&](const Expr& size) {
-      node.sizes.push_back(size);
+    Exprs sizes = {settled};
+    const std::string text = Fill(message, shown, [&](const Expr& size) {
+      sizes.push_back(size);
       return std::string(1, runtime::kNumberMark);
     });
-    Append(std::move(node));
+    Append({.kind = kind::Require{text}, .operations = {{"require"}}, .sizes = sizes});
     return settled;
   });
 }
@@ -209,10 +210,7 @@ Expr GraphBuilder::Once(const std::string& text, const std::function<Expr()>& ma
 Expr GraphBuilder::Named(const Expr& dimension) {
   return Once(ToString(dimension), [&] {
     Expr name = NewSize(dimension);
-    Append({.kind = Node::Kind::kSize,
-            .operations = {{"size"}},
-            .sizes = {dimension},
-            .found = {name}});
+    Append({.kind = kind::Size{}, .operations = {{"size"}}, .sizes = {dimension}, .found = {name}});
     return name;
   });
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/graph/facts.h"
+
 namespace tunesmith {
 
 Access::Access(int number, const Value& value)
@@ -10,21 +12,17 @@ Access::Access(int number, const Value& value)
       dtype(IsHalf(stored) ? DType::kF32 : stored),
       shape(value.shape) {}
 
-Definition::Definition(GraphBuilder& graph, std::string name, std::string attributes, Values inputs)
+Definition::Definition(GraphBuilder& graph, std::string name, OpAttributes attributes,
+                       const Values& inputs)
     : graph_(graph) {
-  Operation operation{std::move(name), std::move(attributes)};
-  for (int index = 0; index < inputs.size(); ++index) {
-    operation.arguments.push_back({false, index});
-    if (inputs[index]->narrow) inputs[index] = inputs[index]->narrow;
-  }
-  node_.operations = {std::move(operation)};
-  node_.inputs = std::move(inputs);
+  node_.operations = {OperationOn(inputs.size(), std::move(name), std::move(attributes))};
+  for (const ValueRef& input : inputs) node_.inputs.push_back(AsStored(input));
 }
 
 Access Definition::Temporary(Stage stage) {
-  stage.operand = static_cast<int>(1 + node_.inputs.size() + node_.temporaries.size());
-  node_.temporaries.push_back(NewValue(stage.value.dtype(), ExtentsOf(stage.spatial)));
-  return {node_.stages.emplace_back(std::move(stage)).operand, *node_.temporaries.back()};
+  stage.operand = static_cast<int>(1 + node_.inputs.size() + compute().temporaries.size());
+  compute().temporaries.push_back(NewValue(stage.value.dtype(), ExtentsOf(stage.spatial)));
+  return {compute().stages.emplace_back(std::move(stage)).operand, *compute().temporaries.back()};
 }
 
 ValueRef Definition::Finish(Stage stage) {
@@ -34,7 +32,7 @@ ValueRef Definition::Finish(Stage stage) {
 }
 
 ValueRef Definition::Finish(DType dtype, const Shape& shape, std::vector<Stage> stages) {
-  std::ranges::move(stages, std::back_inserter(node_.stages));
+  std::ranges::move(stages, std::back_inserter(compute().stages));
   node_.outputs = {NewValue(dtype, shape)};
   return graph_.Add(std::move(node_));
 }

@@ -29,10 +29,10 @@ struct Access {
 // One node under construction.
 class Definition {
  public:
-  Definition(GraphBuilder& graph, std::string name, std::string attributes, Values inputs);
+  Definition(GraphBuilder& graph, std::string name, OpAttributes attributes, const Values& inputs);
 
   Access input(int index) const { return {index + 1, *node_.inputs[index]}; }
-  Node& node() { return node_; }
+  kind::Compute& compute() { return node_.compute(); }
 
   // Adds a stage whose result later stages can read.
   Access Temporary(Stage stage);

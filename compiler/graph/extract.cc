@@ -2,15 +2,16 @@
 
 #include <algorithm>
 
-#include "support/text.h"
-
 namespace tunesmith {
 namespace {
 
-std::string Compact(const Exprs& list) {
-  std::string text = ToString(list);
-  std::erase(text, ' ');
-  return text;
+// Formulas lose their spaces.
+Literals Compact(const Exprs& sizes) {
+  Literals literals = ToLiterals(sizes);
+  for (Literal& literal : literals) {
+    if (auto* formula = std::get_if<std::string>(&literal)) std::erase(*formula, ' ');
+  }
+  return literals;
 }
 
 // An axis of one element has no meaningful stride, so it must not tell two workloads apart.
@@ -28,44 +29,36 @@ Operand ToOperand(const ValueRef& value, Operand::Role role) {
 
 }  // namespace
 
-std::string TypeText(const Value& value) {
-  const std::string text = fmt::format("{}{}{}", value.constant ? "const " : "",
-                                       ShortName(value.dtype), Compact(value.shape));
-  if (IsRowMajor(value)) return text;
+TensorType TypeOf(const Value& value) {
+  TensorType type{value.constant.has_value(), value.dtype, Compact(value.shape)};
+  if (IsRowMajor(value)) return type;
   const size_t rank = value.shape.size();
   if (rank >= 3 && rank <= 5 &&
       SameLayout(value.shape, value.strides,
                  DenseStrides(value.shape, ChannelsLastOrder(rank, 1)))) {
-    constexpr std::string_view kChannelsLast[] = {"nwc", "nhwc", "ndhwc"};
-    return fmt::format("{}:{}", text, kChannelsLast[rank - 3]);
+    type.order = TensorType::Order::kChannelsLast;
+  } else {
+    type.order = TensorType::Order::kStrided;
+    type.strides = Compact(CanonicalStrides(value));
   }
-  return fmt::format("{}:strides{}", text, Compact(CanonicalStrides(value)));
+  return type;
 }
 
-std::string KeyOf(const Node& node) {
-  std::vector<std::string> operations;
-  for (const Operation& operation : node.operations) {
-    std::vector<std::string> arguments;
-    for (const auto [is_result, index] : operation.arguments) {
-      arguments.push_back(is_result ? fmt::format("%{}", index) : TypeText(*node.inputs[index]));
-    }
-    operations.push_back(fmt::format("{}({}{}{})", operation.name, Join(arguments, ", "),
-                                     operation.attributes.empty() ? "" : "; ",
-                                     operation.attributes));
-  }
-  std::vector<std::string> results;
-  for (const ValueRef& output : node.outputs) results.push_back(TypeText(*output));
-  return Join(operations, " ") + " -> " + Join(results, ", ");
+WorkloadKey KeyOf(const Node& node, const Numerics& numerics) {
+  WorkloadKey key{.operations = node.operations, .numerics = numerics};
+  for (const ValueRef& input : node.inputs) key.inputs.push_back(TypeOf(*input));
+  for (const ValueRef& output : node.outputs) key.results.push_back(TypeOf(*output));
+  return key;
 }
 
 Workload WorkloadOf(const Node& node) {
   using enum Operand::Role;
-  Workload workload{.key = KeyOf(node), .stages = node.stages};
+  Workload workload{.key = ToString(KeyOf(node)), .stages = node.compute().stages};
   workload.operands.push_back(ToOperand(node.output(), kOutput));
   for (const ValueRef& input : node.inputs) {
     workload.operands.push_back(ToOperand(input, input->constant ? kConstant : kInput));
   }
-  for (const ValueRef& temporary : node.temporaries) {
+  for (const ValueRef& temporary : node.compute().temporaries) {
     workload.operands.push_back(ToOperand(temporary, kTemporary));
   }
   workload.sizes = SizesUsedBy(node);

@@ -1,17 +1,15 @@
 #pragma once
 
-#include <string>
-
 #include "compiler/graph/graph.h"
 #include "compiler/workload/workload.h"
+#include "support/key.h"
 
 namespace tunesmith {
 
-// "f32[1,64,56,56]:nhwc". A row-major layout goes unsaid, and an unusual one shows its strides.
-std::string TypeText(const Value& value);
+TensorType TypeOf(const Value& value);
 
-// The text that a node's records are stored under. It holds no names and no weight values.
-std::string KeyOf(const Node& node);
+// What a node's records are stored under.
+WorkloadKey KeyOf(const Node& node, const Numerics& numerics = {});
 
 // What the kernel for a node with stages has to compute.
 Workload WorkloadOf(const Node& node);

@@ -4,6 +4,7 @@
 
 #include "compiler/expr/size.h"
 #include "compiler/graph/extract.h"
+#include "compiler/graph/facts.h"
 #include "compiler/workload/evaluate.h"
 
 namespace tunesmith {
@@ -19,8 +20,9 @@ constexpr int64_t kMaxKnownElements = int64_t{2} * kMaxRank;
 int64_t CountOf(const Exprs& extents) { return AsInteger(Product(extents)).value_or(INT64_MAX); }
 
 bool HoldsSizes(const Node& node) {
-  if (CountOf(node.output()->shape) > kMaxKnownElements || !node.temporaries.empty()) return false;
-  const auto followed = [](const ValueRef& input) { return !input->elements.empty(); };
+  if (CountOf(node.output()->shape) > kMaxKnownElements) return false;
+  if (node.Is<kind::Compute>() && !node.compute().temporaries.empty()) return false;
+  const auto followed = [](const ValueRef& input) { return !FactsOf(input).elements.empty(); };
   return std::ranges::any_of(node.inputs, followed) || node.Is("sizes") ||
          (node.Is("concat") && !IsFloat(node.output()->dtype));
 }
@@ -29,14 +31,14 @@ bool HoldsSizes(const Node& node) {
 Expr WithKnownElements(const Node& node, const Expr& e) {
   return Rewrite(e, [&](const Expr& read) {
     if (read.op() != Op::kRead) return read;
-    const Value& input = *node.inputs[SourceOf(read) - 1];
+    const ValueRef& input = node.inputs[SourceOf(read) - 1];
     const std::optional<Dims> at = AsDims(IndicesOf(read));
-    const std::optional<Dims> dims = AsDims(input.shape);
+    const std::optional<Dims> dims = AsDims(input->shape);
     if (!at || !dims) return read;
     for (size_t axis = 0; axis < at->size(); ++axis) {
       if ((*at)[axis] < 0 || (*at)[axis] >= (*dims)[axis]) return read;
     }
-    const Expr element = KnownElement(input, *AsInteger(Ravel(ToShape(*at), input.shape)));
+    const Expr element = KnownElement(input, *AsInteger(Ravel(ToShape(*at), input->shape)));
     return element.defined() ? element : read;
   });
 }
@@ -78,7 +80,7 @@ bool CanFold(const Node& node) {
   for (const ValueRef& input : node.inputs) given += input->constant->size();
   if (elements > std::max(kMaxFoldedGrowth, 2 * given)) return false;
   double terms = 0;
-  for (const Stage& stage : node.stages) {
+  for (const Stage& stage : node.stages()) {
     if (stage.reducer != Reducer::kNone) terms += PointsIn(stage.spatial + stage.reduced);
   }
   return terms <= kMaxFoldedTerms && SizesUsedBy(node).empty();
@@ -89,15 +91,16 @@ Tensor Fold(const Node& node) {
   if (CheckedElementCount(dims) == 0) return {node.output()->dtype, dims};
   std::vector<Tensor> inputs;
   for (const ValueRef& input : node.inputs) inputs.push_back(*input->constant);
-  return (node.stages.empty() ? inputs[0] : Evaluate(WorkloadOf(node), inputs)).Reshaped(dims);
+  if (node.Is<kind::Reshape>()) return inputs[0].Reshaped(dims);
+  return Evaluate(WorkloadOf(node), inputs).Reshaped(dims);
 }
 
 Exprs KnownElements(const Node& node) {
   if (!HoldsSizes(node)) return {};
   const Shape& shape = node.output()->shape;
-  if (node.kind == Node::Kind::kReshape) return node.inputs[0]->elements;
+  if (node.Is<kind::Reshape>()) return FactsOf(node.inputs[0]).elements;
   Exprs elements(CountOf(shape));
-  for (const Stage& stage : node.stages) {
+  for (const Stage& stage : node.stages()) {
     const int64_t points = CountOf(ExtentsOf(stage.spatial));
     if (points > kMaxKnownElements) return {};
     for (int64_t position = 0; position < points; ++position) {

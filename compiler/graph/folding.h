@@ -12,7 +12,8 @@ bool CanFold(const Node& node);
 // The output of a node that can be folded.
 Tensor Fold(const Node& node);
 
-// What is known of each element of a node's output, as for Value::elements. Empty if nothing is.
+// What is known of each element of a node's output, as for ImportFacts::elements. Empty if nothing
+// is.
 Exprs KnownElements(const Node& node);
 
 }  // namespace tunesmith

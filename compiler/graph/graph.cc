@@ -3,7 +3,6 @@
 #include <unordered_set>
 
 #include "compiler/expr/size.h"
-#include "compiler/workload/evaluate.h"
 
 namespace tunesmith {
 
@@ -15,15 +14,13 @@ class FreeVariables {
   void Add(const Node& node) {
     Bind(node.found);
     Add(node.sizes);
-    for (const Values* values : {&node.outputs, &node.inputs, &node.temporaries}) {
-      for (const ValueRef& value : *values) {
-        Add(value->shape);
-        for (size_t axis = 0; axis < value->shape.size(); ++axis) {
-          if (!IsInteger(value->shape[axis], 1)) Add(Exprs{value->strides[axis]});
-        }
+    for (const ValueRef& value : OperandsOf(node)) {
+      Add(value->shape);
+      for (size_t axis = 0; axis < value->shape.size(); ++axis) {
+        if (!IsInteger(value->shape[axis], 1)) Add(Exprs{value->strides[axis]});
       }
     }
-    for (const Stage& stage : node.stages) {
+    for (const Stage& stage : node.stages()) {
       const Axes axes = stage.spatial + stage.reduced;
       Bind(VariablesOf(axes));
       Bind({stage.total});
@@ -31,7 +28,7 @@ class FreeVariables {
       Add(stage.at);
       Add({stage.term, stage.value});
     }
-    for (const Graph& body : node.bodies) {
+    for (const Graph& body : node.bodies()) {
       for (const Node& inner : body.nodes) Add(inner);
       for (const Port& output : body.outputs) Add(output.value->shape);
       Add(Exprs{body.proceed});
@@ -82,9 +79,29 @@ bool IsRowMajor(const Value& value) {
   return SameLayout(value.shape, value.strides, RowMajorStrides(value.shape));
 }
 
-Expr KnownElement(const Value& value, int64_t position) {
-  if (value.constant) return ElementOf(*value.constant, position);
-  return value.elements.empty() ? Expr() : value.elements[position];
+Literal ToLiteral(const Expr& size) { return ToLiteral(ToString(size)); }
+
+std::span<const Stage> Node::stages() const {
+  return Is<kind::Compute>() ? compute().stages : std::span<const Stage>();
+}
+
+std::span<const Graph> Node::bodies() const {
+  if (Is<kind::If>()) return As<kind::If>().bodies;
+  return Is<kind::Loop>() ? As<kind::Loop>().bodies : std::span<const Graph>();
+}
+
+std::span<Graph> Node::bodies() {
+  if (Is<kind::If>()) return std::get<kind::If>(kind).bodies;
+  return Is<kind::Loop>() ? std::get<kind::Loop>(kind).bodies : std::span<Graph>();
+}
+
+Values OperandsOf(const Node& node) {
+  Values operands = node.outputs;
+  operands.insert(operands.end(), node.inputs.begin(), node.inputs.end());
+  if (!node.Is<kind::Compute>()) return operands;
+  const Values& temporaries = node.compute().temporaries;
+  operands.insert(operands.end(), temporaries.begin(), temporaries.end());
+  return operands;
 }
 
 Exprs SizesUsedBy(const Node& node) {
@@ -95,7 +112,7 @@ Exprs SizesUsedBy(const Node& node) {
 
 void ForEachGraph(Graph& graph, const std::function<void(Graph&)>& visit) {
   for (Node& node : graph.nodes) {
-    for (Graph& body : node.bodies) ForEachGraph(body, visit);
+    for (Graph& body : node.bodies()) ForEachGraph(body, visit);
   }
   visit(graph);
 }

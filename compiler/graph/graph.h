@@ -2,12 +2,15 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "compiler/workload/stage.h"
 #include "runtime/plan.h"
 #include "runtime/routines.h"
+#include "support/operation.h"
 #include "support/tensor.h"
 
 namespace tunesmith {
@@ -16,22 +19,14 @@ struct Value;
 using ValueRef = std::shared_ptr<Value>;
 using Values = std::vector<ValueRef>;
 
-struct Sequence;
+struct ImportFacts;
 
 // A tensor of the model.
 struct Value {
   DType dtype = DType::kF32;
   Shape shape;
   std::optional<Tensor> constant;
-
-  // What else is known while a model is imported.
-  Exprs elements;  // Of a small tensor, in terms of sizes. Undefined where unknown, or else empty.
-  std::optional<Tensor> example;  // What the user's file gives for a small input.
-  ValueRef narrow;     // The 16-bit floats that this holds as float32. Stages read those.
-  ValueRef unrounded;  // The float32 result that these 16-bit floats store. Operators read that.
-  ValueRef unpadded;   // If this is that tensor with zeros around it, starting at `padding`.
-  Dims padding;
-  std::shared_ptr<const Sequence> sequence;  // If this is no tensor. It never reaches a node.
+  std::shared_ptr<ImportFacts> facts;  // See facts.h. Null once the model is imported.
 
   // Where its elements are: row-major in memory of its own, until a pass says otherwise.
   Exprs strides;
@@ -43,9 +38,6 @@ struct Value {
 ValueRef NewValue(DType dtype, Shape shape);
 ValueRef NewConstant(Tensor tensor);
 
-// An element in row-major order, or an undefined expression if only a run can tell.
-Expr KnownElement(const Value& value, int64_t position);
-
 // The value that owns the memory of `value`, which may be itself.
 inline const ValueRef& OwnerOf(const ValueRef& value) {
   return value->owner ? value->owner : value;
@@ -53,67 +45,105 @@ inline const ValueRef& OwnerOf(const ValueRef& value) {
 
 bool IsRowMajor(const Value& value);
 
-// What a node does, in words that do not depend on the opset. Keys are made of these, so a name
-// with its attributes and the types of its arguments must fix the meaning for good.
-struct Operation {
-  struct Argument {
-    bool is_result;  // Of an earlier operation in the node. Otherwise one of the node's inputs.
-    int index;
-  };
+// Lets a size be an item of an attribute.
+Literal ToLiteral(const Expr& size);
 
-  std::string name;
-  std::string attributes;
-  std::vector<Argument> arguments;
-};
+enum class Layout : uint8_t { kLikeInput, kRowMajor, kChannelsLast };
 
 struct Graph;
 
-struct Node {
-  enum class Kind : uint8_t {
-    kStages,
+// The kinds of node, each with the fields that only it has.
+namespace kind {
+
+// The work of one kernel.
+struct Compute {
+  enum class Form : uint8_t {
+    kAny,
     kElementwise,  // One stage that reads its inputs where it writes, but for broadcasting.
     kView,         // One stage that reads its first input at indices linear in its own.
-    // The rest have no stages.
-    kReshape,  // The same elements in the same row-major order.
-    kRoutine,  // A call into the runtime.
-    kAppend,   // Its first input, which is a stack, and then any others as further items.
-    kSize,     // Finds its one size.
-    kRequire,  // Fails the run unless its first size is true. The others go into the message.
-    kIf,       // Runs the first body if its one size is true, and otherwise the second.
-    kLoop,     // See ops/control.h. Its sizes are the limit and the first condition.
   };
-  enum class Layout : uint8_t { kLikeInput, kRowMajor, kChannelsLast };
 
-  Kind kind = Kind::kStages;
+  // They number their operands in the order output, inputs, temporaries.
+  std::vector<Stage> stages;
+  Values temporaries;
+  Form form = Form::kAny;
+  // How many of an element-wise node's first inputs can carry rounding error without its growing
+  // out of bounds, as it would through a comparison or a divisor.
+  int smooth_inputs = 0;
+  Layout layout = Layout::kLikeInput;  // That the output prefers.
+  int channel_axis = 1;
+  int task = -1;  // Once the model's have been extracted.
+};
+
+// The same elements in the same row-major order.
+struct Reshape {};
+
+// A call into the runtime.
+struct Routine {
+  runtime::Routine routine;
+};
+
+// Its first input, which is a stack, and then any others as further items.
+struct Append {};
+
+// Finds its one size.
+struct Size {};
+
+// Fails the run unless its first size is true. The others go into the message.
+struct Require {
+  std::string message;
+};
+
+// Runs the first body if its one size is true, and otherwise the second.
+struct If {
+  std::vector<Graph> bodies;
+};
+
+// See ops/control.h. Its sizes are the limit and the first condition, and the first size that it
+// finds counts its iterations.
+struct Loop {
+  std::vector<Graph> bodies;  // Just one.
+  int carried = 0;            // How many of its first inputs and outputs pass between iterations.
+};
+
+}  // namespace kind
+
+struct Node {
+  std::variant<kind::Compute, kind::Reshape, kind::Routine, kind::Append, kind::Size, kind::Require,
+               kind::If, kind::Loop>
+      kind;
   std::string origin;                 // The model's node that this one came from, for messages.
   std::vector<Operation> operations;  // More than one after fusion.
   Values inputs;
   Values outputs;
-
-  // Stages number their operands in the order output, inputs, temporaries.
-  Values temporaries;
-  std::vector<Stage> stages;
-
-  Layout layout = Layout::kLikeInput;  // That the output prefers.
-  int channel_axis = 1;
-  // How many of an element-wise node's first inputs can carry rounding error without its growing
-  // out of bounds, as it would through a comparison or a divisor.
-  int smooth_inputs = 0;
-
-  // For the plan.
-  Exprs sizes;
-  Exprs found;  // The variables that it gives values to. A loop's first counts its iterations.
-  runtime::Routine routine{};
-  std::string message;
-  std::vector<Graph> bodies;  // Each takes the node's inputs, and gives its outputs.
-  int carried = 0;  // How many of a loop's first inputs and outputs pass between iterations.
-  int task = -1;    // Of a node with stages, once the model's have been extracted.
-  int runs = 1;     // How often the loops around it run it, as far as can be told.
+  Exprs sizes;   // Those that it takes, as its kind says.
+  Exprs found;   // The variables that it gives values to.
+  int runs = 1;  // How often the loops around it run it, as far as can be told.
 
   const ValueRef& output() const { return outputs.front(); }
+
+  template <typename Kind>
+  bool Is() const {
+    return std::holds_alternative<Kind>(kind);
+  }
+  bool Is(kind::Compute::Form form) const { return Is<kind::Compute>() && compute().form == form; }
   bool Is(std::string_view name) const {
     return operations.size() == 1 && operations[0].name == name;
   }
+
+  // It must be of that kind.
+  template <typename Kind>
+  const Kind& As() const {
+    return std::get<Kind>(kind);
+  }
+  const kind::Compute& compute() const { return std::get<kind::Compute>(kind); }
+  kind::Compute& compute() { return std::get<kind::Compute>(kind); }
+
+  // For walks over nodes of any kind. Those that have none give none.
+  std::span<const Stage> stages() const;
+  std::span<const Graph> bodies() const;  // Each takes the node's inputs, and gives its outputs.
+  std::span<Graph> bodies();
+  int carried() const { return Is<kind::Loop>() ? As<kind::Loop>().carried : 0; }
 };
 
 struct Port {
@@ -127,6 +157,9 @@ struct Graph {
   std::vector<Node> nodes;  // Each after those that it reads from.
   Expr proceed;             // In a loop's body: whether another iteration may follow.
 };
+
+// Its outputs, inputs and temporaries, as its stages number them.
+Values OperandsOf(const Node& node);
 
 // The size variables that a node mentions and does not find itself, in its bodies too.
 Exprs SizesUsedBy(const Node& node);

@@ -12,15 +12,15 @@ class Printer {
   void Print(const Graph& graph, const std::string& indent) {
     for (const Port& input : graph.inputs) {
       text_ += fmt::format("{}input {} {}: {}\n", indent, Quoted(input.name), Name(input.value),
-                           TypeText(*input.value));
+                           ToString(TypeOf(*input.value)));
     }
     for (const Node& node : graph.nodes) {
       const std::string inputs = Names(node.inputs, node.sizes);
       const bool in_place = std::ranges::any_of(
           node.outputs, [](const ValueRef& output) { return output->extends != nullptr; });
       text_ += fmt::format("{}{} <- {}: {}{}  # {}\n", indent, Names(node.outputs, node.found),
-                           inputs, KeyOf(node), in_place ? " in place" : "", node.origin);
-      for (const Graph& body : node.bodies) Print(body, indent + "    ");
+                           inputs, ToString(KeyOf(node)), in_place ? " in place" : "", node.origin);
+      for (const Graph& body : node.bodies()) Print(body, indent + "    ");
     }
     for (const Port& output : graph.outputs) {
       text_ += fmt::format("{}output {} {}\n", indent, Quoted(output.name), Name(output.value));

@@ -14,8 +14,8 @@ void VerifyValues(const Graph& graph) {
   for (const Port& input : graph.inputs) written.insert(input.value.get());
   for (const Node& node : graph.nodes) {
     for (const ValueRef& input : node.inputs) expect_written(input);
-    if (!node.stages.empty()) Verify(WorkloadOf(node));
-    for (const Graph& body : node.bodies) {
+    if (node.Is<kind::Compute>()) Verify(WorkloadOf(node));
+    for (const Graph& body : node.bodies()) {
       Check(body.inputs.size() == node.inputs.size() && body.outputs.size() == node.outputs.size(),
             "a body does not match its node");
       VerifyValues(body);

@@ -92,7 +92,8 @@ void WriteObject(const Path& path, const Model& model, const Target& target,
   for (const CompiledTask& task : tasks) {
     code.resize(
         RoundUp(std::ssize(code), target.isa == Isa::kNeon ? kCodeAlignment : runtime::kAlignment));
-    kernels.push_back({std::ssize(code) + task.code.kernel.entry, task.scratch_bytes});
+    kernels.push_back(
+        {std::ssize(code) + task.code.kernel.entry, task.scratch_bytes, task.code.kernel.features});
     code += task.code.kernel.bytes;
   }
   ObjectFile object(path, target.isa);

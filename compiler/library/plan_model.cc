@@ -36,7 +36,10 @@ class Planner {
     const std::vector<runtime::Port> outputs = MakePorts(graph.outputs);
     std::vector<int64_t> entries(kernels_.size());
     std::ranges::transform(kernels_, entries.begin(), &PlacedKernel::entry);
+    CpuFeatures features = 0;
+    for (const PlacedKernel& kernel : kernels_) features |= kernel.features;
     return std::move(writer_).Finish({.isa = target.isa,
+                                      .features = features,
                                       .sm = target.gpu ? target.gpu->sm : 0,
                                       .threads = target.threads,
                                       .weight_bytes = weight_bytes_,
@@ -55,15 +58,14 @@ class Planner {
   }
 
   void AddNode(const Node& node) {
-    switch (node.kind) {
-      case Node::Kind::kRoutine: return AddRoutine(node);
-      case Node::Kind::kAppend: return AddAppend(node);
-      case Node::Kind::kSize: return writer_.Assign(Bind(node.found, node.sizes));
-      case Node::Kind::kRequire: return Require(node, node.sizes, node.message);
-      case Node::Kind::kIf: return AddIf(node);
-      case Node::Kind::kLoop: return AddLoop(node);
-      default: return AddKernel(node);
-    }
+    if (node.Is<kind::Routine>()) return AddRoutine(node);
+    if (node.Is<kind::Append>()) return AddAppend(node);
+    if (node.Is<kind::Size>()) return writer_.Assign(Bind(node.found, node.sizes));
+    if (node.Is<kind::Require>())
+      return Require(node, node.sizes, node.As<kind::Require>().message);
+    if (node.Is<kind::If>()) return AddIf(node);
+    if (node.Is<kind::Loop>()) return AddLoop(node);
+    AddKernel(node);
   }
 
   int64_t AddWeights(const Tensor& constant, int task, int operand) {
@@ -80,15 +82,14 @@ class Planner {
     return value;
   }
 
-  std::vector<Address> Arguments(const Node& node) {
+  std::vector<Address> Arguments(const Node& node, int task) {
     std::vector<Address> addresses;
     for (const ValueRef& output : node.outputs) addresses.push_back(memory_.AddressOf(output));
     for (const ValueRef& input : node.inputs) {
       const auto operand = static_cast<int>(addresses.size());
-      addresses.push_back(
-          input->constant
-              ? Address{AddWeights(*input->constant, node.task, operand), writer_.RegisterFor(0)}
-              : memory_.AddressOf(Placed(input)));
+      addresses.push_back(input->constant ? Address{AddWeights(*input->constant, task, operand),
+                                                    writer_.RegisterFor(0)}
+                                          : memory_.AddressOf(Placed(input)));
     }
     return addresses;
   }
@@ -99,8 +100,8 @@ class Planner {
       for (const ValueRef& value : *values) sizes.push_back(BytesOf(*value));
     }
     writer_.AddStep({.kind = Step::Kind::kRoutine,
-                     .what = static_cast<int64_t>(node.routine),
-                     .addresses = Arguments(node),
+                     .what = static_cast<int64_t>(node.As<kind::Routine>().routine),
+                     .addresses = Arguments(node, -1),
                      .sizes = sizes,
                      .results = node.found,
                      .label = "0 0 " + node.operations[0].name,
@@ -108,12 +109,13 @@ class Planner {
   }
 
   void AddKernel(const Node& node) {
-    std::vector<Address> addresses = Arguments(node);
-    const MemoryPlan::Block scratch = memory_.Allocate(kernels_[node.task].scratch_bytes);
+    const int task = node.compute().task;
+    std::vector<Address> addresses = Arguments(node, task);
+    const MemoryPlan::Block scratch = memory_.Allocate(kernels_[task].scratch_bytes);
     addresses.push_back({scratch.buffer, writer_.RegisterFor(0)});
-    const Workload& workload = model_.tasks[node.task].workload;
+    const Workload& workload = model_.tasks[task].workload;
     writer_.AddStep({Step::Kind::kKernel,
-                     node.task,
+                     task,
                      addresses,
                      workload.sizes,
                      {},
@@ -169,14 +171,14 @@ class Planner {
   void AddBody(const Node& node, const Graph& body, Bindings updates) {
     for (size_t index = 0; index < body.inputs.size(); ++index) {
       memory_.Share(body.inputs[index].value,
-                    Placed(index < node.carried ? node.outputs[index] : node.inputs[index]));
+                    Placed(index < node.carried() ? node.outputs[index] : node.inputs[index]));
     }
     AddGraph(body);
     // A body's outputs have memory of their own, or that of a stack which is in its place already.
     // So none is overwritten before it is read.
     for (size_t index = 0; index < body.outputs.size(); ++index) {
       const ValueRef& result = body.outputs[index].value;
-      const bool stacked = node.kind == Node::Kind::kLoop && index >= node.carried;
+      const bool stacked = node.Is<kind::Loop>() && index >= node.carried();
       updates = std::move(updates) + (stacked ? Push(node, result, node.outputs[index])
                                               : Deliver(node, result, node.outputs[index]));
       memory_.FinishRead(result);
@@ -187,8 +189,8 @@ class Planner {
   void AddIf(const Node& node) {
     for (const ValueRef& output : node.outputs) memory_.Reserve(output);
     writer_.If(
-        node.sizes[0], [&] { AddBody(node, node.bodies[0], {}); },
-        [&] { AddBody(node, node.bodies[1], {}); });
+        node.sizes[0], [&] { AddBody(node, node.bodies()[0], {}); },
+        [&] { AddBody(node, node.bodies()[1], {}); });
   }
 
   // A carried value lives in the loop's output all along.
@@ -199,14 +201,14 @@ class Planner {
     Bindings start = {{proceed, node.sizes[1]}};
     for (size_t index = 0; index < node.outputs.size(); ++index) {
       memory_.Reserve(node.outputs[index]);
-      if (index < node.carried) {
+      if (index < node.carried()) {
         start = std::move(start) + Deliver(node, node.inputs[index], node.outputs[index]);
       } else {
         memory_.Resize(node.outputs[index], 0);
       }
     }
     writer_.Assign(start);
-    const Graph& body = node.bodies[0];
+    const Graph& body = node.bodies()[0];
     writer_.While(And(proceed, Less(iteration, node.sizes[0])), [&] {
       AddBody(node, body, {{iteration, iteration + 1}, {proceed, body.proceed}});
     });

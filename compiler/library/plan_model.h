@@ -13,6 +13,7 @@ namespace tunesmith {
 struct PlacedKernel {
   int64_t entry = 0;  // Within the library's code.
   Expr scratch_bytes;
+  CpuFeatures features = 0;
 };
 
 // Within the library's weights.

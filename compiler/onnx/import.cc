@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/expr/size.h"
+#include "compiler/graph/facts.h"
 #include "compiler/onnx/functions.h"
 #include "compiler/onnx/likeness.h"
 #include "compiler/onnx/mixing.h"
@@ -108,6 +109,7 @@ class Importer {
     CheckOutputTypes();
     RefuseIfBlocked();
     model.graph = std::move(built.graph);
+    model.examples = examples_;
     for (const Port& output : model.graph.outputs)
       Attempt("output " + Quoted(output.name), [&] { ExpectTensor(output.value, "it"); });
     RefuseIfBlocked();
@@ -159,11 +161,11 @@ class Importer {
         const Shape shape = ToShape(shapes_[i]);
         const ValueRef input =
             NewValue(inputs_[i].dtype, batched[i] ? With(shape, 0, samples) : shape);
-        input->example = examples_[i];
+        Note(input).example = examples_[i];
         graph.inputs.push_back({inputs_[i].name, input});
         builder.origin = "input " + Quoted(inputs_[i].name);
         if (fixed[i]) RequireExample(builder, input, "it");
-        values.push_back(fixed[i] ? NewConstant(*input->example) : input);
+        values.push_back(fixed[i] ? NewConstant(*examples_[i]) : input);
       }
       Swept swept = Sweep(source_, builder, values);
       for (const ValueRef& input : swept.inputs_to_fix)

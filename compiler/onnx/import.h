@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "compiler/graph/graph.h"
@@ -14,6 +15,9 @@ struct ImportedModel {
   // A model that fixes its batch at one is imported for one sample, whatever batch was asked for.
   int64_t samples = 1;
   std::vector<bool> batched_inputs;
+
+  // For each input that is small: what the user's file gives, and it may have been fixed to.
+  std::vector<std::optional<Tensor>> examples;
 };
 
 // Binds the input shapes, then infers shapes and folds constants in one sweep over the nodes.

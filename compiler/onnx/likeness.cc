@@ -49,7 +49,7 @@ class Side {
   }
 
   ValueRef BeforeReshapes(ValueRef value) const {
-    while (MakerOf(value) != nullptr && MakerOf(value)->kind == Node::Kind::kReshape)
+    while (MakerOf(value) != nullptr && MakerOf(value)->Is<kind::Reshape>())
       value = MakerOf(value)->inputs[0];
     return value;
   }
@@ -156,9 +156,9 @@ class Comparison {
   bool SameWork(const Node& one, const Node& all) const {
     if (one.inputs.size() != all.inputs.size() || one.outputs.size() != all.outputs.size())
       return false;
-    if (one.kind == Node::Kind::kRoutine && all.kind == one.kind) return SameRoutine(one, all);
-    return !one.stages.empty() &&
-           std::ranges::equal(one.stages, all.stages, [&](const Stage& a, const Stage& b) {
+    if (one.Is<kind::Routine>() && all.Is<kind::Routine>()) return SameRoutine(one, all);
+    return one.Is<kind::Compute>() &&
+           std::ranges::equal(one.stages(), all.stages(), [&](const Stage& a, const Stage& b) {
              return a.operand == b.operand && a.reducer == b.reducer &&
                     SameOutline(single_.OutlineOf(one, a), whole_.OutlineOf(all, b));
            });
@@ -174,7 +174,7 @@ class Comparison {
 
   // A routine's first size counts its rows, and so follows from the shapes.
   bool SameRoutine(const Node& one, const Node& all) const {
-    return one.routine == all.routine &&
+    return one.As<kind::Routine>().routine == all.As<kind::Routine>().routine &&
            one.operations[0].attributes == all.operations[0].attributes &&
            AllSame(Sublist(one.sizes, 1), Sublist(all.sizes, 1)) &&
            std::ranges::equal(OperandsOf(one), OperandsOf(all),

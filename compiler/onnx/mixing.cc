@@ -95,7 +95,7 @@ class Tracker {
       if (origin) {
         for (const ValueRef& output : node.outputs) mixed_at_[output.get()] = *origin;
       }
-      if (origin || node.bodies.empty()) {
+      if (origin || node.bodies().empty()) {
         for (const Expr& size : node.found) mixed_at_[size.get()] = origin.value_or(node.origin);
       }
     }
@@ -103,18 +103,14 @@ class Tracker {
 
   // Each of these gives the outputs their places, if it returns true.
   bool KeepsApart(const Node& node) {
-    switch (node.kind) {
-      case Node::Kind::kReshape: return ThroughReshape(node.inputs[0], node.output());
-      case Node::Kind::kRoutine: return ThroughRoutine(node);
-      case Node::Kind::kIf:
-      case Node::Kind::kLoop: return ThroughBodies(node);
-      default: break;
-    }
+    if (node.Is<kind::Reshape>()) return ThroughReshape(node.inputs[0], node.output());
+    if (node.Is<kind::Routine>()) return ThroughRoutine(node);
+    if (!node.bodies().empty()) return ThroughBodies(node);
     if (node.Is("element_offsets")) return ThroughOffsets(node);
     const Values operands = OperandsOf(node);
-    return !node.stages.empty() && std::ranges::all_of(node.stages, [&](const Stage& stage) {
-      return ThroughStage(stage, operands);
-    });
+    return node.Is<kind::Compute>() && std::ranges::all_of(node.stages(), [&](const Stage& stage) {
+             return ThroughStage(stage, operands);
+           });
   }
 
   // A tensor may be written in parts, or by either of two branches.
@@ -187,7 +183,7 @@ class Tracker {
   bool ThroughOffsets(const Node& node) {
     const std::optional<Place> place = PlaceOf(node.inputs[0]);
     const Stage stage =
-        RewriteReads(node.stages[0], [](const Expr& read) { return Cast(read.dtype(), 0); });
+        RewriteReads(node.stages()[0], [](const Expr& read) { return Cast(read.dtype(), 0); });
     if (!place || !DependsOn(stage.value, stage.at[place->axis])) return false;
     offsets_within_samples_.insert(node.output());
     return Put(node.output(), *place);
@@ -206,7 +202,7 @@ class Tracker {
       return Quotient(run, length * inner) || Quotient(inner, run * samples_);
     };
     bool apart = false;
-    switch (node.routine) {
+    switch (node.As<kind::Routine>().routine) {
       case kIndices:
       case kTopK: apart = apart_from(node.sizes[1], 1) && !Counts(Sublist(node.sizes, 1)); break;
       case kCumulate: apart = apart_from(node.sizes[1], node.sizes[2]); break;
@@ -226,8 +222,8 @@ class Tracker {
 
   bool ThroughBodies(const Node& node) {
     if (Counts(node.sizes)) return false;
-    const bool loops = node.kind == Node::Kind::kLoop;
-    for (const Graph& body : node.bodies) {
+    const bool loops = node.Is<kind::Loop>();
+    for (const Graph& body : node.bodies()) {
       for (size_t index = 0; index < node.inputs.size(); ++index) {
         if (const auto place = PlaceOf(node.inputs[index])) Put(body.inputs[index].value, *place);
       }
@@ -236,9 +232,9 @@ class Tracker {
     }
     for (int index = 0; index < node.outputs.size(); ++index) {
       Values sources;
-      for (const Graph& body : node.bodies) sources.push_back(body.outputs[index].value);
-      if (index < node.carried) sources.push_back(node.inputs[index]);
-      const int stacked = loops && index >= node.carried ? 1 : 0;
+      for (const Graph& body : node.bodies()) sources.push_back(body.outputs[index].value);
+      if (index < node.carried()) sources.push_back(node.inputs[index]);
+      const int stacked = loops && index >= node.carried() ? 1 : 0;
       const ValueRef& output = node.outputs[index];
       const std::optional<Place> place = PlaceOf(sources[0]);
       for (const ValueRef& source : sources) {
@@ -281,20 +277,14 @@ Graph WithoutItemLookups(Graph graph) {
   ForEachGraph(graph, [](Graph& part) {
     for (Node& node : part.nodes) {
       if (!node.Is("sample") || !CountsUp(part, node.inputs[kItems])) continue;
-      node.stages[0] = RewriteReads(node.stages[0], [](const Expr& read) {
+      Stage& stage = node.compute().stages[0];
+      stage = RewriteReads(stage, [](const Expr& read) {
         return SourceOf(read) == 1 + kItems ? read.arg(0) : read;
       });
       node.inputs[kItems] = node.inputs[0];  // Unread, and only keeps the others' numbers.
     }
   });
   return graph;
-}
-
-Values OperandsOf(const Node& node) {
-  Values operands = node.outputs;
-  std::ranges::copy(node.inputs, std::back_inserter(operands));
-  std::ranges::copy(node.temporaries, std::back_inserter(operands));
-  return operands;
 }
 
 }  // namespace tunesmith

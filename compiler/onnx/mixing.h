@@ -28,7 +28,4 @@ Tracked TrackSamples(const Graph& graph, const std::vector<bool>& batched_inputs
 // GridSample, this has it read the item directly, so that it can be tracked.
 Graph WithoutItemLookups(Graph graph);
 
-// In the order in which stages number them.
-Values OperandsOf(const Node& node);
-
 }  // namespace tunesmith

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/graph/facts.h"
 #include "compiler/onnx/functions.h"
 #include "compiler/onnx/model_file.h"
 #include "compiler/onnx/node_order.h"
@@ -201,7 +202,9 @@ class Sweeper {
       return call.Apply(op);
     } catch (const NotConstant& error) {
       const Values sources = call.graph.SourcesOf(error.tensors, error.sizes).value_or(Values());
-      const auto has_example = [](const ValueRef& source) { return source->example.has_value(); };
+      const auto has_example = [](const ValueRef& source) {
+        return FactsOf(source).example.has_value();
+      };
       if (sources.empty() || !std::ranges::all_of(sources, has_example)) {
         RefuseUnsupported(
             "{}\n  if only small inputs of the model decide that, and no loop computes it, "

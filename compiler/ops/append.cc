@@ -13,11 +13,9 @@ namespace tunesmith::ops {
 namespace {
 
 Node AppendNode(Values inputs, const Shape& shape) {
-  Operation operation{"append"};
-  for (int index = 0; index < inputs.size(); ++index) operation.arguments.push_back({false, index});
   const ValueRef output = NewValue(inputs[0]->dtype, shape);
-  return {.kind = Node::Kind::kAppend,
-          .operations = {operation},
+  return {.kind = kind::Append{},
+          .operations = {OperationOn(inputs.size(), "append")},
           .inputs = std::move(inputs),
           .outputs = {output}};
 }
@@ -40,15 +38,15 @@ std::optional<Chain> ChainTo(Graph& body, size_t output);
 
 // The same for an output of a node, and one of the node's inputs.
 std::optional<Chain> ChainThrough(Node& node, size_t output) {
-  using enum Node::Kind;
-  if (node.kind == kAppend || node.kind == kReshape) return Chain{.appends = node.kind == kAppend};
-  if (node.kind == kLoop && output < node.carried) {
-    std::optional<Chain> chain = ChainTo(node.bodies[0], output);
+  if (node.Is<kind::Reshape>()) return Chain{};
+  if (node.Is<kind::Append>()) return Chain{.appends = true};
+  if (output < node.carried()) {
+    std::optional<Chain> chain = ChainTo(node.bodies()[0], output);
     return chain && chain->input == output ? chain : std::nullopt;
   }
-  if (node.kind != kIf) return std::nullopt;
-  std::optional<Chain> chain = ChainTo(node.bodies[0], output);
-  const std::optional<Chain> other = ChainTo(node.bodies[1], output);
+  if (!node.Is<kind::If>()) return std::nullopt;
+  std::optional<Chain> chain = ChainTo(node.bodies()[0], output);
+  const std::optional<Chain> other = ChainTo(node.bodies()[1], output);
   if (!chain || !other || chain->input != other->input) return std::nullopt;
   chain->Include(*other);
   return chain;
@@ -64,7 +62,7 @@ std::optional<Chain> ChainTo(Graph& body, size_t output) {
     if (!step) return std::nullopt;
     chain.Include(*step);
     stack = node.inputs[step->input];
-    if (node.kind != Node::Kind::kReshape) chain.links.emplace_back(*made, stack);
+    if (!node.Is<kind::Reshape>()) chain.links.emplace_back(*made, stack);
   }
   chain.input = std::ranges::find(body.inputs, stack, &Port::value) - body.inputs.begin();
   if (chain.input == body.inputs.size()) return std::nullopt;
@@ -83,7 +81,7 @@ ValueRef Append(GraphBuilder& graph, const ValueRef& stack, const ValueRef& item
 }
 
 void AppendInPlace(Node& loop) {
-  for (int index = 0; index < loop.carried; ++index) {
+  for (int index = 0; index < loop.carried(); ++index) {
     const std::optional<Chain> chain = ChainThrough(loop, index);
     if (!chain || !chain->appends) continue;
     for (const auto& [longer, shorter] : chain->links) longer->extends = shorter;

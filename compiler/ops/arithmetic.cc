@@ -38,12 +38,12 @@ Values Mod(Call& call) {
   const bool truncates = call.Flag("fmod");
   if (!IsFloat(inputs[0]->dtype)) {
     return {ops::Elementwise(
-        call.graph, truncates ? "remainder" : "mod", "", inputs, 0,
+        call.graph, truncates ? "remainder" : "mod", {}, inputs, 0,
         [&](const Exprs& x) { return truncates ? x[0] % x[1] : FloorRemainder(x[0], x[1]); })};
   }
   const ValueRef rest = FloatRemainder(call.graph, inputs[0], inputs[1]);
   if (truncates) return {rest};
-  return {ops::Elementwise(call.graph, "to_sign_of_divisor", "", {rest, inputs[1]}, 0,
+  return {ops::Elementwise(call.graph, "to_sign_of_divisor", {}, {rest, inputs[1]}, 0,
                            [](const Exprs& x) { return ToSignOfDivisor(x[0], x[1]); })};
 }
 
@@ -52,7 +52,7 @@ Values Extreme(Call& call, const char* name, Reducer reducer) {
   ExpectSameType(inputs);
   ValueRef result = inputs[0];
   for (size_t index = 1; index < inputs.size(); ++index) {
-    result = ops::Elementwise(call.graph, name, "", {result, inputs[index]}, 2,
+    result = ops::Elementwise(call.graph, name, {}, {result, inputs[index]}, 2,
                               [&](const Exprs& x) { return Combine(reducer, x[0], x[1]); });
   }
   return {result};
@@ -111,7 +111,7 @@ Values Power(Call& call) {
     if (n == 3)
       return Unary(call, inputs[0], "cube", true, [](const Expr& x) { return x * x * x; });
   }
-  return {ops::Elementwise(call.graph, "pow", "", inputs, 0, [&](const Exprs& x) {
+  return {ops::Elementwise(call.graph, "pow", {}, inputs, 0, [&](const Exprs& x) {
     if (IsFloat(x[1].dtype())) {
       if (!IsFloat(dtype)) return RealPower(x[0], Cast(DType::kF64, x[1]));
       // The power would magnify the rounding of an exponent that is wider than its base.
@@ -141,7 +141,7 @@ Values BitCast(Call& call) {
     Refuse("{} and {} differ in size", Name(x->dtype), Name(dtype));
   if (dtype == DType::kBool || x->dtype == DType::kBool)
     return {ops::Convert(call.graph, x, dtype)};
-  return {ops::Elementwise(call.graph, "bitcast", fmt::format("to={}", ShortName(dtype)), {x}, 0,
+  return {ops::Elementwise(call.graph, "bitcast", {{"to", dtype}}, {x}, 0,
                            [&](const Exprs& e) { return Bitcast(dtype, Unwidened(e[0])); })};
 }
 

@@ -69,9 +69,8 @@ class Bias {
   void AddWindow(const ValueRef& offset, int64_t before, int64_t after) {
     const Values places = {ops::InsertAxis(graph_, ops::Positions(graph_, shape_[2]), 1), offset,
                            ops::Positions(graph_, shape_[3])};
-    Add(FromAllowed(ops::Elementwise(graph_, "in_window",
-                                     fmt::format("before={} after={}", before, after), places, 0,
-                                     [&](const Exprs& e) {
+    Add(FromAllowed(ops::Elementwise(graph_, "in_window", {{"before", before}, {"after", after}},
+                                     places, 0, [&](const Exprs& e) {
                                        const Expr ahead = e[2] - (e[0] + e[1]);
                                        return And(Or(Bool(before < 0), LessEqual(-ahead, before)),
                                                   Or(Bool(after < 0), LessEqual(ahead, after)));
@@ -145,7 +144,7 @@ Values Attention(Call& call) {
       ops::Mul(graph, MultiplyHeads(graph, query, key, true), ops::Number(query->dtype, scale));
   const ValueRef capped =
       cap <= 0 ? raw
-               : ops::Elementwise(graph, "soft_cap", fmt::format("cap={}", cap), {raw}, 1,
+               : ops::Elementwise(graph, "soft_cap", {{"cap", cap}}, {raw}, 1,
                                   [&](const Exprs& x) { return Tanh(x[0] / cap) * cap; });
   const ValueRef bias = ReadBias(call, raw, past);
   const ValueRef scores = bias ? ops::Add(graph, capped, bias) : capped;
@@ -198,8 +197,7 @@ Values RotaryEmbedding(Call& call) {
   ExpectSameType(inputs);
 
   // One stage for the first of each pair, and one for the second.
-  Definition op(graph, "rotate",
-                fmt::format("time_axis={}{}", time, interleaved ? " interleaved" : ""), inputs);
+  Definition op(graph, "rotate", {{"time_axis", time}, Flag("interleaved", interleaved)}, inputs);
   const auto member = [&](const Exprs& at, int which) {
     return With(at, 3, interleaved ? 2 * at[3] + which : at[3] + which * pairs);
   };

@@ -1,8 +1,8 @@
 #include "compiler/ops/basic.h"
 
 #include "compiler/expr/size.h"
+#include "compiler/graph/facts.h"
 #include "compiler/ops/shape_rules.h"
-#include "support/text.h"
 
 namespace tunesmith::ops {
 namespace {
@@ -13,7 +13,7 @@ constexpr int64_t kFewElements = 16;
 ValueRef Binary(GraphBuilder& graph, std::string name, Op op, int smooth_inputs,
                 const Values& inputs) {
   ExpectSameType(inputs);
-  return Elementwise(graph, std::move(name), "", inputs, smooth_inputs,
+  return Elementwise(graph, std::move(name), {}, inputs, smooth_inputs,
                      [&](const Exprs& x) { return tunesmith::Elementwise(op, x); });
 }
 
@@ -23,7 +23,7 @@ Expr Matches(const Expr& dim, const Expr& wanted) {
 
 }  // namespace
 
-ValueRef Elementwise(GraphBuilder& graph, std::string name, std::string attributes,
+ValueRef Elementwise(GraphBuilder& graph, std::string name, OpAttributes attributes,
                      const Values& inputs, int smooth_inputs,
                      const std::function<Expr(const Exprs&)>& formula) {
   Shape shape;
@@ -31,8 +31,8 @@ ValueRef Elementwise(GraphBuilder& graph, std::string name, std::string attribut
   Values stretched;
   for (const ValueRef& input : inputs) stretched.push_back(Stretch(graph, input, shape));
   Definition op(graph, std::move(name), std::move(attributes), stretched);
-  op.node().kind = Node::Kind::kElementwise;
-  op.node().smooth_inputs = smooth_inputs;
+  op.compute().form = kind::Compute::Form::kElementwise;
+  op.compute().smooth_inputs = smooth_inputs;
   return op.Finish(Map(shape, [&](const Exprs& at) {
     Exprs elements;
     for (int index = 0; index < inputs.size(); ++index)
@@ -63,32 +63,32 @@ ValueRef Less(GraphBuilder& graph, const ValueRef& a, const ValueRef& b) {
 ValueRef Where(GraphBuilder& graph, const ValueRef& condition, const ValueRef& yes,
                const ValueRef& no) {
   ExpectSameType({yes, no});
-  return Elementwise(graph, "where", "", {condition, yes, no}, 3,
+  return Elementwise(graph, "where", {}, {condition, yes, no}, 3,
                      [](const Exprs& x) { return Select(x[0], x[1], x[2]); });
 }
 
 ValueRef Convert(GraphBuilder& graph, const ValueRef& x, DType dtype) {
   if (x->dtype == dtype) return x;
-  if (x->narrow && x->narrow->dtype == dtype) return x->narrow;
-  if (x->unrounded && IsFloat(dtype)) return Convert(graph, x->unrounded, dtype);
+  if (AsStored(x)->dtype == dtype) return AsStored(x);
+  if (const ValueRef& exact = FactsOf(x).unrounded; exact && IsFloat(dtype))
+    return Convert(graph, exact, dtype);
   if (IsHalf(x->dtype) && dtype == DType::kF32) return Widen(graph, x);
-  return Elementwise(graph, "cast", fmt::format("to={}", ShortName(dtype)), {x},
-                     IsHalf(dtype) ? 1 : 0,
+  return Elementwise(graph, "cast", {{"to", dtype}}, {x}, IsHalf(dtype) ? 1 : 0,
                      [&](const Exprs& elements) { return Cast(dtype, elements[0]); });
 }
 
 ValueRef Widen(GraphBuilder& graph, const ValueRef& x) {
   if (!IsHalf(x->dtype)) return x;
   // The squares within a normalisation do not fit 16 bits, though its input and its result do.
-  if (x->unrounded) return x->unrounded;
-  Node cast{.kind = Node::Kind::kElementwise,
-            .operations = {{"cast", "to=f32", {{false, 0}}}},
+  if (FactsOf(x).unrounded) return FactsOf(x).unrounded;
+  Node cast{.kind = kind::Compute{.stages = {Map(x->shape, Access(1, *x))},
+                                  .form = kind::Compute::Form::kElementwise},
+            .operations = {OperationOn(1, "cast", {{"to", DType::kF32}})},
             .inputs = {x},
-            .outputs = {NewValue(DType::kF32, x->shape)},
-            .stages = {Map(x->shape, Access(1, *x))}};
+            .outputs = {NewValue(DType::kF32, x->shape)}};
   if (x->constant && x->constant->size() <= kFewElements) return graph.Add(std::move(cast));
   ValueRef wide = cast.output();
-  wide->narrow = x;
+  Note(wide).narrow = x;
   graph.Append(std::move(cast));
   return wide;
 }
@@ -100,7 +100,7 @@ ValueRef Number(DType dtype, double value) {
 ValueRef Sizes(GraphBuilder& graph, const Exprs& sizes) {
   if (const std::optional<Dims> dims = AsDims(sizes))
     return NewConstant(Tensor::Of(DType::kI64, {std::ssize(*dims)}, *dims));
-  return Definition(graph, "sizes", "of=" + ToString(sizes), {})
+  return Definition(graph, "sizes", {{"of", sizes, OpAttribute::Spelling::kBracketed}}, {})
       .Finish(Map({sizes.size()}, [&](const Exprs& at) {
         Expr size = sizes[0];
         for (size_t i = 1; i < sizes.size(); ++i)
@@ -110,7 +110,7 @@ ValueRef Sizes(GraphBuilder& graph, const Exprs& sizes) {
 }
 
 ValueRef Positions(GraphBuilder& graph, const Expr& count) {
-  return Definition(graph, "positions", "", {}).Finish(Map({count}, [](const Exprs& at) {
+  return Definition(graph, "positions", {}, {}).Finish(Map({count}, [](const Exprs& at) {
     return at[0];
   }));
 }
@@ -160,7 +160,7 @@ ValueRef Conform(GraphBuilder& graph, const ValueRef& x, const Shape& shape,
   if (Same(x->shape, shape)) return x;
   graph.Require(AllEqual(x->shape, shape), std::string(what) + " has shape {}, expected {}",
                 {x->shape, shape});
-  return View(graph, "conform", "", x, shape, std::identity());
+  return View(graph, "conform", {}, x, shape, std::identity());
 }
 
 ValueRef PerChannel(GraphBuilder& graph, const ValueRef& vector, const ValueRef& x,
@@ -171,7 +171,7 @@ ValueRef PerChannel(GraphBuilder& graph, const ValueRef& vector, const ValueRef&
 
 void RequireAll(GraphBuilder& graph, const ValueRef& conditions, std::string_view message,
                 const std::vector<Shown>& shown) {
-  Definition op(graph, "all", "", {conditions});
+  Definition op(graph, "all", {}, {conditions});
   const ValueRef all =
       op.Finish(Reduce({}, Reducer::kMin, conditions->shape,
                        [&](const Exprs&, const Exprs& at) { return op.input(0)(at); }));
@@ -183,7 +183,7 @@ ValueRef RequireUpTo(GraphBuilder& graph, const ValueRef& x, const Expr& most,
   ExpectIntegers(x, what);
   ValueRef wide = Convert(graph, x, DType::kI64);
   const ValueRef inside =
-      Elementwise(graph, "up_to", "", {wide, Reshape(graph, Sizes(graph, {most}), {})}, 0,
+      Elementwise(graph, "up_to", {}, {wide, Reshape(graph, Sizes(graph, {most}), {})}, 0,
                   [](const Exprs& e) { return And(LessEqual(0, e[0]), LessEqual(e[0], e[1])); });
   RequireAll(graph, inside, std::string(what) + " must be from 0 to {}", {most});
   return wide;

@@ -8,8 +8,8 @@
 // The nodes that operators and passes build larger things from.
 namespace tunesmith::ops {
 
-// Applies `formula` to inputs that broadcast together. For `smooth_inputs`, see Node.
-ValueRef Elementwise(GraphBuilder& graph, std::string name, std::string attributes,
+// Applies `formula` to inputs that broadcast together. For `smooth_inputs`, see kind::Compute.
+ValueRef Elementwise(GraphBuilder& graph, std::string name, OpAttributes attributes,
                      const Values& inputs, int smooth_inputs,
                      const std::function<Expr(const Exprs& elements)>& formula);
 
@@ -34,7 +34,7 @@ ValueRef Zeros(GraphBuilder& graph, DType dtype, const Shape& shape);
 ValueRef Reshape(GraphBuilder& graph, const ValueRef& x, const Shape& shape);
 
 // A tensor whose element at some indices is that of `x` at `source` of them, which must be linear.
-ValueRef View(GraphBuilder& graph, std::string name, std::string attributes, const ValueRef& x,
+ValueRef View(GraphBuilder& graph, std::string name, OpAttributes attributes, const ValueRef& x,
               const Shape& shape, const std::function<Exprs(const Exprs& at)>& source);
 ValueRef Transpose(GraphBuilder& graph, const ValueRef& x, const Dims& permutation);
 ValueRef MoveAxis(GraphBuilder& graph, const ValueRef& x, int from, int to);

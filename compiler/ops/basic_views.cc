@@ -1,38 +1,38 @@
 // The part of basic.h that shows a tensor in another way.
 
 #include "compiler/expr/size.h"
+#include "compiler/graph/facts.h"
 #include "compiler/ops/basic.h"
 #include "compiler/ops/shape_rules.h"
-#include "support/text.h"
 
 namespace tunesmith::ops {
 
 ValueRef Reshape(GraphBuilder& graph, const ValueRef& x, const Shape& shape) {
   if (Same(x->shape, shape)) return x;
-  if (x->narrow) return Widen(graph, Reshape(graph, x->narrow, shape));
-  Definition op(graph, "reshape", "", {x});
-  op.node().kind = Node::Kind::kReshape;
-  return op.Finish(x->dtype, shape, {});
+  if (FactsOf(x).narrow) return Widen(graph, Reshape(graph, AsStored(x), shape));
+  return graph.Add({.kind = kind::Reshape{},
+                    .operations = {OperationOn(1, "reshape")},
+                    .inputs = {x},
+                    .outputs = {NewValue(x->dtype, shape)}});
 }
 
-ValueRef View(GraphBuilder& graph, std::string name, std::string attributes, const ValueRef& x,
+ValueRef View(GraphBuilder& graph, std::string name, OpAttributes attributes, const ValueRef& x,
               const Shape& shape, const std::function<Exprs(const Exprs&)>& source) {
-  Stage stage = Map(shape, [&](const Exprs& at) {
-    return Read(1, (x->narrow ? x->narrow : x)->dtype, source(at));
-  });
+  Stage stage =
+      Map(shape, [&](const Exprs& at) { return Read(1, AsStored(x)->dtype, source(at)); });
   const auto is_same = [](const Expr& a, const Expr& b) { return Same(a, b); };
   if (Same(x->shape, shape) && std::ranges::equal(IndicesOf(stage.value), stage.at, is_same))
     return x;
   Definition op(graph, std::move(name), std::move(attributes), {x});
-  op.node().kind = Node::Kind::kView;
+  op.compute().form = kind::Compute::Form::kView;
   const ValueRef view = op.Finish(std::move(stage));
-  return x->narrow ? Widen(graph, view) : view;
+  return FactsOf(x).narrow ? Widen(graph, view) : view;
 }
 
 ValueRef Transpose(GraphBuilder& graph, const ValueRef& x, const Dims& permutation) {
   Shape shape;
   for (const int64_t axis : permutation) shape.push_back(x->shape[axis]);
-  return View(graph, "transpose", "perm=" + Join(permutation, ","), x, shape, [&](const Exprs& at) {
+  return View(graph, "transpose", {{"perm", permutation}}, x, shape, [&](const Exprs& at) {
     Exprs source(at.size());
     for (size_t axis = 0; axis < at.size(); ++axis) source[permutation[axis]] = at[axis];
     return source;
@@ -48,7 +48,7 @@ ValueRef MoveAxis(GraphBuilder& graph, const ValueRef& x, int from, int to) {
 
 ValueRef Expand(GraphBuilder& graph, const ValueRef& x, const Shape& shape) {
   if (Same(x->shape, shape)) return x;
-  return View(graph, "expand", "", x, shape, [&](const Exprs& at) {
+  return View(graph, "expand", {}, x, shape, [&](const Exprs& at) {
     Exprs source(at.end() - RankOf(x), at.end());
     for (int axis = 0; axis < RankOf(x); ++axis) {
       const Expr& dim = x->shape[axis];
@@ -61,12 +61,11 @@ ValueRef Expand(GraphBuilder& graph, const ValueRef& x, const Shape& shape) {
 
 ValueRef Slice(GraphBuilder& graph, const ValueRef& x, const Exprs& starts, const Dims& steps,
                const Shape& shape) {
-  return View(graph, "slice", fmt::format("starts={} steps={}", ListText(starts), Join(steps, ",")),
-              x, shape, [&](Exprs at) {
-                for (size_t axis = 0; axis < at.size(); ++axis)
-                  at[axis] = at[axis] * steps[axis] + starts[axis];
-                return at;
-              });
+  return View(graph, "slice", {{"starts", starts}, {"steps", steps}}, x, shape, [&](Exprs at) {
+    for (size_t axis = 0; axis < at.size(); ++axis)
+      at[axis] = at[axis] * steps[axis] + starts[axis];
+    return at;
+  });
 }
 
 ValueRef Part(GraphBuilder& graph, const ValueRef& x, int axis, const Expr& start,
@@ -76,8 +75,7 @@ ValueRef Part(GraphBuilder& graph, const ValueRef& x, int axis, const Expr& star
 }
 
 ValueRef Pick(GraphBuilder& graph, const ValueRef& x, int axis, const Expr& index) {
-  return View(graph, "pick", fmt::format("axis={} index={}", axis, ToString(index)), x,
-              Spliced(x->shape, axis, 1, {}),
+  return View(graph, "pick", {{"axis", axis}, {"index", index}}, x, Spliced(x->shape, axis, 1, {}),
               [&](const Exprs& at) { return Spliced(at, axis, 0, {index}); });
 }
 

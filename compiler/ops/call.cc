@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/graph/facts.h"
 #include "compiler/graph/refusals.h"
 #include "compiler/ops/basic.h"
 #include "compiler/ops/shape_rules.h"
@@ -44,7 +45,7 @@ Values Call::Apply(const Operator& op) {
     if (!output || output->dtype != DType::kF32) continue;
     const ValueRef wide = output;
     output = ops::Convert(graph, wide, inputs_[typed_like]->dtype);
-    if (!wide->narrow) output->unrounded = wide;
+    if (!FactsOf(wide).narrow) Note(output).unrounded = wide;
   }
   return outputs;
 }
@@ -83,12 +84,12 @@ Tensor Call::ConstantInput(size_t index) {
   if (const std::optional<Dims> dims = AsDims(input->shape);
       dims && CheckedElementCount(*dims) == 0)
     return {input->dtype, *dims};
-  if (!input->example) {
+  if (!FactsOf(input).example) {
     throw NotConstant(InputName(index) + " must be known at compile time, but depends on the data",
                       {input}, {});
   }
   RequireExample(graph, input, InputName(index));
-  return *input->example;
+  return *FactsOf(input).example;
 }
 
 Dims Call::IntegerInput(size_t index) {
@@ -158,9 +159,10 @@ void Call::RefuseAttribute(const std::string& name, std::string_view problem) {
 }
 
 void RequireExample(GraphBuilder& graph, const ValueRef& input, std::string_view what) {
-  ops::RequireAll(graph, ops::Equal(graph, input, NewConstant(*input->example)),
+  const Tensor& example = *FactsOf(input).example;
+  ops::RequireAll(graph, ops::Equal(graph, input, NewConstant(example)),
                   fmt::format("{} must be [{}], as it was when the model was compiled", what,
-                              fmt::join(input->example->ToVector<double>(), ", ")));
+                              fmt::join(example.ToVector<double>(), ", ")));
 }
 
 DType OnnxType(int64_t code) {

@@ -52,7 +52,7 @@ Values Size(Call& call) {
 Expr RangeLength(GraphBuilder& graph, const Values& scalars) {
   if (IsFloat(scalars[0]->dtype)) {
     const ValueRef steps = ops::Elementwise(
-        graph, "range_length", "", scalars, 0,
+        graph, "range_length", {}, scalars, 0,
         [](const Exprs& x) { return Cast(DType::kI64, Max(Ceil((x[1] - x[0]) / x[2]), 0)); });
     return graph.Element(steps, 0);
   }
@@ -75,7 +75,7 @@ Values Range(Call& call) {
   ExpectSameType(scalars);
   if (scalars[0]->dtype == DType::kBool) Refuse("it does not take bool");
   const Expr count = call.graph.Dimension(RangeLength(call.graph, scalars));
-  Definition op(call.graph, "range", "", {scalars[0], scalars[2]});
+  Definition op(call.graph, "range", {}, {scalars[0], scalars[2]});
   return {op.Finish(Map({count}, [&](const Exprs& at) {
     return op.input(0)({}) + Cast(scalars[0]->dtype, at[0]) * op.input(1)({});
   }))};
@@ -86,9 +86,9 @@ Values EyeLike(Call& call) {
   ExpectRank(x, 2);
   const DType dtype = OnnxType(call.Int("dtype", OnnxCode(x->dtype)));
   const int64_t k = call.Int("k", 0);
-  return {Definition(call.graph, "eye", fmt::format("k={}", k), {})
-              .Finish(Map(x->shape,
-                          [&](const Exprs& at) { return Cast(dtype, Equal(at[1] - at[0], k)); }))};
+  return {Definition(call.graph, "eye", {{"k", k}}, {}).Finish(Map(x->shape, [&](const Exprs& at) {
+    return Cast(dtype, Equal(at[1] - at[0], k));
+  }))};
 }
 
 constexpr Operator kOperators[] = {

@@ -32,12 +32,12 @@ void ForEachCapture(Graph& body, const std::function<void(ValueRef&)>& visit) {
 // Makes what the bodies capture inputs of theirs and of the node, and adds it.
 Values Finish(GraphBuilder& graph, Node node) {
   std::unordered_map<ValueRef, size_t> position;
-  for (Graph& body : node.bodies) {
+  for (Graph& body : node.bodies()) {
     ForEachCapture(body, [&](const ValueRef& value) {
       if (position.emplace(value, node.inputs.size()).second) node.inputs.push_back(value);
     });
   }
-  for (Graph& body : node.bodies) {
+  for (Graph& body : node.bodies()) {
     for (size_t index = body.inputs.size(); index < node.inputs.size(); ++index) {
       body.inputs.push_back({"", NewValue(node.inputs[index]->dtype, node.inputs[index]->shape)});
     }
@@ -150,7 +150,7 @@ void Reconsider(Lessons& lessons) {
 }
 
 void AddStacks(GraphBuilder& graph, Node& loop, const Values& items) {
-  const Graph& body = loop.bodies[0];
+  const Graph& body = loop.bodies()[0];
   const bool runs_to_limit = IsInteger(Canonical(And(loop.sizes[1], body.proceed)), 1) &&
                              RangeOf(loop.sizes[0]).min < kMaxElements;
   const Expr count =
@@ -171,7 +171,7 @@ void AddStacks(GraphBuilder& graph, Node& loop, const Values& items) {
 }  // namespace
 
 Values If(GraphBuilder& graph, const Expr& condition, Body& then, Body& otherwise) {
-  Node node{.kind = Node::Kind::kIf, .operations = {{"if"}}, .sizes = {condition}};
+  Node node{.kind = kind::If{}, .operations = {{"if"}}, .sizes = {condition}};
   for (size_t index = 0; index < then.results.size(); ++index) {
     const ValueRef& a = then.results[index];
     const ValueRef& b = otherwise.results[index];
@@ -185,7 +185,8 @@ Values If(GraphBuilder& graph, const Expr& condition, Body& then, Body& otherwis
     node.outputs.push_back(NewValue(a->dtype, shape));
   }
   for (Body* body : {&then, &otherwise})
-    node.bodies.push_back(WithOutputs(std::move(body->graph), body->results));
+    std::get<kind::If>(node.kind).bodies.push_back(
+        WithOutputs(std::move(body->graph), body->results));
   return Finish(graph, std::move(node));
 }
 
@@ -201,7 +202,7 @@ Values Loop(GraphBuilder& graph, const Expr& limit, const Expr& enter, const Val
   }
   for (;;) {
     const bool fills = std::ranges::any_of(carried, &Carried::grows_steadily);
-    Node node{.kind = Node::Kind::kLoop,
+    Node node{.kind = kind::Loop{},
               .operations = {{"loop"}},
               .sizes = {limit, enter},
               .found = {graph.NewSize(fills ? Min(limit, kMaxCarriedItems) : limit)}};
@@ -243,9 +244,10 @@ Values Loop(GraphBuilder& graph, const Expr& limit, const Expr& enter, const Val
       results[index] =
           node.outputs.emplace_back(NewValue(given[index]->dtype, given[index]->shape));
     }
-    node.carried = static_cast<int>(node.inputs.size());
+    kind::Loop& loop = std::get<kind::Loop>(node.kind);
+    loop.carried = static_cast<int>(node.inputs.size());
     body.graph.proceed = iteration.proceed;
-    node.bodies.push_back(
+    loop.bodies.push_back(
         WithOutputs(WithOutputs(std::move(body.graph), body.results), iteration.items));
     AppendInPlace(node);
     AddStacks(graph, node, iteration.items);

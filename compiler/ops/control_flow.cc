@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/expr/size.h"
+#include "compiler/graph/facts.h"
 #include "compiler/graph/refusals.h"
 #include "compiler/ops/control.h"
 #include "compiler/ops/operators.h"
@@ -21,7 +22,7 @@ Expr Truth(GraphBuilder& graph, const ValueRef& condition) {
   return graph.Element(ops::AsScalar(graph, condition, "its condition"), 0);
 }
 
-bool IsSequence(const ValueRef& value) { return value && value->sequence; }
+bool IsSequence(const ValueRef& value) { return value && FactsOf(value).sequence; }
 
 Values Sublist(const Values& values, size_t begin, size_t end = SIZE_MAX) {
   return {values.begin() + static_cast<ptrdiff_t>(begin),
@@ -37,14 +38,15 @@ std::optional<size_t> AddResults(ops::Body& then, const ValueRef& a, ops::Body& 
     RefuseUnsupported("one branch gives a sequence and the other a tensor");
   Values firsts = {a};
   Values seconds = {b};
-  const bool lists = IsSequence(a) && !a->sequence->stacked && !b->sequence->stacked &&
-                     a->sequence->items.size() == b->sequence->items.size();
+  const bool lists = IsSequence(a) && !FactsOf(a).sequence->stacked &&
+                     !FactsOf(b).sequence->stacked &&
+                     FactsOf(a).sequence->items.size() == FactsOf(b).sequence->items.size();
   if (lists) {
-    firsts = a->sequence->items;
-    seconds = b->sequence->items;
+    firsts = FactsOf(a).sequence->items;
+    seconds = FactsOf(b).sequence->items;
   } else if (IsSequence(a)) {
-    firsts = {Stacked(then.builder, *a->sequence)};
-    seconds = {Stacked(otherwise.builder, *b->sequence)};
+    firsts = {Stacked(then.builder, *FactsOf(a).sequence)};
+    seconds = {Stacked(otherwise.builder, *FactsOf(b).sequence)};
     if (!firsts[0]) firsts = {EmptyStackLike(seconds[0])};
     if (!seconds[0]) seconds = {EmptyStackLike(firsts[0])};
   }
@@ -209,7 +211,7 @@ class LoopImport {
                     const ValueRef& like) const {
     if (!IsSequence(initial_[index])) return ExpectTensor(value, "a value that it carries");
     if (!IsSequence(value)) Refuse("it carries a sequence that turns into something else");
-    const ValueRef stack = Stacked(graph, *value->sequence);
+    const ValueRef stack = Stacked(graph, *FactsOf(value).sequence);
     return stack || !like ? stack : EmptyStackLike(like);
   }
 

@@ -3,6 +3,7 @@
 #include "compiler/ops/convolution.h"
 
 #include "compiler/expr/size.h"
+#include "compiler/graph/facts.h"
 #include "compiler/ops/basic.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shape_rules.h"
@@ -18,9 +19,7 @@ struct Convolution {
   int64_t groups;
   Window window;
 
-  std::string Attributes() const {
-    return fmt::format("{} groups={}", window.Attributes(), groups);
-  }
+  OpAttributes Attributes() const { return window.Attributes() + OpAttributes{{"groups", groups}}; }
 };
 
 Convolution ReadConvolution(Call& call, const ValueRef& x, const ValueRef& weights) {
@@ -52,10 +51,10 @@ void ExpectChannels(GraphBuilder& graph, Convolution& conv, int64_t channels) {
 
 // Exporters write uneven padding as a node of its own. Reading past its input spares that copy.
 void AbsorbPadding(Convolution& conv) {
-  const ValueRef inner = conv.x->unpadded;
+  const ValueRef inner = FactsOf(conv.x).unpadded;
   if (!inner || !Same(Sublist(inner->shape, 0, 2), Sublist(conv.x->shape, 0, 2))) return;
   for (size_t axis = 0; axis < conv.window.rank(); ++axis) {
-    const int64_t before = conv.x->padding[2 + axis];
+    const int64_t before = FactsOf(conv.x).padding[2 + axis];
     conv.window.pads_before[axis] = conv.window.pads_before[axis] + before;
     conv.window.pads_after[axis] = Canonical(
         conv.window.pads_after[axis] + conv.x->shape[2 + axis] - inner->shape[2 + axis] - before);
@@ -117,7 +116,7 @@ Values ConvTranspose(Call& call) {
   const Expr items = conv.x->shape[0];
 
   Definition op(call.graph, "conv_transpose", conv.Attributes(), {conv.x, conv.weights});
-  op.node().layout = Node::Layout::kChannelsLast;
+  op.compute().layout = Layout::kChannelsLast;
   const Access parts = op.Temporary(
       Reduce(Concatenate({{items, conv.groups}, input, kernel, {filters}}), Reducer::kSum,
              {channels}, [&](const Exprs& at, const Exprs& within) {
@@ -177,7 +176,7 @@ ValueRef Convolve(Call& call, const ValueRef& x, const ValueRef& weights) {
   const Expr items = conv.x->shape[0];
 
   Definition op(call.graph, "conv", conv.Attributes(), {conv.x, conv.weights});
-  op.node().layout = Node::Layout::kChannelsLast;
+  op.compute().layout = Layout::kChannelsLast;
   const auto filter = [&](const Exprs& at) { return at[1] * filters + at[2]; };
   Stage stage = Reduce(
       Concatenate({{items, conv.groups, filters}, positions}), Reducer::kSum,

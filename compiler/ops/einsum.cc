@@ -59,7 +59,7 @@ class Contraction {
     Dims axes;
     for (const char label : factor.labels) axes.push_back(static_cast<int64_t>(labels.find(label)));
     const ValueRef full = ops::Expand(graph_, factor.value, ShapeOf(factor.labels));
-    return {ops::View(graph_, "diagonal", "axes=" + Join(axes, ","), full, ShapeOf(labels),
+    return {ops::View(graph_, "diagonal", {{"axes", axes}}, full, ShapeOf(labels),
                       [&](const Exprs& at) {
                         Exprs source;
                         for (const int64_t axis : axes) source.push_back(at[axis]);

@@ -24,10 +24,10 @@ inline Values BinaryInputs(Call& call) {
   return LinedUp(call, a, call.Input(1));
 }
 
-// A formula is smooth if it does not magnify the rounding error of its input. See Node.
+// A formula is smooth if it does not magnify the rounding error of its input. See kind::Compute.
 inline Values Unary(Call& call, const ValueRef& x, const char* name, bool smooth,
                     Expr (*formula)(const Expr&)) {
-  return {ops::Elementwise(call.graph, name, "", {x}, smooth ? 1 : 0,
+  return {ops::Elementwise(call.graph, name, {}, {x}, smooth ? 1 : 0,
                            [&](const Exprs& elements) { return formula(elements[0]); })};
 }
 

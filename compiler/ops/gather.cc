@@ -48,7 +48,7 @@ Values GatherND(Call& call) {
                    Spliced(indices->shape, 0, batch, Sublist(x->shape, 0, batch)), "the indices");
   indices = ops::CheckedIndices(call.graph, indices, Sublist(x->shape, batch, batch + depth));
   const size_t outer = RankOf(indices) - 1;
-  Definition op(call.graph, "gather_nd", fmt::format("batch_dims={}", batch), {x, indices});
+  Definition op(call.graph, "gather_nd", {{"batch_dims", batch}}, {x, indices});
   return {op.Finish(
       Map(Concatenate({Sublist(indices->shape, 0, outer), Sublist(x->shape, batch + depth)}),
           [&](const Exprs& at) {
@@ -67,8 +67,8 @@ Values ReverseSequence(Call& call) {
   const ValueRef lengths = ops::RequireUpTo(
       call.graph, ops::Conform(call.graph, call.Input(1), {x->shape[batch]}, "sequence_lens"),
       x->shape[time], "sequence_lens");
-  Definition op(call.graph, "reverse_sequence",
-                fmt::format("batch_axis={} time_axis={}", batch, time), {x, lengths});
+  Definition op(call.graph, "reverse_sequence", {{"batch_axis", batch}, {"time_axis", time}},
+                {x, lengths});
   return {op.Finish(Map(x->shape, [&](const Exprs& at) {
     const Expr length = Min(op.input(1)({at[batch]}), x->shape[time]);
     return op.input(0)(
@@ -85,7 +85,7 @@ Values OneHot(Call& call) {
       ops::Convert(graph, ops::AsScalar(graph, call.Input(1), "the depth"), DType::kI64), 0));
   const int axis = NormalizeAxis(call.Int("axis", -1), RankOf(indices) + 1);
   const bool wraps = call.opset >= 11;
-  Definition op(graph, "one_hot", fmt::format("axis={}{}", axis, wraps ? " wraps" : ""),
+  Definition op(graph, "one_hot", {{"axis", axis}, Flag("wraps", wraps)},
                 {indices, ops::Conform(graph, call.Input(2), {2}, "the values")});
   return {op.Finish(Map(Spliced(indices->shape, axis, 0, {depth}), [&](const Exprs& at) {
     const Expr index = op.input(0)(Spliced(at, axis, 1, {}));
@@ -122,7 +122,7 @@ ValueRef ops::CheckedIndices(GraphBuilder& graph, const ValueRef& indices, const
 
 ValueRef ops::Gather(GraphBuilder& graph, const ValueRef& x, int axis, const ValueRef& indices) {
   const int rank = RankOf(indices);
-  Definition op(graph, "gather", fmt::format("axis={}", axis), {x, indices});
+  Definition op(graph, "gather", {{"axis", axis}}, {x, indices});
   return op.Finish(Map(Spliced(x->shape, axis, 1, indices->shape), [&](const Exprs& at) {
     return op.input(0)(Spliced(
         at, axis, rank, {InRange(op.input(1)(Sublist(at, axis, axis + rank)), x->shape[axis])}));
@@ -132,7 +132,7 @@ ValueRef ops::Gather(GraphBuilder& graph, const ValueRef& x, int axis, const Val
 ValueRef ops::GatherElements(GraphBuilder& graph, const ValueRef& x, int axis,
                              const ValueRef& indices) {
   RequireWithinButFor(graph, indices, x, axis);
-  Definition op(graph, "gather_elements", fmt::format("axis={}", axis), {x, indices});
+  Definition op(graph, "gather_elements", {{"axis", axis}}, {x, indices});
   return op.Finish(Map(indices->shape, [&](const Exprs& at) {
     return op.input(0)(With(at, axis, InRange(op.input(1)(at), x->shape[axis])));
   }));

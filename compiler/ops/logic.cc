@@ -14,7 +14,7 @@ Values Binary(Call& call, const char* name, Expr (*formula)(const Expr&, const E
   Values inputs = LinedUp(call, call.StoredInput(0), call.StoredInput(1));
   ExpectSameType(inputs);
   if (swapped) std::swap(inputs[0], inputs[1]);
-  return {ops::Elementwise(call.graph, name, "", inputs, 0,
+  return {ops::Elementwise(call.graph, name, {}, inputs, 0,
                            [&](const Exprs& x) { return formula(x[0], x[1]); })};
 }
 
@@ -38,8 +38,7 @@ Values IsInf(Call& call) {
   const bool negative = call.Flag("detect_negative", true);
   const bool positive = call.Flag("detect_positive", true);
   call.FloatInput(0);  // Models ask this of 16-bit floats to learn whether those have overflowed.
-  return {ops::Elementwise(call.graph, "is_inf",
-                           fmt::format("negative={} positive={}", negative, positive),
+  return {ops::Elementwise(call.graph, "is_inf", {{"negative", negative}, {"positive", positive}},
                            {call.StoredInput(0)}, 0, [&](const Exprs& x) {
                              return Or(And(Bool(negative), Equal(x[0], -HUGE_VAL)),
                                        And(Bool(positive), Equal(x[0], HUGE_VAL)));

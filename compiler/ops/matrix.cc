@@ -26,8 +26,8 @@ ValueRef Multiply(GraphBuilder& graph, ValueRef a, ValueRef b, bool transpose_b)
   for (ValueRef* x : {&a, &b})
     *x = ops::Stretch(graph, *x, Concatenate({batch, Sublist((*x)->shape, RankOf(*x) - 2)}));
 
-  Definition op(graph, "matmul", transpose_b ? "transpose_b" : "", {a, b});
-  op.node().layout = Node::Layout::kRowMajor;
+  Definition op(graph, "matmul", {Flag("transpose_b", transpose_b)}, {a, b});
+  op.compute().layout = Layout::kRowMajor;
   const auto term = [&](const Exprs& at, const Exprs& k) {
     const Exprs item = Sublist(at, 0, batch.size());
     const Exprs in_b = transpose_b ? Exprs{at.back(), k[0]} : Exprs{k[0], at.back()};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/graph/facts.h"
 #include "compiler/ops/along_axes.h"
 #include "compiler/ops/numbers.h"
 #include "compiler/ops/operators.h"
@@ -21,7 +22,7 @@ ValueRef Standardize(GraphBuilder& graph, const ValueRef& input, const AxisSet& 
 
   graph.Require(Less(0, Product(Within(axes, input->shape))), "it normalises an empty axis");
   Definition op(graph, kNames[static_cast<int>(wanted)],
-                fmt::format("axes={} epsilon={}", ToString(axes), epsilon), {input});
+                {{"axes", Listed(axes)}, {"epsilon", epsilon}}, {input});
   const Access x = op.input(0);
   const auto origin = [&](const Exprs& at) { return x(Replace(axes, at, Exprs(at.size(), 0))); };
   const Access mean =
@@ -41,7 +42,7 @@ ValueRef Standardize(GraphBuilder& graph, const ValueRef& input, const AxisSet& 
 
 // Whether the product of two constants is as exact as they are, and so can stand for both.
 bool CanMerge(const ValueRef& a, const ValueRef& b) {
-  const std::optional<Tensor>& first = (a->narrow ? a->narrow : a)->constant;
+  const std::optional<Tensor>& first = AsStored(a)->constant;
   return first && b->constant &&
          std::ranges::equal(first->ToVector<double>(), b->constant->ToVector<double>(),
                             [&](double x, double y) { return ProductFits(x, y, b->dtype); });
@@ -81,8 +82,8 @@ class BatchNormalization {
 
   ValueRef Infer() {
     const ValueRef inverse = ops::Elementwise(
-        graph_, "inverse_root", fmt::format("epsilon={}", epsilon_), {Parameter(4, "the variance")},
-        0, [&](const Exprs& x) { return 1 / Sqrt(x[0] + epsilon_); });
+        graph_, "inverse_root", {{"epsilon", epsilon_}}, {Parameter(4, "the variance")}, 0,
+        [&](const Exprs& x) { return 1 / Sqrt(x[0] + epsilon_); });
     const ValueRef scale = Parameter(1, "the scale");
     const ValueRef centred = ops::Sub(graph_, x_, Parameter(3, "the mean"));
     return CanMerge(scale, inverse) ? ops::Mul(graph_, centred, ops::Mul(graph_, scale, inverse))
@@ -105,9 +106,8 @@ class BatchNormalization {
     const auto running = [&](size_t index, const ValueRef& fresh) {
       const Values both = {ops::Convert(graph_, call_.Input(index), x_->dtype), fresh};
       const auto blend = [&](const Exprs& e) { return e[0] * momentum_ + e[1] * (1 - momentum_); };
-      return stored_like(
-          index, ops::Elementwise(graph_, "running_average", fmt::format("momentum={}", momentum_),
-                                  both, 2, blend));
+      return stored_like(index, ops::Elementwise(graph_, "running_average",
+                                                 {{"momentum", momentum_}}, both, 2, blend));
     };
     const ValueRef mean = of_batch(Statistic::kMean, 3, "the mean");
     const ValueRef variance = of_batch(Statistic::kVariance, 4, "the variance");
@@ -188,8 +188,8 @@ Values RmsNormalization(Call& call) {
   const AxisSet axes = TrailingAxes(call, call.FloatInput(0));
   const float epsilon = call.Float("epsilon", 1e-5F);
   const ValueRef scale = Parameter(call, 1, call.Input(0), "the scale");
-  Definition op(call.graph, "rms_normalize",
-                fmt::format("axes={} epsilon={}", ToString(axes), epsilon), {call.Input(0)});
+  Definition op(call.graph, "rms_normalize", {{"axes", Listed(axes)}, {"epsilon", epsilon}},
+                {call.Input(0)});
   const Access x = op.input(0);
   Stage spread = MeanAlong(x.shape, axes, [&](const Exprs& at) { return Square(x(at)); });
   spread.value = 1 / Sqrt(spread.value + epsilon);
@@ -209,8 +209,7 @@ Values MeanVarianceNormalization(Call& call) {
   const float epsilon = call.Float("epsilon", 1e-9F);
   const Values inputs = {x, Standardize(graph, x, axes, 0, Statistic::kMean),
                          Standardize(graph, x, axes, 0, Statistic::kInverseDeviation)};
-  return {ops::Elementwise(graph, "mean_variance_normalize", fmt::format("epsilon={}", epsilon),
-                           inputs, 0,
+  return {ops::Elementwise(graph, "mean_variance_normalize", {{"epsilon", epsilon}}, inputs, 0,
                            [&](const Exprs& e) { return (e[0] - e[1]) / (1 / e[2] + epsilon); })};
 }
 
@@ -218,7 +217,7 @@ Values LpNormalization(Call& call) {
   const int64_t p = call.Int("p", 2);
   if (p != 1 && p != 2) Refuse("p is {}, and must be 1 or 2", p);
   const AxisSet axes = ToAxisSet({call.Int("axis", -1)}, RankOf(call.FloatInput(0)));
-  Definition op(call.graph, fmt::format("l{}_normalize", p), "axes=" + ToString(axes),
+  Definition op(call.graph, fmt::format("l{}_normalize", p), {{"axes", Listed(axes)}},
                 {call.Input(0)});
   const Access x = op.input(0);
   const Access inverse = op.Temporary(ReduceAlong(
@@ -237,7 +236,7 @@ Values LocalResponseNormalization(Call& call) {
   const float beta = call.Float("beta", 0.75F);
   const float bias = call.Float("bias", 1);
   Definition op(call.graph, "lrn",
-                fmt::format("size={} alpha={} beta={} bias={}", size, alpha, beta, bias),
+                {{"size", size}, {"alpha", alpha}, {"beta", beta}, {"bias", bias}},
                 {call.Input(0)});
   const Access x = op.input(0);
   const auto square = [&](Exprs at, const Exprs& within) {
@@ -280,7 +279,7 @@ AxisSet ops::SoftmaxAxes(Call& call) {
 
 ValueRef ops::Softmax(GraphBuilder& graph, const ValueRef& input, const AxisSet& axes,
                       bool logarithm) {
-  Definition op(graph, logarithm ? "log_softmax" : "softmax", "axes=" + ToString(axes), {input});
+  Definition op(graph, logarithm ? "log_softmax" : "softmax", {{"axes", Listed(axes)}}, {input});
   const Access x = op.input(0);
   const Access peak = op.Temporary(ReduceAlong(x.shape, axes, Reducer::kMax, x));
   const auto shifted = [&](const Exprs& at) { return x(at) - peak.Broadcast(at); };

@@ -3,7 +3,6 @@
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shared.h"
 #include "compiler/ops/window.h"
-#include "support/text.h"
 
 namespace tunesmith {
 namespace {
@@ -16,12 +15,11 @@ struct Pool {
         {Sublist(x->shape, 0, 2), SlideOver(call.graph, window, sizes, call.Flag("ceil_mode"))});
   }
 
-  Definition Define(GraphBuilder& graph, std::string name, const std::string& more,
+  Definition Define(GraphBuilder& graph, std::string name, const OpAttributes& more,
                     const Values& inputs) const {
-    Definition op(
-        graph, std::move(name),
-        fmt::format("kernel={} {}{}", Join(window.kernel, ","), window.Attributes(), more), inputs);
-    op.node().layout = Node::Layout::kChannelsLast;
+    Definition op(graph, std::move(name),
+                  OpAttributes{{"kernel", window.kernel}} + window.Attributes() + more, inputs);
+    op.compute().layout = Layout::kChannelsLast;
     return op;
   }
 
@@ -52,7 +50,7 @@ Values AveragePool(Call& call) {
   const Pool pool(call, call.FloatInput(0));
   const bool count_pads = call.Flag("count_include_pad");
   Definition op =
-      pool.Define(call.graph, "average_pool", count_pads ? " count_pads" : "", {pool.x});
+      pool.Define(call.graph, "average_pool", {Flag("count_pads", count_pads)}, {pool.x});
   const auto term = [&](const Exprs& at, const Exprs& tap) {
     return op.input(0).Padded(pool.Source(at, tap), 0);
   };
@@ -71,7 +69,7 @@ Values AveragePool(Call& call) {
 Values LpPool(Call& call) {
   const Pool pool(call, call.FloatInput(0));
   const ops::LpNorm norm(call);
-  Definition op = pool.Define(call.graph, "lp_pool", fmt::format(" p={}", norm.p), {pool.x});
+  Definition op = pool.Define(call.graph, "lp_pool", {{"p", norm.p}}, {pool.x});
   return {op.Finish(Reduce(
       pool.shape, Reducer::kSum, ToShape(pool.window.kernel),
       [&](const Exprs& at, const Exprs& tap) {
@@ -84,7 +82,7 @@ Values LpPool(Call& call) {
 ValueRef PositionsOf(GraphBuilder& graph, const Pool& pool, const ValueRef& maxima,
                      bool column_major) {
   const Shape& shape = pool.x->shape;
-  Definition op = pool.Define(graph, "max_pool_positions", column_major ? " column_major" : "",
+  Definition op = pool.Define(graph, "max_pool_positions", {Flag("column_major", column_major)},
                               {pool.x, maxima});
   const auto term = [&](const Exprs& at, const Exprs& tap) {
     const Exprs source = pool.Source(at, tap);
@@ -107,7 +105,7 @@ ValueRef PositionsOf(GraphBuilder& graph, const Pool& pool, const ValueRef& maxi
 Values MaxPool(Call& call) {
   const Pool pool(call, call.Input(0));
   const bool column_major = call.Flag("storage_order");
-  Definition op = pool.Define(call.graph, "max_pool", "", {pool.x});
+  Definition op = pool.Define(call.graph, "max_pool", {}, {pool.x});
   const ValueRef y = op.Finish(Reduce(
       pool.shape, Reducer::kMax, ToShape(pool.window.kernel),
       [&](const Exprs& at, const Exprs& tap) {

@@ -35,7 +35,7 @@ ValueRef ToIntegers(GraphBuilder& graph, const ValueRef& x, const ValueRef& zero
   if (SizeOf(dtype) > 2) Refuse("it cannot quantise to {}", Name(dtype));
   const double levels = std::ldexp(1, 8 * SizeOf(dtype));
   const double least = IsSigned(dtype) ? -levels / 2 : 0;
-  return ops::Elementwise(graph, "quantize", "", {x, zero}, 0, [&](const Exprs& e) {
+  return ops::Elementwise(graph, "quantize", {}, {x, zero}, 0, [&](const Exprs& e) {
     return Cast(dtype, Clamp(Round(e[0]) + Cast(e[0].dtype(), e[1]), least, least + levels - 1));
   });
 }
@@ -46,7 +46,7 @@ ValueRef Centred(GraphBuilder& graph, const ValueRef& x, const ValueRef& zero) {
   if (!zero) return ops::Convert(graph, x, DType::kI32);
   ExpectSameType({x, zero});
   return ops::Elementwise(
-      graph, "centre", "", {x, ops::BroadcastTo(graph, zero, x->shape, "a zero point")}, 0,
+      graph, "centre", {}, {x, ops::BroadcastTo(graph, zero, x->shape, "a zero point")}, 0,
       [](const Exprs& e) { return Cast(DType::kI32, e[0]) - Cast(DType::kI32, e[1]); });
 }
 
@@ -97,12 +97,12 @@ Values DynamicQuantizeLinear(Call& call) {
                                          AxesFrom(0, RankOf(x)));
     return ops::Reshape(
         graph,
-        ops::Elementwise(graph, "relu", "", {most}, 1, [](const Exprs& e) { return Max(e[0], 0); }),
+        ops::Elementwise(graph, "relu", {}, {most}, 1, [](const Exprs& e) { return Max(e[0], 0); }),
         {});
   };
   const ValueRef below = extent(-1);
   const ValueRef scale = ops::Elementwise(
-      graph, "byte_scale", "", {below, extent(1)}, 0,
+      graph, "byte_scale", {}, {below, extent(1)}, 0,
       [](const Exprs& e) { return Select(Equal(e[0] + e[1], 0), 1, e[0] + e[1]) / 255; });
   const ValueRef zero =
       ToIntegers(graph, ops::Div(graph, below, scale), ops::Number(DType::kU8, 0));

@@ -31,7 +31,7 @@ ValueRef Affine(GraphBuilder& graph, const ValueRef& x, double scale, double off
 ValueRef Normal(Call& call, const Shape& shape, DType /*dtype*/) {
   GraphBuilder& graph = call.graph;
   const ValueRef radius =
-      ops::Elementwise(graph, "normal_radius", "", {Noise(call, shape)}, 0,
+      ops::Elementwise(graph, "normal_radius", {}, {Noise(call, shape)}, 0,
                        [](const Exprs& x) { return Sqrt(-2 * Log(Min(x[0], 1))); });
   const ValueRef angle = Affine(graph, Noise(call, shape), 2 * std::numbers::pi, 0);
   const ValueRef standard = ops::Mul(
@@ -48,7 +48,7 @@ ValueRef Uniform(Call& call, const Shape& shape, DType dtype) {
   const ValueRef noise = Affine(call.graph, Noise(call, shape), high - low, low);
   if (high <= low) return noise;
   // The upper end is never drawn, so nothing may be rounded up to it.
-  return ops::Elementwise(call.graph, "at_most", "",
+  return ops::Elementwise(call.graph, "at_most", {},
                           {noise, ops::Number(DType::kF64, LargestBelow(high, dtype))}, 2,
                           [](const Exprs& x) { return Min(x[0], x[1]); });
 }
@@ -107,7 +107,7 @@ Values Multinomial(Call& call) {
                                                         {NewValue(DType::kF64, logits->shape)},
                                                         {chances},
                                                         sizes});
-  Definition op(graph, "multinomial", "", {ends.outputs[0], Noise(call, shape)});
+  Definition op(graph, "multinomial", {}, {ends.outputs[0], Noise(call, shape)});
   const Access end = op.input(0);
   const ValueRef drawn =
       op.Finish(Reduce(shape, Reducer::kSum, {classes}, [&](const Exprs& at, const Exprs& within) {

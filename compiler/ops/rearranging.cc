@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "compiler/expr/size.h"
+#include "compiler/graph/facts.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shared.h"
-#include "support/text.h"
 
 namespace tunesmith {
 namespace {
@@ -14,8 +14,10 @@ Values Concat(Call& call) {
   Values parts = {call.StoredInput(0)};
   while (parts.size() < call.input_count()) parts.push_back(call.StoredInput(parts.size()));
   // 16-bit floats stay as they are stored, unless that would round all that was computed.
-  const auto is_stored = [](const ValueRef& part) { return !part->unrounded && !part->constant; };
-  const auto is_computed = [](const ValueRef& part) { return part->unrounded != nullptr; };
+  const auto is_stored = [](const ValueRef& part) {
+    return !FactsOf(part).unrounded && !part->constant;
+  };
+  const auto is_computed = [](const ValueRef& part) { return FactsOf(part).unrounded != nullptr; };
   ExpectSameType(parts);
   if (std::ranges::any_of(parts, is_computed) && std::ranges::none_of(parts, is_stored))
     parts = call.AllInputs();
@@ -80,7 +82,7 @@ Values Tile(Call& call) {
   Shape shape;
   for (size_t axis = 0; axis < repeats.size(); ++axis)
     shape.push_back(CheckedProduct({x->shape[axis], repeats[axis]}));
-  Definition op(call.graph, "tile", "", {x});
+  Definition op(call.graph, "tile", {}, {x});
   return {op.Finish(Map(shape, [&](Exprs at) {
     for (size_t axis = 0; axis < at.size(); ++axis) {
       if (!IsInteger(repeats[axis], 1)) at[axis] = at[axis] % x->shape[axis];
@@ -96,7 +98,7 @@ Values Trilu(Call& call) {
   const ValueRef k = call.OptionalInput(1) ? ops::AsScalar(call.graph, call.Input(1), "k")
                                            : ops::Number(DType::kI64, 0);
   ExpectIntegers(k, "k");
-  Definition op(call.graph, upper ? "upper_triangle" : "lower_triangle", "", {x, k});
+  Definition op(call.graph, upper ? "upper_triangle" : "lower_triangle", {}, {x, k});
   return {op.Finish(Map(x->shape, [&](const Exprs& at) {
     const Expr diagonal = at.back() - at.rbegin()[1];
     const Expr edge = Cast(DType::kI64, op.input(1)({}));
@@ -133,7 +135,7 @@ ValueRef ops::Concat(GraphBuilder& graph, Values parts, int axis) {
   for (ValueRef& part : parts)
     part = Conform(graph, part, With(shape, axis, part->shape[axis]), "a part");
 
-  Definition op(graph, "concat", fmt::format("axis={}", axis), parts);
+  Definition op(graph, "concat", {{"axis", axis}}, parts);
   std::vector<Stage> stages;
   shape[axis] = 0;
   for (int index = 0; index < parts.size(); ++index) {
@@ -155,7 +157,7 @@ ValueRef ops::Pad(GraphBuilder& graph, const ValueRef& x, const Exprs& pads, con
   for (int axis = 0; axis < rank; ++axis)
     shape[axis] = graph.Dimension(shape[axis] + pads[axis] + pads[rank + axis]);
   const bool constant = mode == "constant";
-  Definition op(graph, "pad", fmt::format("mode={} pads={}", mode, ListText(pads)),
+  Definition op(graph, "pad", {{"mode", mode}, {"pads", pads}},
                 constant ? Values{x, fill} : Values{x});
   ValueRef y = op.Finish(Map(shape, [&](Exprs at) {
     for (int axis = 0; axis < rank; ++axis) {
@@ -170,12 +172,12 @@ ValueRef ops::Pad(GraphBuilder& graph, const ValueRef& x, const Exprs& pads, con
     }
     return constant ? op.input(0).Padded(at, op.input(1)({})) : op.input(0)(at);
   }));
-  const Expr value = KnownElement(*fill, 0);
+  const Expr value = KnownElement(fill, 0);
   const std::optional<Dims> amounts = AsDims(pads);
   if (constant && value.defined() && Same(value, Cast(x->dtype, 0)) && amounts &&
       std::ranges::min(*amounts) >= 0) {
-    y->unpadded = x;
-    y->padding.assign(amounts->begin(), amounts->begin() + rank);
+    Note(y).unpadded = x;
+    Note(y).padding.assign(amounts->begin(), amounts->begin() + rank);
   }
   return y;
 }

@@ -97,14 +97,16 @@ struct Cell {
 
   ValueRef Combine(GraphBuilder& graph, std::string name, const Values& inputs,
                    const std::function<Expr(const Exprs&)>& formula) const {
-    std::vector<std::string> words;
-    for (const Function& f : functions)
-      words.push_back(f.alpha ? fmt::format("{}:{}:{}", f.name, *f.alpha, f.beta.value_or(0))
-                              : std::string(f.name));
-    if (clip) words.push_back(fmt::format("clip={}", *clip));
-    if (couples) words.emplace_back("coupled");
+    OpAttributes attributes;
+    for (const Function& f : functions) {
+      const std::vector<float> parameters = {f.alpha.value_or(0), f.beta.value_or(0)};
+      attributes.Add(f.alpha ? OpAttribute(f.name, parameters, OpAttribute::Spelling::kColons)
+                             : Flag(f.name));
+    }
+    if (clip) attributes.Add({"clip", *clip});
+    attributes.Add(Flag("coupled", couples));
     ExpectSameType(inputs);
-    return ops::Elementwise(graph, std::move(name), Join(words, " "), inputs, 0, formula);
+    return ops::Elementwise(graph, std::move(name), attributes, inputs, 0, formula);
   }
 };
 

@@ -16,7 +16,7 @@ using Body = std::function<Stage(Definition& op, const Access& x, const AxisSet&
 
 ValueRef Keeping(GraphBuilder& graph, std::string name, const ValueRef& x, const AxisSet& axes,
                  const Body& body) {
-  Definition op(graph, std::move(name), "axes=" + ToString(axes), {x});
+  Definition op(graph, std::move(name), {{"axes", Listed(axes)}}, {x});
   return op.Finish(body(op, op.input(0), axes));
 }
 

@@ -73,10 +73,10 @@ struct Sampling {
   }
 
   // What tells one table from another.
-  std::string Attributes(const ResizedAxis& axis) const {
-    return fmt::format("{} {} {} a={} antialias={} exclude_outside={} from={} scale={}", mode,
-                       coordinates, RoundsUp(axis) ? "ceil" : rounding, cubic_a, antialias,
-                       exclude_outside, ToString(axis.from), ToString(axis.scale));
+  OpAttributes Attributes(const ResizedAxis& axis) const {
+    return {Flag(mode),          Flag(coordinates),        Flag(RoundsUp(axis) ? "ceil" : rounding),
+            {"a", cubic_a},      {"antialias", antialias}, {"exclude_outside", exclude_outside},
+            {"from", axis.from}, {"scale", axis.scale}};
   }
 };
 
@@ -110,7 +110,7 @@ ValueRef PickNearest(GraphBuilder& graph, const ValueRef& x, const ResizedAxes& 
     shape[axis.index] = axis.to;
     resized[axis.index] = true;
   }
-  Definition op(graph, "resample", "axes=" + ToString(resized), inputs);
+  Definition op(graph, "resample", {{"axes", Listed(resized)}}, inputs);
   return op.Finish(Map(shape, [&](Exprs at) {
     int table = 0;
     for (const ResizedAxis& axis : axes)
@@ -145,7 +145,7 @@ ValueRef Interpolate(GraphBuilder& graph, const ValueRef& x, const ResizedAxis& 
           }));
   const ValueRef weights = ops::Div(graph, raw, ops::ReduceSum(graph, raw, {false, true}));
 
-  Definition op(graph, "interpolate", fmt::format("axis={}", axis.index),
+  Definition op(graph, "interpolate", {{"axis", axis.index}},
                 {x, sources, ops::Convert(graph, weights, x->dtype)});
   return op.Finish(
       Reduce(With(x->shape, axis.index, axis.to), Reducer::kSum, {table[1]},
@@ -217,7 +217,7 @@ ResizedAxes ByScales(GraphBuilder& graph, const ValueRef& x, const Dims& listed,
     }
     // Exporters mean the product in float32: 10 * 0.7f is 7 there, and just under in float64.
     const ValueRef size =
-        ops::Elementwise(graph, "scaled_size", fmt::format("scale={}", scale),
+        ops::Elementwise(graph, "scaled_size", {{"scale", scale}},
                          {ops::Sizes(graph, {axes[i].from})}, 0, [&](const Exprs& from) {
                            return Cast(DType::kI64, Cast(DType::kF32, Real(from[0]) * scale));
                          });

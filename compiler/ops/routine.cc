@@ -35,16 +35,12 @@ RoutineUse CallRoutine(GraphBuilder& graph, RoutineUse use) {
     RunNow(graph, use);
     return use;
   }
-  Operation operation{use.name};
-  for (int index = 0; index < use.inputs.size(); ++index)
-    operation.arguments.push_back({false, index});
-  graph.Append({.kind = Node::Kind::kRoutine,
-                .operations = {operation},
+  graph.Append({.kind = kind::Routine{use.routine},
+                .operations = {OperationOn(use.inputs.size(), use.name)},
                 .inputs = use.inputs,
                 .outputs = use.outputs,
                 .sizes = use.sizes,
-                .found = use.found,
-                .routine = use.routine});
+                .found = use.found});
   return use;
 }
 

@@ -22,7 +22,7 @@ struct Tap {
 };
 
 // `formula` gets an element of each input, then the tap's number.
-Taps MakeTaps(GraphBuilder& graph, const std::string& attributes, Values inputs, const Expr& count,
+Taps MakeTaps(GraphBuilder& graph, const OpAttributes& attributes, Values inputs, const Expr& count,
               const std::function<Tap(const Exprs&)>& formula) {
   for (ValueRef& input : inputs) input = ops::InsertAxis(graph, input, RankOf(input));
   inputs.push_back(ops::Positions(graph, count));
@@ -44,8 +44,8 @@ ValueRef Sample(GraphBuilder& graph, const ValueRef& x, const ValueRef& items,
     inputs.insert(inputs.end(), {indices, weights});
     taps.push_back(indices->shape.back());
   }
-  Definition op(graph, reducer == Reducer::kSum ? "sample" : "sample_max", "", inputs);
-  op.node().layout = Node::Layout::kChannelsLast;
+  Definition op(graph, reducer == Reducer::kSum ? "sample" : "sample_max", {}, inputs);
+  op.compute().layout = Layout::kChannelsLast;
   return op.Finish(Reduce(Spliced(samples, 1, 0, {x->shape[1]}), reducer, taps,
                           [&](const Exprs& at, const Exprs& tap) {
                             Exprs source = {op.input(1)({at[0]}), at[1]};
@@ -94,8 +94,8 @@ Values GridSample(Call& call) {
   std::vector<Taps> axes;
   for (int axis = 0; axis < rank; ++axis) {
     const Expr size = x->shape[2 + axis];
-    const std::string attributes =
-        fmt::format("grid size={} padding={} corners={}", ToString(size), padding, corners);
+    const OpAttributes attributes = {
+        Flag("grid"), {"size", size}, {"padding", padding}, {"corners", corners}};
     axes.push_back(MakeTaps(graph, attributes, {ops::Pick(graph, grid, rank + 1, rank - 1 - axis)},
                             count, [&](const Exprs& e) {
                               const Expr length = Cast(x->dtype, size);
@@ -127,7 +127,7 @@ Values AffineGrid(Call& call) {
   const bool corners = call.Flag("align_corners");
   // Each point's coordinates from -1 to 1, the last axis first, and then a one.
   const ValueRef points =
-      Definition(graph, "unit_grid", fmt::format("corners={}", corners), {})
+      Definition(graph, "unit_grid", {{"corners", corners}}, {})
           .Finish(Map(Concatenate({image, {rank + 1}}), [&](const Exprs& at) {
             Expr coordinate = Cast(theta->dtype, 1);
             for (int64_t axis = 0; axis < rank; ++axis) {
@@ -154,9 +154,13 @@ struct RoiPooling {
   // largest needs.
   Taps Along(GraphBuilder& graph, const ValueRef& regions, int axis, const Expr& size,
              int64_t bins) const {
-    const std::string attributes =
-        fmt::format("roi size={} bins={} scale={} half_pixel={} average={} ratio={}",
-                    ToString(size), bins, scale, half_pixel, average, ratio);
+    const OpAttributes attributes = {Flag("roi"),
+                                     {"size", size},
+                                     {"bins", bins},
+                                     {"scale", scale},
+                                     {"half_pixel", half_pixel},
+                                     {"average", average},
+                                     {"ratio", ratio}};
     const auto edge = [&](int column) {
       return ops::Reshape(graph, ops::Pick(graph, regions, 1, column), {regions->shape[0], 1, 1});
     };
@@ -169,7 +173,7 @@ struct RoiPooling {
                                             });
     const ValueRef counts =
         ratio > 0 ? ops::Sizes(graph, {ratio})
-                  : ops::Elementwise(graph, "bin_samples", "", {width}, 0,
+                  : ops::Elementwise(graph, "bin_samples", {}, {width}, 0,
                                      [](const Exprs& e) { return Cast(DType::kI64, Ceil(e[0])); });
     const Expr most = graph.Dimension(
         Max(graph.Element(ops::ReduceMax(graph, counts, AxesFrom(0, RankOf(counts))), 0), 1));
@@ -247,15 +251,16 @@ Values DeformConv(Call& call) {
   const Shape samples = Concatenate({{items * sets, taps}, positions});
   std::vector<Taps> axes;
   for (int axis = 0; axis < rank; ++axis) {
-    const std::string attributes =
-        fmt::format("axis={} kernel={} {}", axis, ToString(kernel), window.Attributes());
+    const OpAttributes attributes =
+        OpAttributes{{"axis", axis}, {"kernel", kernel, OpAttribute::Spelling::kBracketed}} +
+        window.Attributes();
     const ValueRef regular =
         Definition(graph, "window_positions", attributes, {})
             .Finish(Map(Sublist(samples, 1), [&](const Exprs& at) {
               return Cast(offsets->dtype,
                           window.Source(Sublist(at, 1), Unravel(at[0], ToShape(kernel)))[axis]);
             }));
-    axes.push_back(MakeTaps(graph, "linear",
+    axes.push_back(MakeTaps(graph, {Flag("linear")},
                             {ops::Add(graph, ops::Pick(graph, offsets, 2, axis), regular)}, 2,
                             [](const Exprs& e) { return Around(e[0], e[1], 2); }));
   }

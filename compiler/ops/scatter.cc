@@ -42,15 +42,13 @@ ValueRef Scatter(GraphBuilder& graph, ValueRef data, const ValueRef& offsets, Va
   return ops::Convert(graph, use.outputs[0], dtype);
 }
 
-std::string Within(const ValueRef& data) { return "within=" + ListText(data->shape); }
-
 Values ScatterElements(Call& call) {
   GraphBuilder& graph = call.graph;
   const ValueRef data = call.StoredInput(0);
   const int axis = NormalizeAxis(call.Int("axis", 0), RankOf(data));
   const ValueRef indices = ops::CheckedIndices(graph, call.Input(1), {data->shape[axis]});
   RequireWithinButFor(graph, indices, data, axis);
-  Definition op(graph, "element_offsets", fmt::format("axis={} {}", axis, Within(data)), {indices});
+  Definition op(graph, "element_offsets", {{"axis", axis}, {"within", data->shape}}, {indices});
   const ValueRef offsets = op.Finish(Map(indices->shape, [&](const Exprs& at) {
     return Ravel(With(at, axis, op.input(0)(at)), data->shape);
   }));
@@ -76,7 +74,7 @@ Values ScatterND(Call& call) {
   indices = ops::CheckedIndices(graph, indices, Sublist(data->shape, 0, depth));
   const Shape rows = Sublist(indices->shape, 0, last);
   const Shape slice = Sublist(data->shape, depth);
-  Definition op(graph, "slice_offsets", Within(data), {indices});
+  Definition op(graph, "slice_offsets", {{"within", data->shape}}, {indices});
   const ValueRef offsets = op.Finish(Map(rows, [&](const Exprs& at) {
     Exprs corner(RankOf(data), 0);
     for (int64_t k = 0; k < depth; ++k) corner[k] = op.input(0)(Concatenate({at, {k}}));
@@ -128,7 +126,7 @@ Values TensorScatter(Call& call) {
   if (!starts) starts = ops::Zeros(graph, DType::kI64, {cache->shape[0]});
   starts = ops::RequireUpTo(graph, ops::Conform(graph, starts, {cache->shape[0]}, "write_indices"),
                             circular ? INT64_MAX : room - length, "write_indices");
-  Definition op(graph, "update_cache", fmt::format("axis={}{}", axis, circular ? " circular" : ""),
+  Definition op(graph, "update_cache", {{"axis", axis}, Flag("circular", circular)},
                 {cache, update, starts});
   return {op.Finish(Map(cache->shape, [&](const Exprs& at) {
     Expr position = at[axis] - op.input(2)({at[0]});

@@ -3,6 +3,7 @@
 #include "compiler/ops/sequence.h"
 
 #include "compiler/expr/size.h"
+#include "compiler/graph/facts.h"
 #include "compiler/graph/refusals.h"
 #include "compiler/ops/append.h"
 #include "compiler/ops/lessons.h"
@@ -17,8 +18,8 @@ constexpr int64_t kMaxItems = 1 << 16;
 
 const Sequence& SequenceInput(const Call& call, size_t index = 0) {
   const ValueRef input = call.AnyInput(index);
-  if (!input || !input->sequence) Refuse("input {} must be a sequence", index);
-  return *input->sequence;
+  if (!input || !FactsOf(input).sequence) Refuse("input {} must be a sequence", index);
+  return *FactsOf(input).sequence;
 }
 
 Expr LengthOf(const Sequence& sequence) {
@@ -161,7 +162,7 @@ Values SequenceMap(Call& call) {
   if (length == 0) Refuse("its sequence is empty");
   std::vector<Values> columns;
   for (size_t index = 0; index < call.input_count(); ++index) {
-    const bool varies = call.AnyInput(index) && call.AnyInput(index)->sequence;
+    const bool varies = call.AnyInput(index) && FactsOf(call.AnyInput(index)).sequence;
     columns.push_back(varies ? ItemsOf(call.graph, SequenceInput(call, index))
                              : Values(length, call.StoredInput(index)));
     if (columns.back().size() != length) Refuse("its sequences differ in length");
@@ -215,7 +216,7 @@ constexpr Operator kOperators[] = {
 ValueRef NewSequence(DType dtype, Sequence sequence) {
   ExpectFewItems(std::ssize(sequence.items));
   ValueRef value = NewValue(dtype, {});
-  value->sequence = std::make_shared<const Sequence>(std::move(sequence));
+  Note(value).sequence = std::make_shared<const Sequence>(std::move(sequence));
   return value;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/graph/facts.h"
 #include "compiler/graph/refusals.h"
 #include "support/text.h"
 
@@ -36,7 +37,7 @@ void ExpectIntegers(const ValueRef& value, std::string_view what) {
 
 ValueRef ExpectTensor(ValueRef value, std::string_view what) {
   if (!value) Refuse("{} is missing", what);
-  if (value->sequence) Refuse("{} is a sequence, and must be a tensor", what);
+  if (FactsOf(value).sequence) Refuse("{} is a sequence, and must be a tensor", what);
   return value;
 }
 
@@ -103,12 +104,12 @@ AxisSet AxesFrom(int first, int rank) {
   return set;
 }
 
-std::string ToString(const AxisSet& set) {
+Dims Listed(const AxisSet& set) {
   Dims axes;
   for (int axis = 0; axis < set.size(); ++axis) {
     if (set[axis]) axes.push_back(axis);
   }
-  return Join(axes, ",");
+  return axes;
 }
 
 Exprs Within(const AxisSet& set, const Exprs& items) {
@@ -152,12 +153,6 @@ Exprs With(Exprs items, size_t position, const Expr& item) {
 
 Exprs Spliced(const Exprs& items, size_t position, size_t count, const Exprs& others) {
   return Concatenate({Sublist(items, 0, position), others, Sublist(items, position + count)});
-}
-
-std::string ListText(const Exprs& items) {
-  std::vector<std::string> texts;
-  for (const Expr& item : items) texts.push_back(ToString(item));
-  return Join(texts, ",");
 }
 
 }  // namespace tunesmith

@@ -39,7 +39,7 @@ Dims AllAxes(size_t rank);  // 0, 1, 2 and so on.
 using AxisSet = std::vector<bool>;
 AxisSet ToAxisSet(const Dims& axes, int rank);
 AxisSet AxesFrom(int first, int rank);
-std::string ToString(const AxisSet& set);  // "2,3"
+Dims Listed(const AxisSet& set);
 
 // The items at the axes that are in the set, and at those that are not.
 Exprs Within(const AxisSet& set, const Exprs& items);
@@ -54,6 +54,4 @@ Exprs Concatenate(std::initializer_list<Exprs> lists);
 Exprs With(Exprs items, size_t position, const Expr& item);
 // `items` with `count` of them, from `position` on, replaced by others.
 Exprs Spliced(const Exprs& items, size_t position, size_t count, const Exprs& others);
-std::string ListText(const Exprs& items);  // "1,2", for keys.
-
 }  // namespace tunesmith

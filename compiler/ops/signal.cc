@@ -96,9 +96,9 @@ Values Stft(Call& call) {
                 {length, x->shape[1]});
   const Shape shape =
       Spliced(x->shape, 1, 1, {graph.Dimension((x->shape[1] - length) / step + 1), length});
-  ValueRef frames =
-      ops::View(graph, "frames", fmt::format("step={}", step), x, shape,
-                [&](const Exprs& at) { return Exprs{at[0], at[1] * step + at[2], at[3]}; });
+  ValueRef frames = ops::View(graph, "frames", {{"step", step}}, x, shape, [&](const Exprs& at) {
+    return Exprs{at[0], at[1] * step + at[2], at[3]};
+  });
   if (window)
     frames =
         ops::Mul(graph, frames,

@@ -111,7 +111,7 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 ValueRef ops::Sin(GraphBuilder& graph, const ValueRef& x) {
-  return Elementwise(graph, "sin", "", {x}, 0, [](const Exprs& e) { return tunesmith::Sin(e[0]); });
+  return Elementwise(graph, "sin", {}, {x}, 0, [](const Exprs& e) { return tunesmith::Sin(e[0]); });
 }
 
 std::span<const Operator> TrigonometryOperators() { return kOperators; }

@@ -22,7 +22,7 @@ Values Dropout(Call& call) {
   const ValueRef x = call.Input(0);
   if (!call.Wants(1)) return {x};
   const DType dtype = call.opset < 10 ? x->dtype : DType::kBool;
-  return {x, ops::Elementwise(call.graph, "ones_like", "", {x}, 1,
+  return {x, ops::Elementwise(call.graph, "ones_like", {}, {x}, 1,
                               [&](const Exprs&) { return Cast(dtype, 1); })};
 }
 

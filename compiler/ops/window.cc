@@ -40,9 +40,10 @@ Exprs Window::Source(const Exprs& position, const Exprs& tap) const {
   return source;
 }
 
-std::string Window::Attributes() const {
-  return fmt::format("strides={} dilations={} pads={},{}", Join(strides, ","), Join(dilations, ","),
-                     ListText(pads_before), ListText(pads_after));
+OpAttributes Window::Attributes() const {
+  return {{"strides", strides},
+          {"dilations", dilations},
+          {"pads", Concatenate({pads_before, pads_after})}};
 }
 
 Dims ReadSizes(Call& call, const std::string& name, size_t size, int64_t least) {

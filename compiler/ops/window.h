@@ -28,8 +28,7 @@ struct Window {
   // The input coordinates under tap `tap` of the window at `position`.
   Exprs Source(const Exprs& position, const Exprs& tap) const;
 
-  // For keys.
-  std::string Attributes() const;
+  OpAttributes Attributes() const;
 };
 
 // Reads `strides`, `dilations`, `pads` and `auto_pad`.

@@ -95,11 +95,11 @@ bool IsBroadcast(const Value& x) {
 
 AxisOrder OutputOrder(const Node& node) {
   const Shape& shape = node.output()->shape;
-  if (node.layout == Node::Layout::kChannelsLast)
-    return ChannelsLastOrder(shape.size(), node.channel_axis);
-  if (node.layout == Node::Layout::kLikeInput) {
+  if (node.compute().layout == Layout::kChannelsLast)
+    return ChannelsLastOrder(shape.size(), node.compute().channel_axis);
+  if (node.compute().layout == Layout::kLikeInput) {
     for (const ValueRef& input : node.inputs) {
-      const bool alike = node.kind == Node::Kind::kElementwise
+      const bool alike = node.Is(kind::Compute::Form::kElementwise)
                              ? Same(input->shape, shape)
                              : input->shape.size() == shape.size();
       if (!alike || input->constant || IsBroadcast(*input)) continue;
@@ -128,18 +128,18 @@ class LayoutChooser {
 
  private:
   void Place(Node node) {
-    if (node.kind == Node::Kind::kReshape) return PlaceReshape(node);
-    if (node.kind == Node::Kind::kView && PlaceView(node)) return;
-    if (node.stages.empty()) {
+    if (node.Is<kind::Reshape>()) return PlaceReshape(node);
+    if (node.Is(kind::Compute::Form::kView) && PlaceView(node)) return;
+    if (!node.Is<kind::Compute>()) {
       for (ValueRef& input : node.inputs) {
         if (!IsRowMajor(*input)) input = Copy(input, RowMajorOrder(RankOf(input)), node.origin);
       }
     } else {
-      if (node.layout == Node::Layout::kChannelsLast) MoveChannelsLast(node);
+      if (node.compute().layout == Layout::kChannelsLast) MoveChannelsLast(node);
       const AxisOrder order = OutputOrder(node);
       node.output()->strides = DenseStrides(node.output()->shape, order);
       // Temporaries follow the output's strides, as those are in the key.
-      for (const ValueRef& temporary : node.temporaries) {
+      for (const ValueRef& temporary : node.compute().temporaries) {
         if (RankOf(temporary) != order.size() || IsRowMajor(*node.output())) continue;
         temporary->strides = DenseStrides(temporary->shape, order);
       }
@@ -149,7 +149,7 @@ class LayoutChooser {
 
   void MoveChannelsLast(Node& node) {
     ValueRef& x = node.inputs[0];
-    const int axis = node.channel_axis - (RankOf(node.output()) - RankOf(x));
+    const int axis = node.compute().channel_axis - (RankOf(node.output()) - RankOf(x));
     if (!x->constant && !IsInteger(x->strides[axis], 1) &&
         AsInteger(x->shape[axis]) >= kChannelsWorthACopy) {
       x = Copy(x, ChannelsLastOrder(RankOf(x), axis), node.origin);
@@ -164,7 +164,7 @@ class LayoutChooser {
 
   // Fails for a view that runs backwards.
   static bool PlaceView(const Node& node) {
-    const Stage& stage = node.stages[0];
+    const Stage& stage = node.stages()[0];
     const Expr offset = OffsetOf(IndicesOf(stage.value), node.inputs[0]->strides);
     const Exprs variables = VariablesOf(stage.spatial);
     Exprs strides;
@@ -194,12 +194,12 @@ class LayoutChooser {
     }
     const ValueRef& copy = copies_[x].emplace_back(NewValue(x->dtype, x->shape));
     copy->strides = strides;
-    nodes_.push_back(
-        {.origin = origin,
-         .operations = {{"copy", "", {{false, 0}}}},
-         .inputs = {x},
-         .outputs = {copy},
-         .stages = {Map(x->shape, [&](const Exprs& at) { return Read(1, x->dtype, at); })}});
+    const Stage stage = Map(x->shape, [&](const Exprs& at) { return Read(1, x->dtype, at); });
+    nodes_.push_back({.kind = kind::Compute{{stage}},
+                      .origin = origin,
+                      .operations = {OperationOn(1, "copy")},
+                      .inputs = {x},
+                      .outputs = {copy}});
     return copy;
   }
 

@@ -12,11 +12,11 @@ namespace {
 std::unordered_set<ValueRef> MovableValues(const Graph& graph) {
   Readers readers(graph);
   const auto needs_dense = [&](int reader) {
-    return reader == Readers::kCaller || graph.nodes[reader].stages.empty();
+    return reader == Readers::kCaller || !graph.nodes[reader].Is<kind::Compute>();
   };
   std::unordered_set<ValueRef> movable;
   for (const Node& node : graph.nodes) {
-    if (node.stages.empty()) continue;
+    if (!node.Is<kind::Compute>()) continue;
     const Readers::Uses& uses = readers.Of(node.output());
     if (!uses.viewed && std::ranges::none_of(uses.nodes, needs_dense)) {
       movable.insert(node.output());
@@ -50,7 +50,7 @@ void ConcatenateInPlace(Graph& graph) {
     });
     if (!all_move) continue;
     for (size_t index = 0; index < node.inputs.size(); ++index) {
-      const Stage& stage = node.stages[index];
+      const Stage& stage = node.stages()[index];
       const Exprs corner =
           Substitute(stage.at, Bind(VariablesOf(stage.spatial), Exprs(stage.at.size(), 0)));
       Value& part = *node.inputs[index];

@@ -26,7 +26,7 @@ std::optional<Linear> AsLinear(const Node& node) {
   if (!weights.constant || !IsFloat(weights.dtype) || IsHalf(weights.dtype)) return std::nullopt;
   if (weights.constant->size() == 0) return std::nullopt;
   if (node.Is("conv")) return Linear{1, 0};
-  const bool transposed = !node.operations[0].attributes.empty();
+  const bool transposed = node.operations[0].attributes.Has("transpose_b");
   return Linear{RankOf(node.output()) - 1, RankOf(node.inputs[1]) - (transposed ? 2 : 1)};
 }
 

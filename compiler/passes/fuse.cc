@@ -15,15 +15,8 @@ using Group = std::vector<int>;
 
 // Whether one stage, the last, writes the whole output.
 bool TakesEpilogue(const Node& node) {
-  return std::ranges::count(node.stages, 0, &Stage::operand) == 1 &&
-         node.stages.back().operand == 0;
-}
-
-bool RoundsSums(const Node& node) {
-  return std::ranges::any_of(node.stages, [](const Stage& stage) {
-    return (stage.reducer == Reducer::kSum || stage.reducer == Reducer::kProduct) &&
-           IsFloat(stage.term.dtype());
-  });
+  return std::ranges::count(node.stages(), 0, &Stage::operand) == 1 &&
+         node.stages().back().operand == 0;
 }
 
 class Fuser {
@@ -59,10 +52,11 @@ class Fuser {
     if (index == Readers::kCaller || taken_[index]) return false;
     const Node& first = nodes_[group[0]];
     const Node& node = nodes_[index];
-    if (node.kind != Node::Kind::kElementwise || !Same(node.output()->shape, first.output()->shape))
+    if (!node.Is(kind::Compute::Form::kElementwise) ||
+        !Same(node.output()->shape, first.output()->shape))
       return false;
-    return !RoundsSums(first) ||
-           std::all_of(node.inputs.begin() + node.smooth_inputs, node.inputs.end(),
+    return std::ranges::none_of(first.stages(), RoundsSums) ||
+           std::all_of(node.inputs.begin() + node.compute().smooth_inputs, node.inputs.end(),
                        [&](const ValueRef& input) { return MakerIn(group, input) < 0; });
   }
 
@@ -95,7 +89,7 @@ class Fuser {
       for (const ValueRef& input : nodes_[group[k]].inputs)
         added += MakerIn(group, input) < 0 ? 1 : 0;
     }
-    for (Stage& stage : fused.stages) {
+    for (Stage& stage : fused.compute().stages) {
       if (stage.operand >= first_temporary) stage.operand += added;
       stage = RewriteReads(std::move(stage), [&](const Expr& read) {
         if (SourceOf(read) < first_temporary) return read;
@@ -104,7 +98,7 @@ class Fuser {
       });
     }
 
-    Stage& last = fused.stages.back();
+    Stage& last = fused.compute().stages.back();
     Exprs results = {last.value};
     for (size_t k = 1; k < group.size(); ++k) {
       const Node& node = nodes_[group[k]];
@@ -115,7 +109,7 @@ class Fuser {
         argument = {maker >= 0, maker >= 0 ? maker : static_cast<int>(fused.inputs.size())};
         if (maker < 0) fused.inputs.push_back(input);
       }
-      Stage stage = node.stages[0];
+      Stage stage = node.stages()[0];
       stage.value = Substitute(stage.value, Bind(stage.at, last.at));
       results.push_back(RewriteReads(stage, [&](const Expr& read) {
                           const auto [is_result, index] = operation.arguments[SourceOf(read) - 1];
@@ -125,7 +119,7 @@ class Fuser {
     }
     last.value = results.back();
     fused.outputs = nodes_[group.back()].outputs;
-    fused.kind = Node::Kind::kStages;
+    fused.compute().form = kind::Compute::Form::kAny;
     return fused;
   }
 

@@ -48,28 +48,28 @@ class Needs {
   }
 
   bool Include(const Node& node) const {
-    return node.kind == Node::Kind::kRequire || HasAny(node.found) ||
+    return node.Is<kind::Require>() || HasAny(node.found) ||
            std::ranges::any_of(node.outputs, [&](const ValueRef& output) { return Has(output); });
   }
 
   // Drops the outputs that nothing needs, then the inputs that no body does.
   void PruneBodies(Node& node) const {
-    if (node.bodies.empty()) return;
-    for (size_t index = node.outputs.size(); index-- > node.carried;) {
+    if (node.bodies().empty()) return;
+    for (size_t index = node.outputs.size(); index-- > node.carried();) {
       if (Has(node.outputs[index]) || HasAny(node.outputs[index]->shape)) continue;
       EraseAt(node.outputs, index);
-      for (Graph& body : node.bodies) EraseAt(body.outputs, index);
+      for (Graph& body : node.bodies()) EraseAt(body.outputs, index);
     }
     std::vector<bool> read(node.inputs.size());
-    for (Graph& body : node.bodies) {
+    for (Graph& body : node.bodies()) {
       const Needs inner = Prune(body);
       for (size_t index = 0; index < read.size(); ++index)
         read[index] = read[index] || inner.Has(body.inputs[index].value);
     }
-    for (size_t index = read.size(); index-- > node.carried;) {
+    for (size_t index = read.size(); index-- > node.carried();) {
       if (read[index]) continue;
       EraseAt(node.inputs, index);
-      for (Graph& body : node.bodies) EraseAt(body.inputs, index);
+      for (Graph& body : node.bodies()) EraseAt(body.inputs, index);
     }
   }
 

@@ -22,13 +22,13 @@ bool StartsWithOne(const ValueRef& value) {
 // Whether a node can take all samples at once. These routines count their rows in their first size.
 bool TakesMoreRows(const Node& node) {
   using enum runtime::Routine;
-  if (node.kind != Node::Kind::kRoutine)
-    return node.bodies.empty() && node.kind != Node::Kind::kAppend;
-  return node.routine == kIndices || node.routine == kTopK || node.routine == kCumulate;
+  if (!node.Is<kind::Routine>()) return node.bodies().empty() && !node.Is<kind::Append>();
+  const runtime::Routine routine = node.As<kind::Routine>().routine;
+  return routine == kIndices || routine == kTopK || routine == kCumulate;
 }
 
 bool DrawsNoise(const Node& node) {
-  return node.Is("noise") || std::ranges::any_of(node.bodies, [](const Graph& body) {
+  return node.Is("noise") || std::ranges::any_of(node.bodies(), [](const Graph& body) {
            return std::ranges::any_of(body.nodes, DrawsNoise);
          });
 }
@@ -131,21 +131,23 @@ class Batcher {
       input = batch->second.value;
     }
     if (!batched_inputs.empty()) {
-      if (node.kind == Node::Kind::kRoutine) node.sizes[0] = node.sizes[0] * samples_;
+      if (node.Is<kind::Routine>()) node.sizes[0] = node.sizes[0] * samples_;
       for (ValueRef& output : node.outputs) {
         const ValueRef single = std::exchange(output, NewValue(output->dtype, Stacked(output)));
         batches_[single] = {output, StartsWithOne(single) ? "" : lost_at};
       }
-      for (ValueRef& temporary : node.temporaries)
-        temporary = NewValue(temporary->dtype, Stacked(temporary));
-      batched.resize(batched.size() + node.temporaries.size(), true);
-      for (Stage& stage : node.stages) stage = LoopOverSamples(std::move(stage), batched);
-      ++node.channel_axis;
-      std::string& attributes = node.operations[0].attributes;
-      attributes +=
-          fmt::format("{}per_sample={}", attributes.empty() ? "" : " ", Join(batched_inputs, ","));
+      if (node.Is<kind::Compute>()) LoopOverSamples(node.compute(), batched);
+      node.operations[0].attributes.Add({"per_sample", batched_inputs});
     }
     nodes_.push_back(std::move(node));
+  }
+
+  void LoopOverSamples(kind::Compute& compute, std::vector<bool> batched) const {
+    for (ValueRef& temporary : compute.temporaries)
+      temporary = NewValue(temporary->dtype, Stacked(temporary));
+    batched.resize(batched.size() + compute.temporaries.size(), true);
+    for (Stage& stage : compute.stages) stage = LoopOverSamples(std::move(stage), batched);
+    ++compute.channel_axis;
   }
 
   Stage LoopOverSamples(Stage stage, const std::vector<bool>& batched) const {

@@ -35,7 +35,8 @@ class Sketch {
   // These take legal choices.
   virtual double EstimateCycles(const ChoiceList& choices) const = 0;
   virtual Program Lower(const ChoiceList& choices) const = 0;
-  // The share of the definition's multiplications that the kernel makes.
+  // The share of the definition's multiplications that the kernel makes. Below 1 it transforms
+  // the arithmetic, which the workload's numerics have to allow.
   virtual double ArithmeticShare(const ChoiceList& choices) const = 0;
 };
 

@@ -75,6 +75,11 @@ Exprs ReadsOf(const Stage& stage) {
   return reads;
 }
 
+bool RoundsSums(const Stage& stage) {
+  return (stage.reducer == Reducer::kSum || stage.reducer == Reducer::kProduct) &&
+         IsFloat(stage.term.dtype());
+}
+
 std::string ToString(const Stage& stage) {
   constexpr std::string_view kReducers[] = {"", "sum", "product", "max", "min"};
   std::string text = fmt::format("for {}:\n", ToString(stage.spatial));

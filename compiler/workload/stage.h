@@ -41,6 +41,9 @@ Stage Reduce(const Shape& shape, Reducer reducer, const Shape& window,
 Stage RewriteReads(Stage stage, const std::function<Expr(const Expr& read)>& change);
 Exprs ReadsOf(const Stage& stage);
 
+// Whether the order of its reduction changes its result.
+bool RoundsSums(const Stage& stage);
+
 std::string ToString(const Stage& stage);
 
 }  // namespace tunesmith

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compiler/workload/stage.h"
+#include "support/numerics.h"
 
 namespace tunesmith {
 
@@ -28,11 +29,11 @@ Expr SpanOf(const Operand& operand);
 
 // What one kernel computes. It says nothing about how.
 struct Workload {
-  std::string key;
+  std::string key;                // A WorkloadKey's text.
   std::vector<Operand> operands;  // The output, then inputs and constants, then temporaries.
   std::vector<Stage> stages;      // They run in order.
   Exprs sizes;                    // The variables for dimensions that are known only at run time.
-  bool allows_winograd = true;
+  Numerics numerics;
 };
 
 // How many operands the caller passes: all but the temporaries.

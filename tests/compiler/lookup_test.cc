@@ -5,6 +5,7 @@
 #include "compiler/choose_schedules.h"
 #include "compiler/jobs.h"
 #include "compiler/targets.h"
+#include "support/processor.h"
 #include "tests/harness/test_graph.h"
 
 namespace tunesmith {
@@ -29,6 +30,21 @@ TEST(TargetTest, VectorsFollowFromTheName) {
   EXPECT_EQ(ResolveTarget("cpu:neoverse-n1").registers, 32);
 }
 
+TEST(TargetTest, FeaturesFollowFromTheName) {
+  for (const char* name : {"ivybridge", "x86-64-v3", "znver4", "aarch64", "neoverse-n1"})
+    EXPECT_EQ(ResolveTarget(name).features, kHalfConversion) << name;
+  for (const char* name : {"x86-64-v2", "sandybridge"})
+    EXPECT_EQ(ResolveTarget(name).features, 0) << name;
+}
+
+TEST(TargetTest, AWorkerKnowsAProcessorAsTheCompilerDoes) {
+  for (const auto& [name, isa, extras] : KnownProcessors()) {
+    EXPECT_EQ(ResolveTarget(name).isa, isa) << name;
+    EXPECT_EQ(ResolveTarget(name).features, ResolveTarget(LevelName(isa)).features | extras)
+        << name;
+  }
+}
+
 class ChooseScheduleTest : public testing::Test {
  protected:
   ChosenSchedule Choose(const std::vector<Record>& records) const {
@@ -36,6 +52,11 @@ class ChooseScheduleTest : public testing::Test {
   }
   void Blame(const Schedule& schedule, Outcome outcome) {
     faulty.Add({.schedule = schedule, .measurement = {outcome}});
+  }
+  std::string Fused() const {
+    WorkloadKey fused = ParseWorkloadKey(key.workload).value();
+    fused.operations.push_back({"abs", {}, {{true, 0}}});
+    return ToString(fused);
   }
 
   Target target = ResolveTarget("cpu:znver3");
@@ -106,7 +127,7 @@ TEST_F(ChooseScheduleTest, FaultyCodeIsNotBuiltUnderAnotherSchedule) {
     known.Add({.schedule = blamed, .measurement = {outcome}});
     return ChooseSchedule(twins, key, {{of_record, twin}}, known).schedule == twin;
   };
-  const Key fusion{std::string(FirstOperation(key.workload)) + " abs(%0)", key.target, key.threads};
+  const Key fusion{Fused(), key.target, key.threads};
   EXPECT_FALSE(is_built_after(Outcome::kWrong, key));
   EXPECT_FALSE(is_built_after(Outcome::kCrashed, fusion));
   // It has passed its own check, so that crash was not the code's.
@@ -123,7 +144,7 @@ TEST_F(ChooseScheduleTest, ANearRecordThatFitsBadlyLosesToTheFallback) {
 TEST_F(ChooseScheduleTest, AnotherFusionOverrulesTheEstimateOnlyIfMeasuredHere) {
   const Schedule slow = space.Adapt({"stages"}).value();
   Key other = key;
-  other.workload = std::string(FirstOperation(key.workload)) + " abs(%0) -> f32[64,96]";
+  other.workload = Fused();
   const ChosenSchedule chosen = Choose({{other, slow}});
   EXPECT_EQ(chosen.source, Source::kNearest);
   EXPECT_EQ(chosen.schedule, slow);

@@ -3,6 +3,7 @@
 #include "compiler/library/arena.h"
 #include "compiler/ops/control.h"
 #include "compiler/ops/shared.h"
+#include "compiler/with_numerics.h"
 #include "support/accuracy.h"
 #include "support/text.h"
 #include "tests/harness/execute.h"
@@ -52,6 +53,19 @@ TEST(KeyTest, KeysStayAsTheyWereReleased) {
           "reduce_mean(f32[1,16,4,4]:nhwc; axes=2,3) -> f32[1,16,1,1]",
           "matmul(f32[1,16], const f32[10,16]; transpose_b) add(%0, const f32[10]) -> f32[1,10]",
           "softmax(f32[1,10]; axes=1) -> f32[1,10]"));
+}
+
+TEST(KeyTest, NumericsAreInTheKeysOfOnlyTheWorkloadsThatTheyBearOn) {
+  TestGraph graph;
+  const ValueRef x = Conv(graph, Conv(graph, graph.Input({1, 3, 8, 8}), 16), 16, 3);
+  const Model model = graph.Finish({graph.Apply("GlobalAveragePool", {x})});
+  const Model direct = WithNumerics(model, {.may_transform = false});
+  ASSERT_EQ(direct.tasks.size(), 3);
+  for (const int task : {0, 1, 2}) {
+    EXPECT_EQ(direct.tasks[task].workload.numerics.may_transform, task != 1);
+    EXPECT_EQ(direct.tasks[task].workload.key,
+              model.tasks[task].workload.key + (task == 1 ? " no_winograd" : ""));
+  }
 }
 
 TEST(LayoutTest, TransposesAroundAConvolutionCancel) {

@@ -39,7 +39,7 @@ Model DenseModel(int64_t rows, int64_t depth, int64_t columns) {
 
 std::vector<std::string> KeysOf(const Model& model) {
   std::vector<std::string> keys;
-  for (const Node& node : model.graph.nodes) keys.push_back(KeyOf(node));
+  for (const Node& node : model.graph.nodes) keys.push_back(ToString(KeyOf(node)));
   return keys;
 }
 

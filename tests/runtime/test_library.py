@@ -241,6 +241,18 @@ def test_a_cpu_that_lacks_a_feature_gets_a_message():
     assert b"lacks AVX-512" in emulate("x86_64", "cpu:x86-64-v4", "-cpu", "Haswell").stderr
 
 
+def test_a_library_needs_only_the_features_that_it_uses():
+    without = ("x86_64", "cpu:ivybridge", "-cpu", "Nehalem")
+    assert emulate(*without).returncode == 0
+
+    image = numpy_helper.to_array(onnx.load_tensor(EXAMPLE_DATA / "input_0.pb"))
+    nodes = [node("Cast", "x", "h", to=onnx.TensorProto.FLOAT16), node("Cast", "h", "f", to=1)]
+    model = save_model([*nodes, node("Flatten", "f")], {"x": image})
+    assert b"lacks F16C" in emulate(*without, model=model).stderr
+    result = emulate("x86_64", "cpu:ivybridge", "-cpu", "IvyBridge", model=model)
+    assert result.stdout == image.astype(np.float16).astype(np.float32).tobytes()
+
+
 def test_code_for_another_architecture_is_not_run_here():
     tune("compile", EXAMPLE, "-o", "m.so", "--target", OTHER_TARGET)
     assert "cannot run" in error_of("bench", "m.so", status=6)

@@ -91,6 +91,16 @@ TEST_F(StoreTest, TheMostAlikeFusionOfTheSameOperationComesBeforeOtherSizes) {
   EXPECT_THAT(Choices(store, wanted), ElementsAre(7, 6, 1));
 }
 
+TEST_F(StoreTest, ALongerChainAndTextThatIsNoKeyAreNoOtherFusions) {
+  for (const char* rest : {" matmul(%0, f32[64,4])", " #1 (damaged"}) {
+    Key other = MatMulKey(8);
+    other.workload += rest;
+    store.Add({MakeTrial(1, 1, kLong, other)});
+    EXPECT_THAT(Choices(store, other), ElementsAre(1));
+  }
+  EXPECT_THAT(Choices(store, MatMulKey(8)), ElementsAre());
+}
+
 TEST_F(StoreTest, TheNearestOfManyKeysAreThoseThatComparingWithEachFinds) {
   std::mt19937 random(1);
   using Sizes = std::array<unsigned, 3>;

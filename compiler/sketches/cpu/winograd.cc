@@ -203,6 +203,7 @@ class WinogradSketch {
 }  // namespace
 
 std::unique_ptr<Sketch> FitWinograd(const Workload& workload, const Target& target) {
+  if (!workload.numerics.may_transform) return nullptr;
   std::optional<DenseConvolution> convolution = MatchDenseConvolution(workload);
   if (!convolution) return nullptr;
   WinogradSketch sketch(std::move(*convolution), target);

@@ -1,0 +1,27 @@
+#include "compiler/with_numerics.h"
+
+#include "compiler/forms/dense_convolution.h"
+#include "compiler/graph/extract.h"
+
+namespace tunesmith {
+namespace {
+
+// The forms whose arithmetic some sketch can transform. To add one changes its keys.
+bool HasTransform(const Workload& workload) { return MatchDenseConvolution(workload).has_value(); }
+
+}  // namespace
+
+Model WithNumerics(Model model, const Numerics& numerics) {
+  ForEachGraph(model.graph, [&](const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      if (!node.Is<kind::Compute>()) continue;
+      Workload& workload = model.tasks[node.compute().task].workload;
+      if (workload.numerics == numerics || !HasTransform(workload)) continue;
+      workload.numerics = numerics;
+      workload.key = ToString(KeyOf(node, numerics));
+    }
+  });
+  return model;
+}
+
+}  // namespace tunesmith

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "compiler/pipeline.h"
+
+namespace tunesmith {
+
+// Gives `numerics` to the workloads that it can make a difference to, on any target. They get keys
+// of their own, since times rank only under one anchor, and an anchor may do what it forbids.
+Model WithNumerics(Model model, const Numerics& numerics);
+
+}  // namespace tunesmith
