@@ -10,11 +10,11 @@
 #include <dnnl.hpp>
 
 #include "benchmarks/layers.h"
-#include "client/roofline.h"
 #include "compiler/choose_schedules.h"
 #include "compiler/library/library.h"
 #include "compiler/targets.h"
 #include "measure/loaded_library.h"
+#include "scheduler/roofline.h"
 
 namespace tunesmith {
 namespace {

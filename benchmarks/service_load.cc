@@ -8,8 +8,8 @@
 #include <regex>
 #include <thread>
 
-#include "client/remote_measurer.h"
-#include "client/remote_store.h"
+#include "client/remote/measurer.h"
+#include "client/remote/store.h"
 #include "compiler/choose_schedules.h"
 #include "compiler/jobs.h"
 #include "compiler/targets.h"

@@ -3,39 +3,26 @@
 #include <cstdio>
 #include <new>
 
-#include "client/commands.h"
-#include "client/own_files.h"
+#include "client/commands/subcommands.h"
 #include "proto/protocol.h"
 #include "support/interrupt.h"
 
 namespace tunesmith {
 namespace {
 
-Report Dispatch(const Options& options) {
-  switch (options.command) {
-    case Command::kTune: return TuneCommand(options);
-    case Command::kTasks: return TasksCommand(options);
-    case Command::kCompile: return CompileCommand(options);
-    case Command::kRun: return RunCommand(options);
-    case Command::kBench: return BenchCommand(options);
-    case Command::kReport: return ReportCommand(options);
-    case Command::kDoctor: return DoctorCommand(options);
-    case Command::kDbList: return DbListCommand(options);
-    case Command::kDbMerge: return DbMergeCommand(options);
-    case Command::kDbExport: return DbExportCommand(options);
-    case Command::kDbImport: return DbImportCommand(options);
-    case Command::kDbPrune: return DbPruneCommand(options);
-    case Command::kDbCheck: return DbCheckCommand(options);
-    case Command::kServe: return ServeCommand(options);
-    case Command::kCredentials: return CredentialsCommand(options);
-    case Command::kWorkers: return WorkersCommand(options);
-  }
-  Bug("unknown command");
-}
-
 // Names in a model need not be valid UTF-8.
 std::string Serialize(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+void Execute(std::vector<std::string> arguments) {
+  const Subcommand& subcommand = TakeSubcommand(arguments);
+  Flags flags(subcommand.name.empty() ? "tune" : fmt::format("tune {}", subcommand.name),
+              std::string(subcommand.summary), HelpFooter(subcommand));
+  const Action action = subcommand.command(flags);
+  if (!flags.Parse(arguments)) return;
+  const Report report = action();
+  PrintResult(flags.json() ? Serialize(report.json) : report.text);
 }
 
 int Failed(Status status, const std::string& message, bool json) {
@@ -51,11 +38,7 @@ int Main(int argc, const char* const* argv) {
   // An error in the command line itself is reported as JSON too.
   const bool json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
   try {
-    const std::optional<Options> options = ParseArguments(argc, argv);
-    if (!options) return 0;
-    ExpectToReplaceOnlyOwnFiles(*options);
-    const Report report = Dispatch(*options);
-    PrintResult(options->json ? Serialize(report.json) : report.text);
+    Execute(std::vector<std::string>(argv + 1, argv + argc));
     return 0;
   } catch (const UserError& error) {
     return Failed(error.status(), error.what(), json);

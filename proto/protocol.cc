@@ -4,15 +4,7 @@
 
 #include <climits>
 
-#include "support/text.h"
-
 namespace tunesmith {
-
-std::string Describe(const Hardware& hardware) {
-  const auto& [target, threads, processor] = hardware;
-  return Printable(fmt::format("{}{}, {}", target, processor == target ? "" : " on " + processor,
-                               Count(threads, "thread")));
-}
 
 std::string Release() { return TUNESMITH_VERSION; }
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <stdexcept>
 #include <string>
 
 #include "support/error.h"
+#include "support/hardware.h"
 
 // What both ends of a connection agree on, beside the messages of tunesmith/v1/tuning.proto.
 
@@ -66,17 +66,6 @@ class Stream {
   virtual bool Read(Message& message) = 0;
   virtual void Write(const Message& message) = 0;
 };
-
-// Workers are pooled only if all of this is equal.
-struct Hardware {
-  std::string target;     // What its records are stored under: "cpu:x86-64-v3".
-  int threads = 1;        // The most that a job may use.
-  std::string processor;  // What it is: "cpu:znver3".
-
-  auto operator<=>(const Hardware&) const = default;
-};
-
-std::string Describe(const Hardware& hardware);  // "cpu:x86-64-v3 on cpu:znver3, 2 threads"
 
 struct WorkerIdentity {
   std::string id;

@@ -6,6 +6,7 @@
 
 #include "compiler/jobs.h"
 #include "compiler/with_numerics.h"
+#include "scheduler/stored_schedules.h"
 
 namespace tunesmith {
 namespace {

@@ -5,6 +5,7 @@
 #include "compiler/library/library.h"
 #include "measure/model_bench.h"
 #include "scheduler/made_up_inputs.h"
+#include "scheduler/stored_schedules.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -23,13 +24,6 @@ std::vector<LoadedLibrary::Port> InputPorts(const Model& model) {
   for (const auto& [name, value] : model.graph.inputs)
     ports.push_back({name, value->dtype, AsDims(value->shape).value()});
   return ports;
-}
-
-std::vector<Trial> StoredFaults(Store& store, const Model& model, const Target& target) {
-  std::vector<Key> keys;
-  keys.reserve(model.tasks.size());
-  for (const Task& task : model.tasks) keys.push_back(KeyFor(task.workload, target));
-  return store.Faults(keys);
 }
 
 ModelRunner::ModelRunner(Model model, const std::optional<std::vector<Tensor>>& inputs,

@@ -17,9 +17,6 @@ constexpr char kMadeUpInputsAdvice[] =
 
 std::vector<LoadedLibrary::Port> InputPorts(const Model& model);
 
-// The stored trials that keep a schedule of one of the model's tasks from being built.
-std::vector<Trial> StoredFaults(Store& store, const Model& model, const Target& target);
-
 // Runs builds of one model on one set of inputs, wherever a measurer measures.
 class ModelRunner {
  public:

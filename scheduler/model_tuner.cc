@@ -6,6 +6,7 @@
 #include "measure/latency.h"
 #include "measure/local_measurer.h"
 #include "support/stopwatch.h"
+#include "support/text.h"
 
 namespace tunesmith {
 namespace {
@@ -41,6 +42,15 @@ bool DataDecidesTheWork(const Model& model) {
 }
 
 }  // namespace
+
+std::optional<std::string> WhyItCannotRunHere(const Target& target) try {
+  ExpectRunnable(target);
+  if (Exists(LocalMeasurer::WorkerPath())) return std::nullopt;
+  return "there is no tune-worker beside tune";
+} catch (const UserError& error) {
+  if (error.status() != Status::kUnavailable) throw;
+  return Split(error.what(), "\n").at(0);
+}
 
 double ModelTuner::Costs::Timing(int libraries) const {
   return libraries * (load + LeastSecondsInTurns(run));

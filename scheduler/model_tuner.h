@@ -10,6 +10,9 @@
 
 namespace tunesmith {
 
+// What keeps this machine from measuring a target's code, if anything.
+std::optional<std::string> WhyItCannotRunHere(const Target& target);
+
 struct ModelRequest {
   std::optional<std::vector<Tensor>> inputs;  // Otherwise they are made up.
   // Whether the measurer may have the weights and the inputs. If not, it gets stand-ins.

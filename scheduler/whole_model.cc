@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "compiler/library/library.h"
-#include "scheduler/model_runner.h"
+#include "scheduler/stored_schedules.h"
 #include "support/arithmetic.h"
 
 namespace tunesmith {

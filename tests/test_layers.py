@@ -11,7 +11,7 @@ MAY_USE = {
     "search": ["support", "compiler/sketches"],
     "measure": ["support", "runtime"],
     "tunedb": ["support"],
-    "scheduler": ["support", "compiler", "search", "measure", "tunedb"],
+    "scheduler": ["support", "runtime", "compiler", "search", "measure", "tunedb"],
     "proto": ["support"],
     "server": ["support", "runtime/hardware.h", "proto", "measure", "tunedb"],
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "client/output/table.h"
 #include "client/report/axis.h"
-#include "client/table.h"
 #include "support/key_summary.h"
 
 namespace tunesmith {

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "client/profile.h"
 #include "client/report/history.h"
 #include "client/workspace.h"
+#include "scheduler/profile.h"
 
 // What a report says, apart from how it looks.
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "client/output/table.h"
 #include "client/report/charts.h"
-#include "client/table.h"
 #include "proto/protocol.h"
 #include "support/key_summary.h"
 #include "support/text.h"

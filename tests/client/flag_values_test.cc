@@ -1,4 +1,4 @@
-#include "client/flag_values.h"
+#include "client/flags/flag_values.h"
 
 #include <gtest/gtest.h>
 

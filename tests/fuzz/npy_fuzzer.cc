@@ -1,6 +1,6 @@
 // Any file is either a tensor whose bytes fit its shape, or is refused.
 
-#include "client/npy.h"
+#include "client/files/npy.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {  // NOLINT(*-naming)
   using namespace tunesmith;

@@ -1,0 +1,144 @@
+// tune compile
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "client/commands/commands.h"
+#include "client/files/own_files.h"
+#include "client/files/tensor_files.h"
+#include "client/output/progress.h"
+#include "client/workspace.h"
+#include "compiler/library/interface.h"
+#include "compiler/library/library.h"
+#include "compiler/targets.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+struct CompileOptions : WorkspaceOptions {
+  Path output;
+  std::string name = "model";
+  bool require_tuned = false;
+
+  void Declare(Flags& flags) {
+    flags.Store({"-o,--output", "DIR/x.so", "The library to write; x.h goes beside it", true},
+                output);
+    flags.Store({"--name", "PREFIX", "What the library's exports start with (default: model)"},
+                name);
+    flags.AfterParsing([this] { CheckPrefix(name); });
+    flags.Switch("--require-tuned", "Fail unless every workload has its own record", require_tuned);
+    WorkspaceOptions::Declare(flags, ModelOptions::Use::kBuild);
+  }
+};
+
+// The command that tunes exactly what this one compiles.
+std::string TuningCommand(const WorkspaceOptions& options, const Target& target) {
+  const ModelOptions& model = options.model;
+  const auto& [file, server] = options.database;
+  std::vector<std::string> words = {"tune", model.path};
+  const auto add = [&](const char* flag, const std::string& value) {
+    words.insert(words.end(), {flag, value});
+  };
+  for (const auto& [name, dims] : model.shapes.by_input) {
+    add("--shape", (name.empty() ? "" : name + "=") + (dims.empty() ? "[]" : Join(dims, "x")));
+  }
+  for (const auto& [name, size] : model.shapes.by_dimension)
+    add("--dim", fmt::format("{}={}", name, size));
+  if (model.shapes.leading_size == LeadingSize::kPerSample) words.emplace_back("--per-sample");
+  if (model.shapes.leading_size == LeadingSize::kWholeInput) words.emplace_back("--whole-input");
+  if (!model.winograd) words.emplace_back("--no-winograd");
+  if (model.inputs) add("--inputs", *model.inputs);
+  const bool elsewhere = server || !MeansHost(options.target.spelling);
+  if (elsewhere || target.gpu) add("--target", target.name);
+  if (!target.gpu && (elsewhere || options.target.threads))
+    add("--threads", std::to_string(target.threads));
+  if (server) add("--server", ToString(server->address));
+  if (file.named) add("--db", *file.named);
+  std::ranges::transform(words, words.begin(), ShellWord);
+  return Join(words, " ");
+}
+
+// Why workloads that could be tuned are not, and what to do about it. Empty if there are none.
+std::string DescribeMisses(const WorkspaceOptions& options, const Workspace& workspace,
+                           const std::vector<ChosenSchedule>& schedules) {
+  std::map<std::string, int64_t> counts;
+  for (size_t index = 0; index < schedules.size(); ++index) {
+    if (workspace.model.tasks[index].tunable() && schedules[index].source != Source::kTuned)
+      ++counts[schedules[index].miss];
+  }
+  if (counts.empty()) return "";
+  std::string text;
+  for (const auto& [miss, count] : counts)
+    text += fmt::format("\n  {}: {}", Count(count, "workload"), miss);
+  return fmt::format("{}\n  to tune them, run: {}", text, TuningCommand(options, workspace.target));
+}
+
+// A model may be a folder, and so be named "saved/" or ".".
+std::string NameOf(const Path& model) {
+  const Path whole = absolute(model).lexically_normal();
+  return (whole.has_filename() ? whole : whole.parent_path()).filename();
+}
+
+// Has the server remember the misses. A build does not fail because its disk is full.
+void ReportMisses(const Path& model, const Workspace& workspace,
+                  const std::vector<ChosenSchedule>& schedules) try {
+  std::vector<Miss> misses;
+  for (size_t index = 0; index < schedules.size(); ++index) {
+    const Task& task = workspace.model.tasks[index];
+    if (!task.tunable() || schedules[index].source == Source::kTuned) continue;
+    misses.push_back({KeyFor(task.workload, workspace.target), NameOf(model),
+                      task.uses * FlopsOf(task.workload)});
+  }
+  workspace.store->AddMisses(NewId(), misses);
+} catch (const UserError& error) {
+  if (error.status() != Status::kRefused) throw;
+  Note(fmt::format("note: the misses were not remembered: {}", error.what()));
+}
+
+Report Compile(const CompileOptions& options) {
+  ExpectPlaceForLibrary(options.output, options.FilesRead());
+  const Workspace workspace(options, SqliteStore::Mode::kRead, ReadInputs(options.model));
+  const std::vector<ChosenSchedule> schedules = workspace.Schedules();
+  const int64_t untunable =
+      std::ranges::count_if(workspace.model.tasks, std::not_fn(&Task::tunable));
+  std::string summary = fmt::format("{} for {}: {}", Count(std::ssize(schedules), "workload"),
+                                    Describe(workspace.target), CountSources(schedules));
+  if (untunable > 0)
+    summary += fmt::format("\n  {}: sized at run time", Count(untunable, "workload"));
+  const std::string misses = DescribeMisses(options, workspace, schedules);
+  if (workspace.server && !misses.empty()) ReportMisses(options.model.path, workspace, schedules);
+  if (options.require_tuned && !misses.empty())
+    Fail(Status::kUntuned, "--require-tuned: {}{}", summary, misses);
+  if (options.require_tuned && untunable > 0 && untunable == std::ssize(schedules)) {
+    Fail(Status::kUntuned,
+         "--require-tuned: {}\n  only a workload of fixed size can be tuned: build this model "
+         "without --require-tuned",
+         summary);
+  }
+  WriteLibrary(workspace.model, workspace.target, schedules,
+               {options.output, options.name, workspace.dump});
+
+  Json workloads = Json::array();
+  for (size_t index = 0; index < schedules.size(); ++index) {
+    const Task& task = workspace.model.tasks[index];
+    if (task.tunable())
+      workloads.push_back({{"key", task.workload.key}, {"source", Name(schedules[index].source)}});
+  }
+  const std::string library = options.output;
+  const std::string header = HeaderPath(options.output);
+  return {{{"library", library},
+           {"header", header},
+           {"target", workspace.target.name},
+           {"threads", workspace.target.threads},
+           {"workloads", workloads}},
+          fmt::format("wrote {} and {}\n{}{}\n", Printable(library), Printable(header), summary,
+                      misses)};
+}
+
+}  // namespace
+
+Action CompileCommand(Flags& flags) { return WithOptions(flags, Compile); }
+
+}  // namespace tunesmith
