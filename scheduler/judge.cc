@@ -62,7 +62,9 @@ class Judge {
  private:
   bool Departs(const Schedules& suspect, const Schedules* witness) {
     const auto [checked, schedules] = WithChecks(model_, context_.target, suspect, witness);
-    const ModelMeasurement result = runner_.Measure({runner_.Build(checked, schedules, "checked")});
+    const Path library = runner_.PathFor("checked");
+    WriteLibrary(checked, context_.target, schedules, {library});
+    const ModelMeasurement result = runner_.Measure({library});
     if (result.cause.find(kDeparture) != std::string::npos) return true;
     ran_ = runner_.Ran(result);
     return false;

@@ -1,8 +1,8 @@
 #include "scheduler/model_runner.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "compiler/library/library.h"
 #include "measure/model_bench.h"
 #include "scheduler/made_up_inputs.h"
 #include "scheduler/stored_schedules.h"
@@ -48,21 +48,24 @@ bool ModelRunner::makes_up_inputs() const {
 }
 
 void ModelRunner::AvoidFaultsIn(Store& store) {
-  std::vector<Trial> faults = StoredFaults(store, model_, target_);
-  const auto untuned_with = [&](const std::vector<Trial>& known) {
-    return ChooseSchedules(model_, target_, {}, known);
-  };
-  if (!untuned_.empty() && faults.size() != faults_.size() &&
-      !std::ranges::equal(untuned_with(faults), untuned_with(faults_), {},
-                          &ChosenSchedule::schedule, &ChosenSchedule::schedule))
+  const size_t known = faults_.size();
+  faults_ = StoredFaults(store, model_, target_);
+  if (faults_.size() == known) return;
+  const std::optional<Schedules> before = std::exchange(untuned_schedules_, std::nullopt);
+  if (before && !std::ranges::equal(*before, UntunedSchedules(), {}, &ChosenSchedule::schedule,
+                                    &ChosenSchedule::schedule))
     untuned_.clear();
-  faults_ = std::move(faults);
+}
+
+const Schedules& ModelRunner::UntunedSchedules() {
+  if (!untuned_schedules_) untuned_schedules_ = ChooseSchedules(model_, target_, {}, faults_);
+  return *untuned_schedules_;
 }
 
 const Path& ModelRunner::Untuned() {
-  if (untuned_.empty())
-    untuned_ = Build(model_, ChooseSchedules(model_, target_, {}, faults_), "untuned");
-  return untuned_;
+  if (!untuned_.empty()) return untuned_;
+  Build(UntunedSchedules(), PathFor("untuned"));
+  return untuned_ = PathFor("untuned");
 }
 
 const ModelJob& ModelRunner::Job() {
@@ -83,11 +86,8 @@ void ModelRunner::WriteInputs(const std::vector<Tensor>& made_up) const {
   file.Commit();
 }
 
-Path ModelRunner::Build(const Model& model, const Schedules& schedules, const std::string& name,
-                        const IrDump& dump) const {
-  Path library = folder_.path() / (name + ".so");
-  WriteLibrary(model, target_, schedules, {.path = library, .dump = dump});
-  return library;
+void ModelRunner::Build(const Schedules& schedules, const Path& library, const IrDump& dump) {
+  WriteLibrary(model_, target_, schedules, {.path = library, .dump = dump, .compiled = &compiled_});
 }
 
 ModelMeasurement ModelRunner::Measure(const std::vector<Path>& libraries, double seconds) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compiler/checked_model.h"
+#include "compiler/library/library.h"
 #include "compiler/stand_ins.h"
 #include "measure/loaded_library.h"
 #include "measure/measurer.h"
@@ -35,10 +36,13 @@ class ModelRunner {
   // Each is made when it is first asked for. The job has the inputs, and no library.
   const Path& Untuned();
   const ModelJob& Job();
+  const Schedules& UntunedSchedules();
 
-  // The library lasts until another gets its name.
-  Path Build(const Model& model, const Schedules& schedules, const std::string& name,
-             const IrDump& dump = {}) const;
+  // Writes a library of the model. No kernel is compiled twice, however many have it.
+  void Build(const Schedules& schedules, const Path& library, const IrDump& dump = {});
+
+  // A place for a library, which lasts as long as the runner.
+  Path PathFor(const std::string& name) const { return folder_.path() / (name + ".so"); }
 
   // Times libraries in turns, or with no `seconds` runs each once.
   ModelMeasurement Measure(const std::vector<Path>& libraries, double seconds = 0);
@@ -58,7 +62,9 @@ class ModelRunner {
   TemporaryFolder folder_;
   ModelJob job_;
   std::vector<Trial> faults_;
+  std::optional<Schedules> untuned_schedules_;
   Path untuned_;
+  CompiledTasks compiled_;
 };
 
 }  // namespace tunesmith

@@ -5,6 +5,7 @@
 
 #include "measure/latency.h"
 #include "measure/local_measurer.h"
+#include "scheduler/lineup.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
 
@@ -56,7 +57,10 @@ double ModelTuner::Costs::Timing(int libraries) const {
   return libraries * (load + LeastSecondsInTurns(run));
 }
 
-double ModelTuner::Costs::Contest() const { return 3 * build + Timing(4); }
+double ModelTuner::Costs::Contest() const {
+  return (kMaxContestLibraries - 1) * build + Timing(kMaxContestLibraries);
+}
+
 double ModelTuner::Costs::Judging() const { return 2 * (build + load + run) + definition; }
 double ModelTuner::Costs::Comparison() const { return build + Timing(2); }
 
@@ -99,12 +103,10 @@ TuningResult ModelTuner::Search(const Budget& budget, const OnProgress& on_progr
 
 ModelOutcome ModelTuner::Conclude(std::vector<TunedTask>& tasks) {
   timed_.AvoidFaultsIn(context_.store);
-  ModelJob contest = timed_.Job();
-  contest.libraries = {timed_.Untuned()};
-  contest.seconds =
+  const double spare =
       SecondsLeft() - costs_.Contest() - costs_.Judging() - costs_.Comparison() - timing_seconds_;
   // Without the time for it, the contest waits for the next run.
-  if (contest.seconds > 0) ConfirmInModel(timed_.model(), context_, contest, tasks);
+  if (spare > 0) ConfirmInModel(timed_, context_, spare, tasks);
 
   ModelOutcome outcome{.verdict = Judge(tasks)};
   TakeWinners(context_.store, tasks);
@@ -142,8 +144,8 @@ Verdict ModelTuner::Judge(const std::vector<TunedTask>& tasks) {
 
 ModelMeasurement ModelTuner::Compare() {
   constexpr double kFewestRounds = 1e-3;
-  const std::vector<Path> libraries = {
-      timed_.Untuned(), timed_.Build(timed_.model(), request_.choose(), "tuned", request_.dump)};
+  const std::vector<Path> libraries = {timed_.Untuned(), timed_.PathFor("tuned")};
+  timed_.Build(request_.choose(), libraries[1], request_.dump);
   const auto spare = [&] { return SecondsLeft() - costs_.Timing(2); };
   ModelMeasurement result =
       timed_.Measure(libraries, std::clamp(spare(), kFewestRounds, kTimingSeconds));

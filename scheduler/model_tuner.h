@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "scheduler/gain.h"
 #include "scheduler/judge.h"
 #include "scheduler/whole_model.h"
 

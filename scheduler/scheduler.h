@@ -25,9 +25,10 @@ struct TunedTask {
   double anchor_seconds;
   double fallback_ratio;
   Record winner;
-  std::vector<Schedule> contenders;  // To be timed in the model.
+  std::vector<Schedule> contenders;  // To be timed in the model, the most promising first.
 
   const std::string& key() const { return task->workload.key; }
+  double anchor_seconds_in_model() const { return task->uses * anchor_seconds; }
   double untuned_seconds() const { return anchor_seconds * fallback_ratio; }
   double tuned_seconds() const {
     return winner.anchor == anchor ? anchor_seconds * winner.ratio : winner.seconds;

@@ -1,11 +1,10 @@
 #include "scheduler/whole_model.h"
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 
-#include "compiler/library/library.h"
-#include "scheduler/stored_schedules.h"
+#include "scheduler/gain.h"
+#include "scheduler/lineup.h"
 #include "support/arithmetic.h"
 
 namespace tunesmith {
@@ -15,109 +14,137 @@ constexpr double kRounds = 12;
 constexpr size_t kFewestRounds = 3;
 constexpr double kMaxSeconds = 20;
 
-// Library 0 has the anchors, and library N the Nth contender of every task that has so many.
+// A contender may save its followers more time than its anchor takes. Such ratios keep their order,
+// and stay above zero.
+double KeptPositive(double ratio) {
+  constexpr double kKnee = 0.1;
+  return ratio >= kKnee ? ratio : kKnee * kKnee / (2 * kKnee - ratio);
+}
+
 class Contest {
  public:
-  Contest(const Model& model, const TuningContext& context, const std::vector<TunedTask>& tasks)
-      : model_(model), context_(context), tasks_(tasks) {
-    for (const TunedTask& tuned : tasks) {
-      if (!tuned.contenders.empty()) entrants_.push_back(&tuned);
-    }
-    std::ranges::stable_sort(entrants_, std::greater(),
-                             [](const TunedTask* tuned) { return SecondsInModel(*tuned); });
-    entrants_.resize(std::min(entrants_.size(), kMaxProfiledKernels));
-    for (const TunedTask* tuned : entrants_)
-      libraries_ = std::max(libraries_, 1 + tuned->contenders.size());
-  }
+  Contest(ModelRunner& runner, const std::vector<TunedTask>& tasks)
+      : runner_(runner),
+        tasks_(tasks),
+        followers_(FollowersIn(runner.model())),
+        lineup_(DrawLineup(tasks, followers_)) {}
 
   // Whether the outputs agree is judged later, of the winners.
-  std::vector<Trial> Run(ModelJob job) const {
-    if (entrants_.empty()) return {};
-    const bool anchors_are_untuned = std::ranges::all_of(
-        tasks_, [](const TunedTask& tuned) { return tuned.anchor == tuned.space->fallback(); });
-    job.libraries.resize(std::min<size_t>(job.libraries.size(), anchors_are_untuned ? 1 : 0));
+  std::vector<Trial> Run(Measurer& measurer, double most_seconds) {
+    if (lineup_.entries.empty()) return {};
     const TemporaryFolder folder;
-    for (size_t library = job.libraries.size(); library < libraries_; ++library) {
-      job.libraries.push_back(folder.path() / fmt::format("{}.so", library));
-      WriteLibrary(model_, context_.target, SchedulesOf(library), {job.libraries.back()});
-    }
-    for (const TunedTask* tuned : entrants_) job.kernels.push_back(tuned->task->workload.key);
-    double model_seconds = 0;
-    for (const TunedTask& tuned : tasks_) model_seconds += SecondsInModel(tuned);
-    // A turn has a run that warms the caches, and one that counts.
-    const double enough =
-        kRounds * static_cast<double>(libraries_) * std::max(2 * model_seconds, 0.03);
-    job.seconds = std::min({enough, kMaxSeconds, job.seconds > 0 ? job.seconds : HUGE_VAL});
-    return TrialsFrom(context_.measurer.MeasureModel(job).turns);
+    ModelJob job = runner_.Job();
+    for (size_t library = 0; library < lineup_.libraries; ++library)
+      job.libraries.push_back(Build(library, folder.path()));
+    job.kernels.assign(lineup_.kernels.begin(), lineup_.kernels.end());
+    job.seconds = std::min({EnoughSeconds(), kMaxSeconds, most_seconds});
+    turns_ = measurer.MeasureModel(job).turns;
+    const auto fits = [&](const auto& turn) { return turn.size() == 1 + job.kernels.size(); };
+    return std::ranges::all_of(turns_, fits) ? Trials() : std::vector<Trial>();
   }
 
  private:
-  using Turns = std::vector<std::vector<double>>;
+  // Of a kernel, with all its calls together, in each round.
+  struct Times {
+    std::vector<double> seconds;  // In one library.
+    std::vector<double> baseline;
+    std::vector<double> speedups;
+  };
 
-  static double SecondsInModel(const TunedTask& tuned) {
-    return tuned.task->uses * tuned.anchor_seconds;
-  }
-
-  static const Schedule& ScheduleIn(size_t library, const TunedTask& tuned) {
-    const bool contends = library > 0 && library <= tuned.contenders.size();
-    return contends ? tuned.contenders[library - 1] : tuned.anchor;
-  }
-
-  std::vector<ChosenSchedule> SchedulesOf(size_t library) const {
-    std::vector<ChosenSchedule> schedules = ChooseSchedules(
-        model_, context_.target, {}, StoredFaults(context_.store, model_, context_.target));
-    for (const Task& task : model_.tasks) {
-      const auto tuned = std::ranges::find(tasks_, task.workload.key, &TunedTask::key);
-      if (tuned != tasks_.end())
-        schedules[&task - model_.tasks.data()].schedule = ScheduleIn(library, *tuned);
+  Path Build(size_t library, const Path& folder) const {
+    const Schedules& untuned = runner_.UntunedSchedules();
+    Schedules schedules = untuned;
+    for (size_t task = 0; task < schedules.size(); ++task) {
+      const auto tuned =
+          std::ranges::find(tasks_, runner_.model().tasks[task].workload.key, &TunedTask::key);
+      if (tuned != tasks_.end()) schedules[task].schedule = ScheduleIn(library, *tuned);
     }
-    return schedules;
+    if (std::ranges::equal(schedules, untuned, {}, &ChosenSchedule::schedule,
+                           &ChosenSchedule::schedule))
+      return runner_.Untuned();
+    Path path = folder / fmt::format("{}.so", library);
+    runner_.Build(schedules, path);
+    return path;
+  }
+
+  const Schedule& ScheduleIn(size_t library, const TunedTask& tuned) const {
+    for (const Lineup::Entry& entry : lineup_.entries) {
+      if (entry.tuned == &tuned && entry.library == library) return entry.schedule;
+    }
+    return tuned.anchor;
+  }
+
+  // A turn has a run that warms the caches, and one that counts.
+  double EnoughSeconds() const {
+    double model_seconds = 0;
+    for (const TunedTask& tuned : tasks_) model_seconds += tuned.anchor_seconds_in_model();
+    return kRounds * static_cast<double>(lineup_.libraries) * std::max(2 * model_seconds, 0.03);
   }
 
   // The anchor gets a trial too, so that it outranks the contenders that it has beaten.
-  std::vector<Trial> TrialsFrom(const Turns& turns) const {
-    const auto fits = [&](const auto& turn) { return turn.size() == 1 + entrants_.size(); };
+  std::vector<Trial> Trials() const {
     std::vector<Trial> trials;
-    if (!std::ranges::all_of(turns, fits)) return trials;
-    for (size_t entrant = 0; entrant < entrants_.size(); ++entrant) {
-      const TunedTask& tuned = *entrants_[entrant];
-      for (size_t library = 0; library <= tuned.contenders.size(); ++library) {
-        const std::optional<Measurement> measurement = Summarize(turns, entrant, library);
-        if (!measurement) continue;
-        const Schedule& schedule = ScheduleIn(library, tuned);
-        trials.push_back({.id = NewId(),
-                          .key = tuned.winner.key,
-                          .device = tuned.device,
-                          .schedule = schedule,
-                          .anchor = tuned.anchor,
-                          .timing = Timing::kInModel,
-                          .measurement = *measurement,
-                          .estimate = tuned.space->EstimateCycles(schedule)});
-      }
+    std::set<const TunedTask*> entered;
+    const auto add = [&](const TunedTask& tuned, const Schedule& schedule, size_t library) {
+      const std::optional<Measurement> measurement = Summarize(tuned, library);
+      if (!measurement) return;
+      trials.push_back({.id = NewId(),
+                        .key = tuned.winner.key,
+                        .device = tuned.device,
+                        .schedule = schedule,
+                        .anchor = tuned.anchor,
+                        .timing = Timing::kInModel,
+                        .measurement = *measurement,
+                        .estimate = tuned.space->EstimateCycles(schedule)});
+    };
+    for (const auto& [tuned, schedule, library] : lineup_.entries) {
+      if (entered.insert(tuned).second) add(*tuned, tuned->anchor, 0);
+      add(*tuned, schedule, library);
     }
     return trials;
   }
 
-  std::optional<Measurement> Summarize(const Turns& turns, size_t entrant, size_t library) const {
-    std::vector<double> times;
-    std::vector<double> ratios;
-    for (size_t round = 0; round + libraries_ <= turns.size(); round += libraries_) {
-      const double anchor = turns[round][1 + entrant];
-      const double own = turns[round + library][1 + entrant];
-      // A kernel in a branch that was not taken has no time.
-      if (anchor <= 0 || own <= 0) continue;
-      times.push_back(own / entrants_[entrant]->task->uses);
-      ratios.push_back(own / anchor);
-    }
-    if (times.size() < kFewestRounds) return std::nullopt;
-    return Measurement{.seconds = Median(times), .ratio = Median(ratios)};
+  std::optional<Measurement> Summarize(const TunedTask& tuned, size_t library) const {
+    const Times own = TimesOf(tuned.key(), library);
+    if (own.seconds.size() < kFewestRounds) return std::nullopt;
+    const double ratio =
+        1 / Median(own.speedups) + CostToFollowers(tuned, library) / Median(own.baseline);
+    return Measurement{.seconds = Median(own.seconds) / tuned.task->uses,
+                       .ratio = KeptPositive(ratio)};
   }
 
-  const Model& model_;
-  const TuningContext& context_;
+  // In seconds. Only a change that is sure counts: the noise of a large follower would drown all
+  // that a small kernel does.
+  double CostToFollowers(const TunedTask& tuned, size_t library) const {
+    double cost = 0;
+    for (const std::string& follower : followers_.at(tuned.key())) {
+      const Times times = TimesOf(follower, library);
+      if (const Gain gain = GainOf(times.speedups); !gain.within_noise)
+        cost += Median(times.baseline) * (1 / gain.speedup - 1);
+    }
+    return cost;
+  }
+
+  Times TimesOf(const std::string& key, size_t library) const {
+    const size_t column = 1 + std::distance(lineup_.kernels.begin(), lineup_.kernels.find(key));
+    Times times;
+    for (size_t round = 0; round + lineup_.libraries <= turns_.size(); round += lineup_.libraries) {
+      const double baseline = turns_[round][column];
+      const double seconds = turns_[round + library][column];
+      // A kernel in a branch that was not taken has no time.
+      if (baseline <= 0 || seconds <= 0) continue;
+      times.seconds.push_back(seconds);
+      times.baseline.push_back(baseline);
+      times.speedups.push_back(baseline / seconds);
+    }
+    return times;
+  }
+
+  ModelRunner& runner_;
   const std::vector<TunedTask>& tasks_;
-  std::vector<const TunedTask*> entrants_;  // The slowest of those with contenders.
-  size_t libraries_ = 1;
+  Followers followers_;
+  Lineup lineup_;
+  std::vector<std::vector<double>> turns_;
 };
 
 }  // namespace
@@ -135,32 +162,11 @@ void TakeWinners(Store& store, std::vector<TunedTask>& tasks) {
   }
 }
 
-void ConfirmInModel(const Model& model, const TuningContext& context, ModelJob job,
+void ConfirmInModel(ModelRunner& runner, const TuningContext& context, double seconds,
                     std::vector<TunedTask>& tasks) {
-  const std::vector<Trial> trials = Contest(model, context, tasks).Run(std::move(job));
+  const std::vector<Trial> trials = Contest(runner, tasks).Run(context.measurer, seconds);
   if (!trials.empty()) context.store.Add(trials);
   TakeWinners(context.store, tasks);
-}
-
-// By the sign test, which assumes nothing of the noise: the median lies between these two order
-// statistics 99 times in 100. Where two copies of one library lie in memory can make up to 1%.
-Gain GainOf(const ModelMeasurement& measurement) {
-  constexpr double kDeviations = 2.58;
-  constexpr double kLeastGain = 1.01;
-  std::vector<double> ratios;
-  for (size_t turn = 0; turn + 1 < measurement.turns.size(); turn += 2)
-    ratios.push_back(measurement.turns[turn].at(0) /
-                     std::max(measurement.turns[turn + 1].at(0), 1e-12));
-  if (ratios.empty()) return {};
-  std::ranges::sort(ratios);
-  const auto count = static_cast<double>(ratios.size());
-  const auto outside =
-      static_cast<size_t>(std::max(0.0, (count - kDeviations * std::sqrt(count)) / 2 - 0.5));
-  const double median = Median(ratios);
-  const bool faster = ratios[outside] > 1 && median > kLeastGain;
-  const bool slower =
-      ratios.rbegin()[static_cast<ptrdiff_t>(outside)] < 1 && median < 1 / kLeastGain;
-  return {median, !faster && !slower};
 }
 
 }  // namespace tunesmith

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "compiler/jobs.h"
+#include "scheduler/thread_split.h"
 #include "support/arithmetic.h"
 #include "support/text.h"
 #include "tunedb/ranking.h"
@@ -19,6 +20,10 @@ constexpr int kConfirmationsOfLeader = 2;
 
 constexpr double kProgress = 0.98;  // A ratio this far below the best counts as progress,
 constexpr double kClearLoss = 1.2;  // and one this far above it as a clear loss.
+
+// A near-winner is one of so many fastest, and loses by no more than this.
+constexpr size_t kNearWinners = 16;
+constexpr double kNearLoss = 1.1;
 
 std::vector<Schedule> HintsFor(const ScheduleSpace& space, const std::vector<Record>& records) {
   std::vector<Schedule> hints;
@@ -229,9 +234,28 @@ std::vector<Schedule> WorkloadTuner::Contenders() const {
     if (record.schedule == now_.anchor || record.ratio >= 1 || leaders.size() == kFinalists) break;
     leaders.push_back(record.schedule);
   }
+  if (const std::optional<Schedule> other = BestOfAnotherSplit(); other && other != now_.anchor) {
+    std::erase(leaders, *other);
+    leaders.insert(leaders.begin() + (leaders.empty() ? 0 : 1), *other);
+  }
   std::erase_if(leaders,
                 [&](const Schedule& leader) { return now_.timed_in_model.contains(leader); });
   return leaders;
+}
+
+// Alone, a kernel has no reader to suit, and so cannot show what its split is worth.
+std::optional<Schedule> WorkloadTuner::BestOfAnotherSplit() const {
+  const int threads = context_.target.threads;
+  if (threads == 1) return std::nullopt;
+  const auto split_of = [&](const Schedule& schedule) {
+    return SplitOf(space_->Lower(schedule).kernel, workload_, threads);
+  };
+  const ThreadSplit of_winner = split_of(winner().schedule);
+  for (const auto& [ratio, schedule] : search_.Best(kNearWinners)) {
+    if (ratio > winner().ratio * kNearLoss) break;
+    if (split_of(schedule) != of_winner && !faulty_.Bars(schedule)) return schedule;
+  }
+  return std::nullopt;
 }
 
 std::optional<Job> WorkloadTuner::MakeJob(const Experiment& experiment, Candidate candidate) {

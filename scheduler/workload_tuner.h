@@ -96,7 +96,8 @@ class WorkloadTuner {
   double FallbackRatio() const;
   // The winner's time less the hardware's bound.
   double RecoverableSeconds() const;
-  // Those of the leading schedules that beat the anchor, and have yet to be timed in a model.
+  // What has yet to be timed in a model: the leading schedules that beat the anchor, and after the
+  // first of them a near-winner that splits its output among threads in another way.
   std::vector<Schedule> Contenders() const;
 
  private:
@@ -115,6 +116,7 @@ class WorkloadTuner {
   std::vector<Trial> SoundConfirmations() const;
   std::vector<double> Predict(const std::vector<Schedule>& schedules);
   int ConfirmationsOf(const Schedule& schedule) const;
+  std::optional<Schedule> BestOfAnotherSplit() const;
 
   const Workload& workload_;
   const TuningContext& context_;

@@ -21,11 +21,6 @@
 namespace tunesmith {
 namespace {
 
-struct CompiledTask {
-  Candidate code;  // Its kernel is for the target, and its packings for this machine.
-  Expr scratch_bytes;
-};
-
 CompiledTask Compile(const Workload& workload, const Schedule& schedule, const Target& target,
                      const IrDump& dump, size_t index) {
   const Program program = ScheduleSpace(workload, target).Lower(schedule);
@@ -42,6 +37,26 @@ CompiledTask Compile(const Workload& workload, const Schedule& schedule, const T
         {packing.operand, packing.bytes, GenerateCode(packing.kernel, ResolveTarget("cpu"))});
   }
   return task;
+}
+
+// A dump shows each kernel being compiled, so it takes none from earlier libraries.
+std::vector<CompiledTask> CompileAll(const Model& model, const Target& target,
+                                     const std::vector<ChosenSchedule>& schedules,
+                                     const LibraryOptions& options) {
+  CompiledTasks none;
+  CompiledTasks& known =
+      options.compiled != nullptr && !options.dump.folder ? *options.compiled : none;
+  known.resize(model.tasks.size());
+  std::vector<CompiledTask> tasks(model.tasks.size());
+  ForEachInParallel(tasks.size(), runtime::UsableCores(), [&](size_t index) {
+    const Schedule& schedule = schedules[index].schedule;
+    if (!known[index].contains(schedule)) {
+      known[index].emplace(
+          schedule, Compile(model.tasks[index].workload, schedule, target, options.dump, index));
+    }
+    tasks[index] = known[index].at(schedule);
+  });
+  return tasks;
 }
 
 // Streams each constant into the object once for each order that it is read in.
@@ -115,11 +130,7 @@ void WriteLibrary(const Model& model, const Target& target,
   PendingFile header(HeaderPath(options.path));
   header.Append(Header(model.graph, target, options.prefix));
 
-  std::vector<CompiledTask> tasks(model.tasks.size());
-  ForEachInParallel(tasks.size(), runtime::UsableCores(), [&](size_t index) {
-    tasks[index] = Compile(model.tasks[index].workload, schedules[index].schedule, target,
-                           options.dump, index);
-  });
+  const std::vector<CompiledTask> tasks = CompileAll(model, target, schedules, options);
   const TemporaryFolder work;
   WriteObject(work.path() / "model.o", model, target, tasks, options.prefix);
   LinkLibrary(work.path() / "model.o", target, options.prefix, library.temporary_path());

@@ -7,6 +7,8 @@
 
 #include "compiler/targets.h"
 #include "measure/bench.h"
+#include "scheduler/gain.h"
+#include "scheduler/thread_split.h"
 #include "scheduler/whole_model.h"
 #include "support/arithmetic.h"
 #include "tests/harness/test_graph.h"
@@ -172,7 +174,8 @@ class InModelTest : public SchedulerTest {
 
   std::vector<TunedTask> TuneAndConfirm(int64_t trials) {
     std::vector<TunedTask> tasks = Tune(trials).tasks;
-    ConfirmInModel(model, Context(), {}, tasks);
+    ModelRunner runner(model, std::nullopt, target, target.threads, measurer);
+    ConfirmInModel(runner, Context(), HUGE_VAL, tasks);
     return tasks;
   }
 };
@@ -191,10 +194,11 @@ TEST_P(InModelTest, AWinnerHasToHoldUpInsideTheModel) {
 }
 
 TEST_P(InModelTest, AStoppedRunIsConfirmedByTheNextAndOnlyOnce) {
+  model = DenseModel(48, 512, 32);
   measurer.time_in_model = [](size_t library) { return library == 0 ? 1 : 0.9; };
   EXPECT_EQ(Tune(12).tasks[0].winner.ratio, 0.8);
   for (int run = 0; run < 2; ++run) {
-    EXPECT_EQ(TuneAndConfirm(12)[0].winner.ratio, 0.9);
+    EXPECT_DOUBLE_EQ(TuneAndConfirm(12)[0].winner.ratio, 0.9);
     EXPECT_EQ(measurer.model_jobs, 1);
   }
 }
@@ -240,6 +244,36 @@ TEST(GainTest, IdenticalModelsShowNoSpeedUpAndAFasterOneDoes) {
   };
   EXPECT_LE(claims(1), 4);
   EXPECT_GE(claims(1.12), 196);
+}
+
+TEST_P(SchedulerTest, ANearWinnerThatSplitsItsOutputInAnotherWayContends) {
+  target.threads = 2;
+  model = DenseModel(96, 64, 256);
+  const Workload& workload = model.tasks[0].workload;
+  const ScheduleSpace space(workload, target);
+  const auto split_of = [&](const Schedule& schedule) {
+    return SplitOf(space.Lower(schedule).kernel, workload, target.threads);
+  };
+  const auto add = [&](ThreadSplit split, Timing timing, double ratio) {
+    Random random;
+    Schedule schedule = space.Sample(random);
+    while (split_of(schedule) != split || schedule == space.fallback())
+      schedule = space.Sample(random);
+    store.Add({{NewId(),
+                KeyOfTask(0),
+                "",
+                schedule,
+                space.fallback(),
+                timing,
+                {.seconds = 1e-3 * ratio, .ratio = ratio}}});
+    return schedule;
+  };
+  measurer.script = [](const Job&, Measurement& result) { result.ratio = 0.5; };
+  const Schedule winner = add(ThreadSplit::kStretches, Timing::kLong, 0.5);
+  add(ThreadSplit::kNone, Timing::kBrief, 0.7);
+  EXPECT_THAT(Tune(0).tasks[0].contenders, testing::ElementsAre(winner));
+  const Schedule near = add(ThreadSplit::kInterleaved, Timing::kBrief, 0.53);
+  EXPECT_THAT(Tune(0).tasks[0].contenders, testing::ElementsAre(winner, near));
 }
 
 TEST_P(SchedulerTest, APlateauEndsTheRunAndAlsoItsRepeat) {
