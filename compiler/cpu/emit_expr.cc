@@ -51,6 +51,7 @@ Value* ExprEmitter::Shared(const Expr& e) {
 
 Value* ExprEmitter::Translate(const Expr& e) {
   if (e.op() == Op::kCast && (IsHalf(e.dtype()) || IsHalf(e.arg(0).dtype()))) return ConvertHalf(e);
+  if (const Expr expanded = ExpandMath(e); expanded.defined()) return Shared(expanded);
   llvm::Type* type = TypeOf(e.type());
   switch (e.op()) {
     case Op::kConstant:
@@ -62,11 +63,6 @@ Value* ExprEmitter::Translate(const Expr& e) {
       return bound->getType()->isPointerTy() ? builder_.CreateLoad(type, bound) : bound;
     }
     case Op::kLoad: return TranslateLoad(e);
-    case Op::kExp:
-    case Op::kLog:
-    case Op::kTanh:
-    case Op::kErf:
-    case Op::kPow: return Shared(ExpandMathCall(e));
     default: break;
   }
 

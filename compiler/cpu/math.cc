@@ -4,6 +4,8 @@
 #include <functional>
 #include <numbers>
 
+// The listed coefficients of float32 functions are minimax fits of the relative error.
+
 namespace tunesmith {
 namespace {
 
@@ -12,13 +14,13 @@ struct Format {
   int mantissa_bits;
   int bias;
   double exp_underflow;  // exp is zero below this, and infinite well before the negation.
-  int exp_terms;
+
   int log_terms;
 };
 
 Format FormatOf(const Expr& x) {
-  return x.dtype() == DType::kF32 ? Format{DType::kI32, 23, 127, -104, 8, 5}
-                                  : Format{DType::kI64, 52, 1023, -746, 14, 11};
+  return x.dtype() == DType::kF32 ? Format{DType::kI32, 23, 127, -104, 5}
+                                  : Format{DType::kI64, 52, 1023, -746, 11};
 }
 
 // The sum of coefficient(n) * x^n for n below `terms`.
@@ -38,30 +40,67 @@ Expr WithSignOf(const Expr& x, const Expr& magnitude) {
   return Select(Less(x, 0), -magnitude, magnitude);
 }
 
+// An exponent in its place among the bits of a float. Its higher bits drop out.
+Expr PowerOfTwo(const Expr& like, const Expr& biased_exponent) {
+  return Bitcast(like.dtype(), ShiftLeft(biased_exponent, FormatOf(like).mantissa_bits));
+}
+
+// The integer n that is nearest to x / ln 2, as a float, and in the low bits of `bits` as n + bias.
+struct Octave {
+  Octave(const Expr& x, int bias) {
+    const double shifter = std::ldexp(1.5, FormatOf(x).mantissa_bits) + bias;
+    const Expr shifted = Fma(x, std::numbers::log2e, shifter);
+    n = shifted - shifter;
+    bits = Bitcast(FormatOf(x).bits, shifted);
+  }
+
+  Expr n;
+  Expr bits;
+};
+
 // exp(x) = 2^n * exp(r), where x = n * ln 2 + r.
 Expr ExpandExp(const Expr& argument) {
   const Format format = FormatOf(argument);
   // Arithmetic that underflows is slow on some processors, and masks send many values there.
   const Expr vanishes = Less(argument, format.exp_underflow);
   const Expr x = Min(Select(vanishes, 0, argument), -format.exp_underflow);
-
-  // Adding this constant rounds to an integer, and leaves that integer in the low bits.
-  const Expr shifter = Cast(x.dtype(), std::ldexp(1.5, format.mantissa_bits));
-  const Expr shifted = Fma(x, std::numbers::log2e, shifter);
-  const Expr n = shifted - shifter;
+  const auto [n, exponent] = Octave(x, 2 * format.bias);
   // The first part has so few bits that its product with n is exact.
   constexpr double kLn2High = 355.0 / 512;
   constexpr double kLn2Low = -2.121944400546905827679e-4;
   const Expr r = Fma(n, -kLn2Low, Fma(n, -kLn2High, x));
-  Expr result = Series(r, format.exp_terms, [](int k) { return 1 / Factorial(k); });
-
+  const Expr near_one = x.dtype() == DType::kF32
+                            ? Polynomial(r, {1, 1, 0.49999994, 0.166664317, 0.0416680016,
+                                             0.00837416388, 0.00138436444})
+                            : Series(r, 14, [](int k) { return 1 / Factorial(k); });
   // Two factors, because 2^n itself can be out of range when the result is not.
-  const Expr exponent = Bitcast(format.bits, shifted) - Bitcast(format.bits, shifter);
   const Expr half = ShiftRight(exponent, 1);
-  for (const Expr& part : {half, exponent - half}) {
-    result = result * Bitcast(x.dtype(), ShiftLeft(part + format.bias, format.mantissa_bits));
-  }
-  return Select(vanishes, 0, result);
+  return Select(vanishes, 0, near_one * PowerOfTwo(x, half) * PowerOfTwo(x, exponent - half));
+}
+
+// 1 / (1 + exp(y)) in float32. Beside the 1, neither end of exp's range needs any care.
+Expr ExpandLogistic(const Expr& y) {
+  const Expr x = Clamp(y, -30, 89);
+  const auto [n, exponent] = Octave(x, FormatOf(x).bias);
+  const Expr near_one =
+      Polynomial(Fma(n, -std::numbers::ln2, x),
+                 {1, 0.999999702, 0.499991506, 0.166676372, 0.0418979786, 0.00829030667});
+  return 1 / Fma(near_one, PowerOfTwo(x, exponent), 1);
+}
+
+bool IsLogistic(const Expr& quotient) {
+  const Expr one = Constant(quotient.type(), 1);
+  const Expr& divisor = quotient.arg(1);
+  return quotient.dtype() == DType::kF32 && Same(quotient.arg(0), one) &&
+         divisor.op() == Op::kAdd && Same(divisor.arg(0), one) && divisor.arg(1).op() == Op::kExp;
+}
+
+// An odd function of a float32 that is 1 from `limit` on, as x * P(x^2) / Q(x^2).
+Expr SaturatingQuotient(const Expr& argument, double limit, const std::vector<double>& p,
+                        const std::vector<double>& q) {
+  const Expr x = Clamp(argument, -limit, limit);
+  const Expr square = x * x;
+  return Clamp(x * Polynomial(square, p) / Polynomial(square, q), -1, 1);
 }
 
 // log(x) = n * ln 2 + 2 * atanh((m - 1) / (m + 1)), where x = 2^n * m and m is near one.
@@ -83,6 +122,11 @@ Expr ExpandLog(const Expr& x) {
 }
 
 Expr ExpandTanh(const Expr& x) {
+  if (x.dtype() == DType::kF32) {
+    return SaturatingQuotient(x, 9.02,
+                              {1, 0.133797184, 0.00349403452, 2.05834804e-5, 1.33190703e-8},
+                              {1, 0.467130333, 0.0258710738, 0.000328309281, 7.76201887e-7});
+  }
   // Near zero the quotient cancels, and the Taylor series takes over.
   const Expr near_zero =
       x * Polynomial(x * x, {1, -1.0 / 3, 2.0 / 15, -17.0 / 315, 62.0 / 2835, -1382.0 / 155925});
@@ -91,22 +135,17 @@ Expr ExpandTanh(const Expr& x) {
 }
 
 Expr ExpandErf(const Expr& x) {
-  constexpr double kScale = 2 * std::numbers::inv_sqrtpi;
-  const Expr a = Min(Abs(x), 6);
-  if (x.dtype() == DType::kF64) {
-    // A series of positive terms: 2^n a^(2n + 1) / (2n + 1)!!, times exp(-a^2).
-    Expr sum = 1.0;
-    for (int n = 110; n >= 1; --n) sum = Fma(sum, a * a * (2.0 / (2 * n + 1)), 1);
-    return WithSignOf(x, Min(a * kScale * sum * Exp(-(a * a)), 1));
+  if (x.dtype() == DType::kF32) {
+    return SaturatingQuotient(
+        x, 3.92,
+        {1.12837911, 0.190406993, 0.0527487956, 0.00376564055, 0.000284883456, 2.05008587e-6},
+        {1, 0.502076566, 0.11410933, 0.0149692632, 0.00116254156, 3.80917372e-5});
   }
-  const Expr near_zero = x * Series(x * x, 6, [](int n) {
-                           return (n % 2 == 0 ? kScale : -kScale) / (Factorial(n) * (2 * n + 1));
-                         });
-  // Hastings's approximation, within 1.5e-7.
-  const Expr t = 1 / Fma(a, 0.3275911, 1);
-  const Expr tail =
-      t * Polynomial(t, {0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429});
-  return Select(Less(a, 0.5), near_zero, WithSignOf(x, 1 - tail * Exp(-(a * a))));
+  // A series of positive terms: 2^n a^(2n + 1) / (2n + 1)!!, times exp(-a^2).
+  const Expr a = Min(Abs(x), 6);
+  Expr sum = 1.0;
+  for (int n = 110; n >= 1; --n) sum = Fma(sum, a * a * (2.0 / (2 * n + 1)), 1);
+  return WithSignOf(x, Min(a * (2 * std::numbers::inv_sqrtpi) * sum * Exp(-(a * a)), 1));
 }
 
 Expr ExpandPow(const Expr& base, const Expr& exponent) {
@@ -125,14 +164,15 @@ Expr ExpandPow(const Expr& base, const Expr& exponent) {
 
 }  // namespace
 
-Expr ExpandMathCall(const Expr& call) {
+Expr ExpandMath(const Expr& call) {
   switch (call.op()) {
+    case Op::kDiv: return IsLogistic(call) ? ExpandLogistic(call.arg(1).arg(1).arg(0)) : Expr();
     case Op::kExp: return ExpandExp(call.arg(0));
     case Op::kLog: return ExpandLog(call.arg(0));
     case Op::kTanh: return ExpandTanh(call.arg(0));
     case Op::kErf: return ExpandErf(call.arg(0));
     case Op::kPow: return ExpandPow(call.arg(0), call.arg(1));
-    default: Bug("not a call of a mathematical function");
+    default: return {};
   }
 }
 

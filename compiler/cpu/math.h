@@ -4,8 +4,9 @@
 
 namespace tunesmith {
 
-// Generated code imports nothing, so it computes exp, log, tanh, erf and pow from arithmetic, in
-// vectors. Returns that arithmetic for a call of one of them. It may hold calls of the others.
-Expr ExpandMathCall(const Expr& call);
+// Generated code imports nothing, so it computes exp, log, tanh, erf, pow and the logistic function
+// from arithmetic, in vectors. Returns that arithmetic, which may hold calls of the others, or an
+// undefined expression if `call` is none of them.
+Expr ExpandMath(const Expr& call);
 
 }  // namespace tunesmith

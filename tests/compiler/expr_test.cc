@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "compiler/sketches/space.h"
@@ -100,6 +101,24 @@ TEST(MathTest, GeneratedFunctionsAgreeWithLibm) {
   ExpectLikeLibm("tanh", [](const Expr& x, const Expr&) { return Tanh(x); });
   ExpectLikeLibm("erf", [](const Expr& x, const Expr&) { return Erf(x); });
   ExpectLikeLibm("pow", Pow, {0, 1, 2, 3, -1, -2, 0.3, -1.7, 20});
+}
+
+// Models divide by 1 - tanh^2, and multiply huge numbers by a gate that is shut.
+TEST(MathTest, SaturatingFunctionsReachTheirLimitsAndNeverPassThem) {
+  std::vector<double> xs = {-HUGE_VAL, -1e30, -200, 200, 1e30, HUGE_VAL};
+  for (int step = -20000; step <= 20000; ++step) xs.push_back(step * 0.002);
+  const std::pair<Expr (*)(const Expr&), double> functions[] = {
+      {Tanh, -1}, {Erf, -1}, {[](const Expr& x) { return 1 / (1 + Exp(-x)); }, 0}};
+  for (const auto& [function, least] : functions) {
+    const auto [actual, expected] = Both(
+        DType::kF32, xs, xs, [call = function](const Expr& x, const Expr&) { return call(x); });
+    EXPECT_EQ(std::vector(actual.begin(), actual.begin() + 6),
+              (std::vector<double>{least, least, least, 1, 1, 1}));
+    EXPECT_EQ(std::ranges::min(actual), least);
+    EXPECT_EQ(std::ranges::max(actual), 1);
+    for (size_t i = 0; i < xs.size(); ++i)
+      ASSERT_NEAR(actual[i], expected[i], 5e-7 * std::abs(expected[i])) << xs[i];
+  }
 }
 
 TEST(MathTest, IntegerDivisionNeverTraps) {
