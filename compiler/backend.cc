@@ -3,6 +3,7 @@
 #include "compiler/cpu/codegen.h"
 #include "compiler/cuda/codegen.h"
 #include "compiler/cuda/nvrtc.h"
+#include "compiler/tiles/costs.h"
 
 namespace tunesmith {
 namespace {
@@ -11,10 +12,14 @@ constexpr FitSketch* kCpuSketches[] = {FitContraction, FitWinograd, FitSparseRow
                                        FitStages};
 constexpr FitSketch* kGpuSketches[] = {FitGpuGemm, FitGpuGemv, FitGpuWindow, FitGpuRows,
                                        FitGpuStages};
+constexpr ComposeSketches* kCpuCompositions[] = {ComposeInTurn, ComposeStrips, ComposeSteps};
+constexpr ComposeSketches* kGpuCompositions[] = {ComposeInTurn};
 constexpr int kCoresOfAGpuHost = 32;
 
 constexpr Backend kCpu{
     .sketches = kCpuSketches,
+    .compositions = kCpuCompositions,
+    .handover_cycles = HandoverCycles,
     .plain_schedule = [] { return Schedule{"stages", 0, {{"vectors", 4}, {"tasks", 4}}}; },
     .generate = GenerateCode,
     .listing_extension = ".ll",
@@ -23,6 +28,8 @@ constexpr Backend kCpu{
 
 constexpr Backend kGpu{
     .sketches = kGpuSketches,
+    .compositions = kGpuCompositions,
+    .handover_cycles = [](const Target&, const Operand&) { return 0.0; },
     .plain_schedule = [] { return Schedule{"gpu_stages", 0, {{"threads", 128}}}; },
     .generate = GenerateGpuCode,
     .listing_extension = ".cu",

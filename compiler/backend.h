@@ -11,7 +11,10 @@ namespace tunesmith {
 
 // What differs between making a kernel for a CPU and for a GPU.
 struct Backend {
-  std::span<FitSketch* const> sketches;
+  std::span<FitSketch* const> sketches;  // The last fits everything.
+  std::span<ComposeSketches* const> compositions;
+  // What the estimates of two parts leave out of passing a temporary from one to the other.
+  double (*handover_cycles)(const Target& target, const Operand& temporary);
   // Each stage in turn, as it is written. It can be adapted to any workload.
   Schedule (*plain_schedule)();
 

@@ -34,6 +34,8 @@ void RunPasses(ImportedModel& model, const IrDump& dump, Passes which) {
       {"choose-layouts", InEveryGraph(ChooseLayouts), true},
       {"fuse", InEveryGraph(Fuse)},
       {"concatenate-in-place", InEveryGraph(ConcatenateInPlace)},
+      {"roll-recurrences", InEveryGraph(RollRecurrences)},
+      {"form-chains", InEveryGraph(FormChains)},
   };
   for (const Pass& pass : passes) {
     if (!pass.required && which == Passes::kOnlyRequired) continue;

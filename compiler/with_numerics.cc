@@ -1,13 +1,20 @@
 #include "compiler/with_numerics.h"
 
+#include <algorithm>
+
 #include "compiler/forms/dense_convolution.h"
+#include "compiler/forms/parts.h"
 #include "compiler/graph/extract.h"
 
 namespace tunesmith {
 namespace {
 
 // The forms whose arithmetic some sketch can transform. To add one changes its keys.
-bool HasTransform(const Workload& workload) { return MatchDenseConvolution(workload).has_value(); }
+bool HasTransform(const Workload& workload) {
+  return std::ranges::any_of(PartsOf(workload), [](const Part& part) {
+    return MatchDenseConvolution(part.workload).has_value();
+  });
+}
 
 }  // namespace
 

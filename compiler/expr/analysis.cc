@@ -1,5 +1,6 @@
 #include "compiler/expr/analysis.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -120,6 +121,10 @@ Exprs ExtentsOf(const Axes& axes) {
   Exprs extents;
   for (const Axis& axis : axes) extents.push_back(axis.extent);
   return extents;
+}
+
+bool DependsOnAny(const Expr& e, const Axes& axes) {
+  return std::ranges::any_of(axes, [&](const Axis& axis) { return DependsOn(e, axis.variable); });
 }
 
 Expr Product(const Exprs& factors) {

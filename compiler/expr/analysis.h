@@ -42,6 +42,7 @@ Axes operator+(Axes a, const Axes& b);
 Axes AxesOver(const Exprs& extents, std::string_view prefix);
 Exprs VariablesOf(const Axes& axes);
 Exprs ExtentsOf(const Axes& axes);
+bool DependsOnAny(const Expr& e, const Axes& axes);
 Expr Product(const Exprs& factors);
 
 // The position of `indices` in row-major order, and back.

@@ -3,16 +3,10 @@
 #include <algorithm>
 
 #include "compiler/expr/size.h"
+#include "compiler/forms/parts.h"
 
 namespace tunesmith {
 namespace {
-
-bool IsSumOfProducts(const Stage& stage) {
-  return stage.reducer == Reducer::kSum && IsFloat(stage.term.dtype()) &&
-         stage.term.op() == Op::kMul && Unwidened(stage.term.arg(0)).op() == Op::kRead &&
-         Unwidened(stage.term.arg(1)).op() == Op::kRead &&
-         PointsIn(stage.spatial + stage.reduced) > 0;
-}
 
 // Whether every index moves evenly, and never backwards, along every axis.
 bool ReadsEvenly(const Expr& read, const Axes& axes) {
@@ -23,11 +17,11 @@ bool ReadsEvenly(const Expr& read, const Axes& axes) {
   });
 }
 
-// Puts a stage in front of the product that copies the first factor, as wide as the sums and with
-// its padding written out.
+// Has the product read a copy of its first factor, as wide as the sums and with its padding written
+// out.
 bool MaterializeFirstFactor(Contraction& contraction) {
   Workload& workload = contraction.workload;
-  Stage& product = workload.stages[contraction.stage];
+  Stage& product = workload.stages[0];
   const Expr read = Unwidened(product.term.arg(0));
   const Axes axes = product.spatial + product.reduced;
   Exprs last_point;
@@ -49,11 +43,14 @@ bool MaterializeFirstFactor(Contraction& contraction) {
   });
   copy.operand = static_cast<int>(workload.operands.size());
   const AxisOrder order = OrderOf(workload.operands[SourceOf(read)].strides);
+  // Where a size has a near bound, as a strip's rows have, the strides need not depend on it.
+  for (Expr& extent : shape) {
+    if (RangeOf(extent).max <= 2 * Typical(extent)) extent = RangeOf(extent).max;
+  }
   workload.operands.push_back(
       {Operand::Role::kTemporary, copy.value.dtype(), shape, DenseStrides(shape, order)});
   product.term = Read(copy.operand, copy.value.dtype(), indices) * product.term.arg(1);
-  workload.stages.insert(workload.stages.begin() + static_cast<ptrdiff_t>(contraction.stage++),
-                         copy);
+  contraction.copy = CanonicalNest(workload, copy);
   return true;
 }
 
@@ -76,20 +73,19 @@ bool SortAxes(Contraction& contraction) {
 }  // namespace
 
 std::optional<Contraction> MatchContraction(const Workload& workload, FirstFactor first_factor) {
-  const auto stage = std::ranges::find_if(workload.stages, IsSumOfProducts);
-  if (stage == workload.stages.end()) return std::nullopt;
+  const Stage* stage = workload.stages.data();
+  if (workload.stages.size() != 1 || !IsProduct(*stage)) return std::nullopt;
   const Axes axes = stage->spatial + stage->reduced;
   if (!std::ranges::all_of(stage->term.args(), [&](const Expr& factor) {
         return ReadsEvenly(Unwidened(factor), axes);
       }))
     return std::nullopt;
-  Contraction contraction{workload, static_cast<size_t>(stage - workload.stages.begin())};
+  Contraction contraction{workload};
   const Expr first = Flatten(workload, *stage).term.arg(0);
   if (first_factor == FirstFactor::kCopied && (first.op() == Op::kCast || IsGuarded(first)) &&
       !MaterializeFirstFactor(contraction))
     return std::nullopt;
-  contraction.nest =
-      CanonicalNest(contraction.workload, contraction.workload.stages[contraction.stage]);
+  contraction.nest = CanonicalNest(contraction.workload, contraction.workload.stages[0]);
   if (contraction.nest.reduced.empty()) contraction.nest.reduced = {{Variable("k"), 1}};
   contraction.a = Unwidened(contraction.nest.term.arg(0));
   contraction.b = Unwidened(contraction.nest.term.arg(1));

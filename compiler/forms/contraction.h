@@ -10,10 +10,8 @@ namespace tunesmith {
 // of a[batch, row, depth] * b[batch, depth, column]. Dense layers, batched products and
 // convolutions of any rank differ only in how many axes make up each of these.
 struct Contraction {
-  // Where `a` is copied, the stage that does so comes first.
   Workload workload;
-  size_t stage = 0;
-
+  std::optional<Nest> copy;  // Of the first factor, into a temporary that `a` then reads.
   Nest nest;
   Expr a;  // Loads.
   Expr b;
@@ -27,7 +25,7 @@ struct Contraction {
 // its load keeps its guard and its type.
 enum class FirstFactor : uint8_t { kCopied, kInPlace };
 
-// Finds the first stage of a workload that is a contraction.
+// Takes a workload of one stage.
 std::optional<Contraction> MatchContraction(const Workload& workload, FirstFactor first_factor);
 
 }  // namespace tunesmith

@@ -7,26 +7,29 @@
 
 namespace tunesmith {
 
-// A stage seen as a dense convolution with constant weights, whose window slides by one tap along
-// one or two axes.
+// A stage seen as a dense convolution with constant weights, whose window slides along one or two
+// axes. With groups, each run of filters reads a run of channels of its own.
 struct DenseConvolution {
   struct Slide {
     Axis position;  // Spatial.
     Axis tap;       // Reduced.
+    int64_t stride = 1;
   };
 
   Workload workload;
   Nest nest;
   Expr input;  // Loads.
   Expr weights;
-  Axes pixels;  // Every spatial axis but the next, those that slide included.
-  Axis filter;
-  Axis channel;
+  Axes pixels;   // Every spatial axis but the next, those that slide included.
+  Axis filter;   // Of all groups.
+  Axis channel;  // Of one. `input` reads the first, and the others follow it.
+  int64_t groups = 1;
   // The outer one first. With a one-dimensional window, that one has a single position and tap.
   std::array<Slide, 2> slides;
 
   int64_t channels() const { return *AsInteger(channel.extent); }
   int64_t filters() const { return *AsInteger(filter.extent); }
+  int64_t group_filters() const { return filters() / groups; }
   int64_t taps(int slide) const { return *AsInteger(slides[slide].tap.extent); }
 };
 

@@ -94,8 +94,8 @@ std::optional<RowProgram> MatchRows(const Workload& workload) {
   const Stage& last = workload.stages.back();
   const auto reduction = std::ranges::find_if(
       workload.stages, [](const Stage& stage) { return stage.reducer != Reducer::kNone; });
-  if (reduction == workload.stages.end() || last.reducer != Reducer::kNone ||
-      reduction->spatial.size() != last.spatial.size())
+  if (!workload.steps.empty() || reduction == workload.stages.end() ||
+      last.reducer != Reducer::kNone || reduction->spatial.size() != last.spatial.size())
     return std::nullopt;
   return RowMatcher(workload, *reduction).Match();
 }

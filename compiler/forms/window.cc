@@ -11,10 +11,6 @@ namespace {
 constexpr int64_t kMaxTapsInRow = 31;
 constexpr int64_t kMaxBorderPixels = 32;
 
-bool DependsOnAny(const Expr& e, const Axes& axes) {
-  return std::ranges::any_of(axes, [&](const Axis& axis) { return DependsOn(e, axis.variable); });
-}
-
 // Splits the term into one input and, in a sum, weights. Returns the input.
 Expr SplitTerm(SlidingWindow& window) {
   const Expr& term = window.nest.term;
@@ -41,6 +37,10 @@ bool SplitGuard(SlidingWindow& window, const Expr& input) {
   return true;
 }
 
+bool DependsOnSizes(const Expr& e, const Workload& workload) {
+  return std::ranges::any_of(workload.sizes, [&](const Expr& size) { return DependsOn(e, size); });
+}
+
 bool FindInterior(SlidingWindow& window) {
   const int64_t pixels = *AsInteger(window.pixel.extent);
   const auto is_interior = [&](int64_t pixel) {
@@ -62,7 +62,7 @@ bool FindInterior(SlidingWindow& window) {
 }  // namespace
 
 std::optional<SlidingWindow> MatchWindow(const Workload& workload) {
-  if (workload.stages.size() != 1 || !workload.sizes.empty()) return std::nullopt;
+  if (workload.stages.size() != 1) return std::nullopt;
   const Nest nest = Flatten(workload, workload.stages[0]);
   if (nest.spatial.size() < 2 || nest.reduced.empty() || PointsIn(nest.reduced) == 0)
     return std::nullopt;
@@ -72,12 +72,19 @@ std::optional<SlidingWindow> MatchWindow(const Workload& workload) {
                        .channel = nest.spatial.back(),
                        .tap_rows = {nest.reduced.begin(), nest.reduced.end() - 1},
                        .tap = nest.reduced.back()};
+  if (!AsDims(ExtentsOf(nest.reduced + Axes{window.pixel, window.channel}))) return std::nullopt;
   const Expr input = Unwidened(SplitTerm(window));
   if (input.op() != Op::kLoad || FixedStrideOf(input.arg(0), window.channel.variable) != 1 ||
       AsInteger(window.tap.extent) > kMaxTapsInRow || PointsIn(nest.reduced) > 4096 ||
-      !SplitGuard(window, input) || !FindInterior(window)) {
+      !SplitGuard(window, input) || DependsOnSizes(window.pixel_guard, workload) ||
+      !FindInterior(window)) {
     return std::nullopt;
   }
+  const std::optional<int64_t> pixel_stride = FixedStrideOf(input.arg(0), window.pixel.variable);
+  const std::optional<int64_t> tap_stride = FixedStrideOf(input.arg(0), window.tap.variable);
+  if (!pixel_stride || !tap_stride) return std::nullopt;
+  window.pixel_stride = *pixel_stride;
+  window.tap_stride = *tap_stride;
   window.term = Widened(Load(SourceOf(input), input.dtype(), input.arg(0)));
   return window;
 }

@@ -9,16 +9,18 @@ namespace tunesmith {
 // A stage seen as a window that slides over channels-last data, and keeps the channels apart.
 struct SlidingWindow {
   Nest nest;
-  Axes rows;  // The spatial axes outside the next two.
+  Axes rows;  // The spatial axes outside the next two. Only these may be sized at run time.
   Axis pixel;
   Axis channel;
   Axes tap_rows;  // The reduced axes outside the next.
   Axis tap;
 
-  Expr term;          // Without guards. Where one fails, the term leaves the total as it is.
-  Expr row_guard;     // What must hold for a row of taps,
-  Expr pixel_guard;   // and for one tap of one pixel.
-  Expr weights;       // A load that is the same for every pixel, if there is one.
+  Expr term;                 // Without guards. Where one fails, the term leaves the total as it is.
+  Expr row_guard;            // What must hold for a row of taps,
+  Expr pixel_guard;          // and for one tap of one pixel.
+  Expr weights;              // A load that is the same for every pixel, if there is one.
+  int64_t pixel_stride = 0;  // In the input.
+  int64_t tap_stride = 0;
   Interval interior;  // The pixels whose taps are all in bounds.
 };
 

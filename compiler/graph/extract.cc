@@ -62,6 +62,7 @@ Workload WorkloadOf(const Node& node) {
     workload.operands.push_back(ToOperand(temporary, kTemporary));
   }
   workload.sizes = SizesUsedBy(node);
+  workload.steps = node.compute().steps;
   return workload;
 }
 

@@ -13,6 +13,7 @@ class FreeVariables {
  public:
   void Add(const Node& node) {
     Bind(node.found);
+    if (node.Is<kind::Compute>()) Bind(VariablesOf(node.compute().steps));
     Add(node.sizes);
     for (const ValueRef& value : OperandsOf(node)) {
       Add(value->shape);

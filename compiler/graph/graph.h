@@ -66,6 +66,7 @@ struct Compute {
   // They number their operands in the order output, inputs, temporaries.
   std::vector<Stage> stages;
   Values temporaries;
+  Axes steps;  // As in a workload.
   Form form = Form::kAny;
   // How many of an element-wise node's first inputs can carry rounding error without its growing
   // out of bounds, as it would through a comparison or a divisor.
@@ -104,6 +105,9 @@ struct If {
 struct Loop {
   std::vector<Graph> bodies;  // Just one.
   int carried = 0;            // How many of its first inputs and outputs pass between iterations.
+  // It is a recurrent layer with bounded gates, which runs to its limit and forgets its rounding
+  // errors. Any other loop may magnify them, so that no check could judge it as one kernel.
+  bool is_stable = false;
 };
 
 }  // namespace kind

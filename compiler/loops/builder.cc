@@ -1,5 +1,7 @@
 #include "compiler/loops/builder.h"
 
+#include <algorithm>
+
 #include "compiler/expr/size.h"
 #include "runtime/kernel.h"
 #include "support/arithmetic.h"
@@ -11,11 +13,18 @@ LoopBuilder::LoopBuilder(std::vector<KernelBuffer> arguments, Exprs sizes)
 
 int LoopBuilder::Scratch(DType dtype, const Expr& elements) {
   using runtime::kAlignment;
-  kernel_.buffers.push_back(
-      {dtype, KernelBuffer::Space::kScratch, kernel_.scratch_bytes, kAlignment});
   const Expr lines = (elements * SizeOf(dtype) + (kAlignment - 1)) / kAlignment;
-  kernel_.scratch_bytes = kernel_.scratch_bytes + lines * kAlignment;
+  return AddBuffer(
+      {dtype, KernelBuffer::Space::kScratch, ReserveScratch(lines * kAlignment), kAlignment});
+}
+
+int LoopBuilder::AddBuffer(KernelBuffer buffer) {
+  kernel_.buffers.push_back(std::move(buffer));
   return static_cast<int>(kernel_.buffers.size()) - 1;
+}
+
+Expr LoopBuilder::ReserveScratch(const Expr& bytes) {
+  return std::exchange(kernel_.scratch_bytes, kernel_.scratch_bytes + bytes);
 }
 
 int LoopBuilder::Shared(DType dtype, int64_t elements) {
@@ -146,6 +155,10 @@ void LoopBuilder::Prefetch(int buffer, const Expr& index) {
 Expr LoopBuilder::NewVariable(std::string_view name, Type type) {
   const int earlier = name_counts_[std::string(name)]++;
   return Variable(earlier == 0 ? std::string(name) : fmt::format("{}.{}", name, earlier), type);
+}
+
+void LoopBuilder::Append(Block statements) {
+  std::ranges::move(statements, std::back_inserter(kernel_.body));
 }
 
 Block LoopBuilder::Collect(const Body& body) {

@@ -21,6 +21,9 @@ class LoopBuilder {
   // These return the new buffer's number. A shared one belongs to the launch that is being written.
   int Scratch(DType dtype, const Expr& elements);
   int Shared(DType dtype, int64_t elements);
+  int AddBuffer(KernelBuffer buffer);
+  // Returns where in the scratch they start.
+  Expr ReserveScratch(const Expr& bytes);
 
   void For(std::string_view name, const Expr& begin, const Expr& end, const IndexedBody& body);
   void For(std::string_view name, const Expr& count, const IndexedBody& body) {
@@ -58,11 +61,14 @@ class LoopBuilder {
   void Store(int buffer, const Expr& index, const Expr& value);
   void Prefetch(int buffer, const Expr& index);
 
+  // Takes what `body` writes out of the kernel, and puts statements in.
+  Block Collect(const Body& body);
+  void Append(Block statements);
+
   Kernel Finish() && { return std::move(kernel_); }
 
  private:
   Expr NewVariable(std::string_view name, Type type);
-  Block Collect(const Body& body);
 
   Kernel kernel_;
   int64_t shared_bytes_ = 0;

@@ -36,7 +36,7 @@ class Verifier {
           "a launch has no whole warps");
     Verifier(kernel_).VerifyThread(s);
   }
-  void operator()(const Barrier&) { Check(in_launch_, "a barrier stands outside a launch"); }
+  void operator()(const Barrier&) {}
   void operator()(const Exchange& s) {
     Check(in_launch_ && s.mask < kWarpSize, "an exchange reaches outside a warp");
     (*this)(Let{s.variable, s.value});

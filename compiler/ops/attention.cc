@@ -33,12 +33,13 @@ ValueRef MultiplyHeads(GraphBuilder& graph, const ValueRef& a, const ValueRef& b
   const int64_t shared = Fixed(b->shape[1]);
   if (shared == 0 || heads % shared != 0)
     Refuse("{} query heads do not divide among {} key heads", heads, shared);
-  const ValueRef rows =
-      ops::Reshape(graph, a, Spliced(a->shape, 1, 2, {shared, a->shape[2] * (heads / shared)}));
-  const ValueRef product = ops::MatMul(
-      graph, rows, ops::Conform(graph, b, With(b->shape, 0, a->shape[0]), "a key or a value"),
-      transpose_b);
-  return ops::Reshape(graph, product, With(a->shape, 3, product->shape[3]));
+  const ValueRef factor =
+      ops::Conform(graph, b, With(b->shape, 0, a->shape[0]), "a key or a value");
+  if (heads == shared) return ops::MatMul(graph, a, factor, transpose_b);
+  const ValueRef product =
+      ops::MatMul(graph, ops::Reshape(graph, a, Spliced(a->shape, 1, 1, {shared, heads / shared})),
+                  ops::InsertAxis(graph, factor, 2), transpose_b);
+  return ops::Reshape(graph, product, With(a->shape, 3, product->shape[4]));
 }
 
 // What is added to the scores: minus infinity where a query may not look.

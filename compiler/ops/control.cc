@@ -246,6 +246,7 @@ Values Loop(GraphBuilder& graph, const Expr& limit, const Expr& enter, const Val
     }
     kind::Loop& loop = std::get<kind::Loop>(node.kind);
     loop.carried = static_cast<int>(node.inputs.size());
+    loop.is_stable = iteration.is_stable;
     body.graph.proceed = iteration.proceed;
     loop.bodies.push_back(
         WithOutputs(WithOutputs(std::move(body.graph), body.results), iteration.items));

@@ -26,6 +26,7 @@ struct Iteration {
   Values next;   // One for each value that is carried.
   Values items;  // These are stacked along a new first axis.
   Expr proceed = Bool(true);
+  bool is_stable = false;  // See kind::Loop.
 };
 using LoopBody =
     std::function<Iteration(GraphBuilder& body, const Expr& index, const Values& carried)>;

@@ -62,6 +62,30 @@ void AbsorbPadding(Convolution& conv) {
   conv.x = inner;
 }
 
+// Its spatial axes are the item, the group, the filter within the group, and the position.
+ValueRef Convolved(GraphBuilder& graph, Convolution conv) {
+  const int64_t filters = Fixed(conv.weights->shape[0]) / conv.groups;
+  const int64_t channels = Fixed(conv.weights->shape[1]);
+  ExpectChannels(graph, conv, channels * conv.groups);
+  const Shape positions = SlideOver(graph, conv.window, Sublist(conv.x->shape, 2), false);
+  AbsorbPadding(conv);
+  const Expr items = conv.x->shape[0];
+
+  Definition op(graph, "conv", conv.Attributes(), {conv.x, conv.weights});
+  op.compute().layout = Layout::kChannelsLast;
+  const auto filter = [&](const Exprs& at) { return at[1] * filters + at[2]; };
+  Stage stage = Reduce(
+      Concatenate({{items, conv.groups, filters}, positions}), Reducer::kSum,
+      Sublist(conv.weights->shape, 1), [&](const Exprs& at, const Exprs& within) {
+        const Exprs source = conv.window.Source(Sublist(at, 3), Sublist(within, 1));
+        return op.input(0).Padded(Concatenate({{at[0], at[1] * channels + within[0]}, source}), 0) *
+               op.input(1)(Concatenate({{filter(at)}, within}));
+      });
+  stage.at = Concatenate({{stage.at[0], filter(stage.at)}, Sublist(stage.at, 3)});
+  const Shape shape = Concatenate({{items, conv.weights->shape[0]}, positions});
+  return op.Finish(conv.x->dtype, shape, {stage});
+}
+
 Values AddBias(Call& call, const ValueRef& y) {
   const ValueRef bias = call.OptionalInput(2);
   return {bias ? ops::Add(call.graph, y, ops::PerChannel(call.graph, bias, y, "the bias")) : y};
@@ -101,30 +125,47 @@ Exprs WindowsAt(const Window& window, const Exprs& position, const Exprs& tap) {
   return windows;
 }
 
-// A matrix product gives what each input position adds through each tap. Then every output
-// position sums the parts that land on it.
-Values ConvTranspose(Call& call) {
-  Convolution conv = ReadConvolution(call, call.FloatInput(0), call.Input(1));
+// Whether the windows lie edge to edge, and cover the output exactly.
+bool TilesItsOutput(const Window& window, const Shape& input, const Shape& output) {
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    if (window.dilations[axis] != 1 || !IsInteger(window.pads_before[axis], 0) ||
+        !SameSize(output[axis], input[axis] * window.strides[axis]))
+      return false;
+  }
+  return window.kernel == window.strides;
+}
+
+// A matrix product gives what each input position adds through each tap. Then every output position
+// sums the parts that land on it, unless just one does.
+ValueRef ByParts(GraphBuilder& graph, const Convolution& conv, const Shape& output) {
   const Window& window = conv.window;
   const size_t rank = window.rank();
   const int64_t channels = Fixed(conv.weights->shape[0]) / conv.groups;
   const int64_t filters = Fixed(conv.weights->shape[1]);
-  ExpectChannels(call.graph, conv, channels * conv.groups);
   const Shape input = Sublist(conv.x->shape, 2);
-  const Shape output = TransposedOutput(call, conv.window, input);
   const Shape kernel = ToShape(window.kernel);
   const Expr items = conv.x->shape[0];
+  const Shape shape = Concatenate({{items, conv.groups * filters}, output});
 
-  Definition op(call.graph, "conv_transpose", conv.Attributes(), {conv.x, conv.weights});
+  Definition op(graph, "conv_transpose", conv.Attributes(), {conv.x, conv.weights});
   op.compute().layout = Layout::kChannelsLast;
-  const Access parts = op.Temporary(
+  Stage product =
       Reduce(Concatenate({{items, conv.groups}, input, kernel, {filters}}), Reducer::kSum,
              {channels}, [&](const Exprs& at, const Exprs& within) {
                const Expr channel = at[1] * channels + within[0];
                return op.input(0)(Concatenate({{at[0], channel}, Sublist(at, 2, 2 + rank)})) *
                       op.input(1)(
                           Concatenate({{channel, at.back()}, Sublist(at, 2 + rank, 2 + 2 * rank)}));
-             }));
+             });
+  if (TilesItsOutput(window, input, output)) {
+    const Exprs at = product.at;
+    product.at =
+        Concatenate({{at[0], at[1] * filters + at.back()},
+                     window.Source(Sublist(at, 2, 2 + rank), Sublist(at, 2 + rank, 2 + 2 * rank))});
+    return op.Finish(conv.x->dtype, shape, {product});
+  }
+
+  const Access parts = op.Temporary(product);
   Stage stage =
       Reduce(Concatenate({{items, conv.groups, filters}, output}), Reducer::kSum, kernel,
              [&](const Exprs& at, const Exprs& tap) {
@@ -133,8 +174,72 @@ Values ConvTranspose(Call& call) {
              });
   stage.at =
       Concatenate({{stage.at[0], stage.at[1] * filters + stage.at[2]}, Sublist(stage.at, 3)});
-  const Shape shape = Concatenate({{items, conv.groups * filters}, output});
-  return AddBias(call, op.Finish(conv.x->dtype, shape, {stage}));
+  return op.Finish(conv.x->dtype, shape, {stage});
+}
+
+// Whether windows overlap, and every phase of the output is reached through equally many taps.
+bool HasEqualPhases(const Convolution& conv) {
+  const Window& window = conv.window;
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    if (window.dilations[axis] != 1 || window.kernel[axis] % window.strides[axis] != 0)
+      return false;
+  }
+  return conv.groups == 1 && conv.weights->constant && window.kernel != window.strides &&
+         AsDims(conv.x->shape);
+}
+
+// Each phase of the output is an ordinary convolution, which Winograd's method suits. One
+// convolution makes them all, and they are then woven together.
+ValueRef ByPhases(GraphBuilder& graph, const Convolution& conv, const Shape& output) {
+  const Window& window = conv.window;
+  const size_t rank = window.rank();
+  const Expr filters = conv.weights->shape[1];
+  const Shape phases = ToShape(window.strides);
+  Window inner{.strides = Dims(rank, 1), .dilations = Dims(rank, 1), .auto_pad = "NOTSET"};
+  for (size_t axis = 0; axis < rank; ++axis) {
+    inner.kernel.push_back(window.kernel[axis] / window.strides[axis]);
+    inner.pads_before.emplace_back(inner.kernel.back() - 1);
+  }
+  inner.pads_after = inner.pads_before;
+  const Shape filter = Concatenate({{conv.weights->shape[0]}, ToShape(inner.kernel)});
+  const ValueRef weights =
+      ops::View(graph, "phase_filters", {{"strides", window.strides}}, conv.weights,
+                Concatenate({phases, {filters}, filter}), [&](const Exprs& at) {
+                  Exprs source = {at[rank + 1], at[rank]};
+                  for (size_t axis = 0; axis < rank; ++axis)
+                    source.push_back(at[axis] + (inner.pads_before[axis] - at[rank + 2 + axis]) *
+                                                    phases[axis]);
+                  return source;
+                });
+  const ValueRef sums = Convolved(
+      graph,
+      {conv.x, ops::Reshape(graph, weights, Concatenate({{Product(phases) * filters}, filter})), 1,
+       inner});
+
+  bool overhangs = false;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const Expr end = output[axis] + window.pads_before[axis];
+    overhangs |= !IsInteger(Canonical(LessEqual(end, sums->shape[2 + axis] * phases[axis])), 1);
+  }
+  Definition op(graph, "weave", {{"strides", window.strides}, {"pads", window.pads_before}},
+                {sums});
+  return op.Finish(Map(Concatenate({{conv.x->shape[0], filters}, output}), [&](const Exprs& at) {
+    Exprs phase;
+    Exprs position;
+    for (size_t axis = 0; axis < rank; ++axis) {
+      phase.push_back((at[2 + axis] + window.pads_before[axis]) % phases[axis]);
+      position.push_back((at[2 + axis] + window.pads_before[axis]) / phases[axis]);
+    }
+    const Exprs source = Concatenate({{at[0], Ravel(phase, phases) * filters + at[1]}, position});
+    return overhangs ? op.input(0).Padded(source, 0) : op.input(0)(source);
+  }));
+}
+
+Values ConvTranspose(Call& call) {
+  Convolution conv = ReadConvolution(call, call.FloatInput(0), call.Input(1));
+  ExpectChannels(call.graph, conv, Fixed(conv.weights->shape[0]));
+  const Shape output = TransposedOutput(call, conv.window, Sublist(conv.x->shape, 2));
+  return AddBias(call, (HasEqualPhases(conv) ? ByPhases : ByParts)(call.graph, conv, output));
 }
 
 Values Col2Im(Call& call) {
@@ -165,29 +270,8 @@ constexpr Operator kOperators[] = {{"Conv", Conv},
 
 }  // namespace
 
-// Its spatial axes are the item, the group, the filter within the group, and the position.
 ValueRef Convolve(Call& call, const ValueRef& x, const ValueRef& weights) {
-  Convolution conv = ReadConvolution(call, x, weights);
-  const int64_t filters = Fixed(conv.weights->shape[0]) / conv.groups;
-  const int64_t channels = Fixed(conv.weights->shape[1]);
-  ExpectChannels(call.graph, conv, channels * conv.groups);
-  const Shape positions = SlideOver(call.graph, conv.window, Sublist(conv.x->shape, 2), false);
-  AbsorbPadding(conv);
-  const Expr items = conv.x->shape[0];
-
-  Definition op(call.graph, "conv", conv.Attributes(), {conv.x, conv.weights});
-  op.compute().layout = Layout::kChannelsLast;
-  const auto filter = [&](const Exprs& at) { return at[1] * filters + at[2]; };
-  Stage stage = Reduce(
-      Concatenate({{items, conv.groups, filters}, positions}), Reducer::kSum,
-      Sublist(conv.weights->shape, 1), [&](const Exprs& at, const Exprs& within) {
-        const Exprs source = conv.window.Source(Sublist(at, 3), Sublist(within, 1));
-        return op.input(0).Padded(Concatenate({{at[0], at[1] * channels + within[0]}, source}), 0) *
-               op.input(1)(Concatenate({{filter(at)}, within}));
-      });
-  stage.at = Concatenate({{stage.at[0], filter(stage.at)}, Sublist(stage.at, 3)});
-  const Shape shape = Concatenate({{items, conv.weights->shape[0]}, positions});
-  return op.Finish(conv.x->dtype, shape, {stage});
+  return Convolved(call.graph, ReadConvolution(call, x, weights));
 }
 
 std::span<const Operator> ConvolutionOperators() { return kOperators; }

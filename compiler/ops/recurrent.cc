@@ -283,7 +283,11 @@ class Layer {
       for (size_t state = 0; state < next.size(); ++state)
         next[state] = ops::Where(body, active, next[state], states[state]);
     }
-    return {next, call_.Wants(0) ? Values{output} : Values()};
+    const auto is_bounded = [](const Function& f) {
+      return f.name == "sigmoid" || f.name == "tanh";
+    };
+    return {next, call_.Wants(0) ? Values{output} : Values(), Bool(true),
+            std::ranges::all_of(cell.functions, is_bounded)};
   }
 
   Call& call_;

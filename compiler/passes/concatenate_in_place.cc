@@ -2,6 +2,7 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "compiler/expr/size.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/readers.h"
 
@@ -35,6 +36,27 @@ bool KeepsItsVectors(const Value& part, const Value& whole) {
   return true;
 }
 
+// Where in its output a concatenation puts the first element of a part.
+Exprs CornerOf(const Node& concat, size_t part) {
+  const Stage& stage = concat.stages()[part];
+  return Substitute(stage.at, Bind(VariablesOf(stage.spatial), Exprs(stage.at.size(), 0)));
+}
+
+// Whether the parts are in order in one tensor already, as when a longer concatenation has them
+// too.
+bool LieSideBySide(const Node& concat) {
+  const Value& whole = *concat.output();
+  const Value& first = *concat.inputs[0];
+  for (size_t index = 0; index < concat.inputs.size(); ++index) {
+    const Value& part = *concat.inputs[index];
+    if (!part.owner || part.owner != first.owner || part.dtype != whole.dtype ||
+        !Same(part.strides, first.strides) ||
+        !SameSize(part.offset, first.offset + OffsetOf(CornerOf(concat, index), first.strides)))
+      return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 void ConcatenateInPlace(Graph& graph) {
@@ -43,6 +65,14 @@ void ConcatenateInPlace(Graph& graph) {
   for (Node& node : std::views::reverse(graph.nodes)) {
     if (!node.Is("concat") || !AsDims(node.output()->shape)) continue;
     const ValueRef whole = node.output();
+    if (movable.contains(whole) && LieSideBySide(node)) {
+      const Value& first = *node.inputs[0];
+      whole->owner = first.owner;
+      whole->offset = first.offset;
+      whole->strides = first.strides;
+      node.outputs.clear();
+      continue;
+    }
     std::unordered_set<ValueRef> seen;
     const bool all_move = std::ranges::all_of(node.inputs, [&](const ValueRef& part) {
       return movable.contains(part) && seen.insert(part).second && part->dtype == whole->dtype &&
@@ -50,12 +80,9 @@ void ConcatenateInPlace(Graph& graph) {
     });
     if (!all_move) continue;
     for (size_t index = 0; index < node.inputs.size(); ++index) {
-      const Stage& stage = node.stages()[index];
-      const Exprs corner =
-          Substitute(stage.at, Bind(VariablesOf(stage.spatial), Exprs(stage.at.size(), 0)));
       Value& part = *node.inputs[index];
       part.owner = OwnerOf(whole);
-      part.offset = whole->offset + OffsetOf(corner, whole->strides);
+      part.offset = whole->offset + OffsetOf(CornerOf(node, index), whole->strides);
       part.strides = whole->strides;
       movable.erase(node.inputs[index]);
     }

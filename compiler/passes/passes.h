@@ -29,4 +29,11 @@ void Fuse(Graph& graph);
 // Has the makers of a concatenation's parts write straight into its output.
 void ConcatenateInPlace(Graph& graph);
 
+// Makes the loop of a small recurrent layer one node.
+void RollRecurrences(Graph& graph);
+
+// Joins nodes that can run together in strips: attention, and those with a large tensor between
+// them. Whether they do is a matter of their schedule.
+void FormChains(Graph& graph);
+
 }  // namespace tunesmith

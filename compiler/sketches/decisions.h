@@ -27,27 +27,26 @@ inline std::vector<int64_t> PowersOfTwo(int64_t least, int64_t most) {
   return values;
 }
 
+// For a decision that TaskCount takes.
+inline std::vector<int64_t> TasksPerThread(const Target& target) {
+  if (target.threads == 1) return {0};
+  return {0, 1, 4, 16};
+}
+
 // `S` has a struct `Choices`, `kName`, `kVersion` and `Declare()`, and Sketch's other methods for
 // that struct. Without ArithmeticShare, it makes every multiplication.
 template <typename S>
 class SketchWithNamedChoices final : public Sketch {
  public:
-  explicit SketchWithNamedChoices(S sketch)
-      : sketch_(std::move(sketch)), named_(sketch_.Declare()) {}
-
-  std::string_view name() const override { return S::kName; }
-  int version() const override { return S::kVersion; }
-
-  std::vector<Decision> Decisions() const override {
-    std::vector<Decision> decisions;
-    for (const auto& named : named_) decisions.push_back({named.name, named.values});
-    return decisions;
+  SketchWithNamedChoices(S sketch, const Decisions<typename S::Choices>& named)
+      : Sketch(std::string(S::kName), S::kVersion, Unnamed(named)), sketch_(std::move(sketch)) {
+    for (const auto& decision : named) fields_.push_back(decision.field);
   }
 
   void Legalize(ChoiceList& list) const override {
     Choices choices = Named(list);
     sketch_.Legalize(choices);
-    for (size_t index = 0; index < list.size(); ++index) list[index] = choices.*named_[index].field;
+    for (size_t index = 0; index < list.size(); ++index) list[index] = choices.*fields_[index];
   }
 
   double EstimateCycles(const ChoiceList& list) const override {
@@ -64,19 +63,27 @@ class SketchWithNamedChoices final : public Sketch {
  private:
   using Choices = typename S::Choices;
 
+  static std::vector<Decision> Unnamed(const Decisions<Choices>& named) {
+    std::vector<Decision> decisions;
+    for (const auto& [name, field, values] : named)
+      decisions.push_back({std::string(name), values});
+    return decisions;
+  }
+
   Choices Named(const ChoiceList& list) const {
     Choices choices{};
-    for (size_t index = 0; index < list.size(); ++index) choices.*named_[index].field = list[index];
+    for (size_t index = 0; index < list.size(); ++index) choices.*fields_[index] = list[index];
     return choices;
   }
 
   S sketch_;
-  std::vector<NamedDecision<Choices>> named_;
+  std::vector<int64_t Choices::*> fields_;
 };
 
 template <typename S>
 std::unique_ptr<Sketch> MakeSketch(S sketch) {
-  return std::make_unique<SketchWithNamedChoices<S>>(std::move(sketch));
+  const auto decisions = sketch.Declare();
+  return std::make_unique<SketchWithNamedChoices<S>>(std::move(sketch), decisions);
 }
 
 }  // namespace tunesmith

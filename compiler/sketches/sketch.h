@@ -1,13 +1,19 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
+#include <random>
+#include <string>
 #include <vector>
 
 #include "compiler/tiles/program.h"
 #include "support/target.h"
 
 namespace tunesmith {
+
+using Random = std::mt19937_64;
+
+// The standard distributions differ between libraries, and the fallback must not.
+inline size_t Below(size_t count, Random& random) { return random() % count; }
 
 // One of each decision's values, in the order of the decisions.
 using ChoiceList = std::vector<int64_t>;
@@ -17,16 +23,24 @@ using ChoiceList = std::vector<int64_t>;
 class Sketch {
  public:
   struct Decision {
-    std::string_view name;
+    std::string name;
     std::vector<int64_t> values;  // Ascending.
+
+    int64_t Nearest(int64_t wanted) const;
   };
 
+  Sketch(std::string name, int version, std::vector<Decision> decisions)
+      : name_(std::move(name)), version_(version), decisions_(std::move(decisions)) {}
   virtual ~Sketch() = default;
 
-  virtual std::string_view name() const = 0;
+  const std::string& name() const { return name_; }
   // It is raised when the same choices come to mean other code. Stored trials then stop counting.
-  virtual int version() const = 0;
-  virtual std::vector<Decision> Decisions() const = 0;
+  int version() const { return version_; }
+  const std::vector<Decision>& decisions() const { return decisions_; }
+
+  // These give legal choices: any, and those with the best estimate that a descent finds.
+  ChoiceList Sample(Random& random) const;
+  virtual ChoiceList Favourite() const;
 
   // Changes choices that do not fit the hardware into near ones that do, and all that mean the
   // same code into one of them. Legal choices are those that it leaves alone.
@@ -37,7 +51,12 @@ class Sketch {
   virtual Program Lower(const ChoiceList& choices) const = 0;
   // The share of the definition's multiplications that the kernel makes. Below 1 it transforms
   // the arithmetic, which the workload's numerics have to allow.
-  virtual double ArithmeticShare(const ChoiceList& choices) const = 0;
+  virtual double ArithmeticShare(const ChoiceList& /*choices*/) const { return 1; }
+
+ private:
+  std::string name_;
+  int version_;
+  std::vector<Decision> decisions_;
 };
 
 // Returns null if its sketch does not fit the workload.
@@ -54,5 +73,13 @@ FitSketch FitGpuGemv;
 FitSketch FitGpuWindow;
 FitSketch FitGpuRows;
 FitSketch FitGpuStages;  // Fits all.
+
+// These make sketches out of the sketches of a workload's parts.
+using Sketches = std::vector<std::unique_ptr<Sketch>>;
+using ComposeSketches = Sketches(const Workload& workload, const Target& target);
+
+ComposeSketches ComposeInTurn;
+ComposeSketches ComposeStrips;
+ComposeSketches ComposeSteps;
 
 }  // namespace tunesmith

@@ -3,15 +3,12 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <random>
 #include <vector>
 
 #include "compiler/sketches/sketch.h"
 #include "support/schedule.h"
 
 namespace tunesmith {
-
-using Random = std::mt19937_64;
 
 // The legal schedules of one workload on one target, over all the sketches that fit it.
 class ScheduleSpace {
@@ -42,21 +39,11 @@ class ScheduleSpace {
   Program Lower(const Schedule& schedule) const;
 
  private:
-  struct Fitted {
-    std::unique_ptr<Sketch> sketch;
-    std::vector<Sketch::Decision> decisions;
-
-    ChoiceList Sample(Random& random) const;
-    ChoiceList Descend(ChoiceList choices) const;
-    ChoiceList ChoicesOf(const Schedule& schedule) const;
-    Schedule ToSchedule(ChoiceList choices) const;  // Made legal.
-  };
-
-  const Fitted* Find(const Schedule& schedule) const;
-  const Fitted& Get(const Schedule& schedule) const;
+  const Sketch* Find(const Schedule& schedule) const;
+  const Sketch& Get(const Schedule& schedule) const;
   std::vector<Schedule> FindFavourites() const;
 
-  std::vector<Fitted> sketches_;
+  Sketches sketches_;
   mutable std::once_flag favourites_found_;
   mutable std::vector<Schedule> favourites_;
 };

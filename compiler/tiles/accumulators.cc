@@ -5,15 +5,15 @@
 
 namespace tunesmith {
 
-Accumulator IntoResults(const Contraction& form, const Bindings& item, int64_t slices,
-                        bool prefetches) {
+Accumulator IntoResults(const Contraction& form, const Axes& rows, const Bindings& item,
+                        int64_t slices, bool prefetches) {
   const auto take = [=, &form](LoopBuilder& loops, const TileSite& site, const RegisterTile& tile) {
     const Nest& nest = form.nest;
     const Expr& column = form.column.variable;
     const auto finish = [&](bool add_earlier, bool last) {
       tile.ForEach([&](int row, int vector, const Expr& sum) {
         const Piece& piece = site.columns[vector];
-        const Bindings point = item + PointAt(form.rows, site.rows[row]);
+        const Bindings point = item + PointAt(rows, site.rows[row]);
         const auto at = [&] { return Vectorize(nest.at[0], column, piece, point); };
         Expr total = Lanes(sum, 0, piece.lanes);
         if (add_earlier) total = total + Load(nest.operand, sum.dtype(), at());
@@ -33,7 +33,7 @@ Accumulator IntoResults(const Contraction& form, const Bindings& item, int64_t s
             for (const Piece& piece : site.columns) width += piece.lanes;
             for (const Expr& row : site.rows) {
               PrefetchResults(loops, form.nest, form.column.variable, site.columns[0].start, width,
-                              item + PointAt(form.rows, row));
+                              item + PointAt(rows, row));
             }
           }};
 }

@@ -22,10 +22,11 @@ struct Accumulator {
   std::function<void(LoopBuilder&, const TileSite&)> prefetch;
 };
 
-// Passes the totals through the epilogue, at one point of the batch. Between slices the output
-// holds the sums so far, so with several it needs their type, and no row may be repeated.
-Accumulator IntoResults(const Contraction& form, const Bindings& item, int64_t slices,
-                        bool prefetches);
+// Passes the totals through the epilogue, at one point of the axes other than `rows`. Between
+// slices the output holds the sums so far, so with several it needs their type, and no row may be
+// repeated.
+Accumulator IntoResults(const Contraction& form, const Axes& rows, const Bindings& item,
+                        int64_t slices, bool prefetches);
 
 // Stores the sums of the only slice, as a matrix from `start` on.
 Accumulator IntoScratch(int buffer, const Expr& start, int64_t row_stride);

@@ -1,9 +1,16 @@
 #include "compiler/tiles/blocking.h"
 
+#include "compiler/expr/size.h"
+
 namespace tunesmith {
 namespace {
 
 int64_t CountOf(const Axes& axes) { return AsInteger(Product(ExtentsOf(axes))).value(); }
+
+bool IsNoneOrAtLeast(const Expr& count, int64_t least) {
+  return least == 1 || RangeOf(count).min >= least ||
+         (count.op() == Op::kMul && AsInteger(count.arg(1)) >= least);
+}
 
 // Runs `body` over a range whose indices below `split` are of one kind, and the rest of another.
 void ForEitherKind(LoopBuilder& loops, std::string_view name, const IndexRange& range,
@@ -40,12 +47,18 @@ Expr RowTiles::FirstRow(const Expr& tile) const {
 
 void RowTiles::ForEach(LoopBuilder& loops, const IndexRange& tiles, const Body& body) const {
   if (!balanced_) {
-    return loops.For("tile", tiles.begin, tiles.end, [&](const Expr& tile) {
-      Exprs rows;
-      for (int64_t row = 0; row < tallest_; ++row)
-        rows.push_back(loops.Let("row", Min(FirstRow(tile) + row, rows_ - 1)));
-      body(tile, rows);
-    });
+    const auto for_tiles = [&](const std::function<Expr(const Expr& row)>& limited) {
+      loops.For("tile", tiles.begin, tiles.end, [&](const Expr& tile) {
+        const Expr first = loops.Let("row", Max(Min(FirstRow(tile), rows_ - tallest_), 0));
+        Exprs rows;
+        for (int64_t row = 0; row < tallest_; ++row) rows.push_back(limited(first + row));
+        body(tile, rows);
+      });
+    };
+    return loops.If(
+        IsNoneOrAtLeast(rows_, tallest_) ? Bool(true) : LessEqual(tallest_, rows_),
+        [&] { for_tiles(std::identity()); },
+        [&] { for_tiles([&](const Expr& row) { return loops.Let("row", Min(row, rows_ - 1)); }); });
   }
   const int64_t taller = *AsInteger(rows_) % *balanced_;
   ForEitherKind(loops, "tile", tiles, taller, *balanced_, [&](const Expr& tile, bool is_taller) {

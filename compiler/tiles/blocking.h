@@ -28,7 +28,8 @@ class RowTiles {
   static RowTiles Balanced(int64_t rows, int64_t count) {
     return {rows, CeilDiv(rows, count), count};
   }
-  // The last of these is filled up by repeating the last row, which may be known only at run time.
+  // The last of these overlaps the one before, or repeats its last row if it is the only one. The
+  // count of rows may be known only at run time.
   static RowTiles Equal(const Expr& rows, int64_t height) { return {rows, height, std::nullopt}; }
 
   Expr count() const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/expr/size.h"
 #include "support/arithmetic.h"
 
 namespace tunesmith {
@@ -17,7 +18,7 @@ double VectorCycles(const Expr& e, const Axis& axis, int lanes) {
       const std::optional<int64_t> stride = FixedStrideOf(node.arg(0), axis.variable);
       instructions += (stride == 0 || stride == 1 ? 1 : 2 * lanes) + (IsGuarded(node) ? 4 : 0);
     } else if (node.op() >= Op::kExp && node.op() <= Op::kPow) {
-      instructions += 24;
+      instructions += 18;
     } else if (IsElementwise(node.op()) && node.dtype() != DType::kI64) {
       instructions += node.op() == Op::kDiv || node.op() == Op::kSqrt ? 8 : 1;
     }
@@ -29,6 +30,16 @@ double CyclesPerByte(const Target& target, double footprint) {
   // Other data competes for each cache.
   if (footprint <= 0.6 * static_cast<double>(target.l1_bytes)) return 0;
   return footprint <= 0.6 * static_cast<double>(target.l2_bytes) ? 1.0 / 32 : 1.0 / 12;
+}
+
+double HandoverCycles(const Target& target, double bytes, double footprint) {
+  return 0.5 * bytes * CyclesPerByte(target, footprint);
+}
+
+double HandoverCycles(const Target& target, const Operand& temporary) {
+  const double share =
+      static_cast<double>(Typical(SpanOf(temporary))) * SizeOf(temporary.dtype) / target.threads;
+  return HandoverCycles(target, share, share);
 }
 
 double ParallelCycles(const Target& target, double cycles, int64_t tasks) {

@@ -4,6 +4,7 @@
 
 #include "compiler/expr/size.h"
 #include "compiler/workload/nest.h"
+#include "compiler/workload/workload.h"
 #include "support/target.h"
 
 // What the sketches' estimates share. The figures are rough ones for a recent server core. They
@@ -16,6 +17,8 @@ constexpr double kVectorPipes = 2;
 constexpr double kVectorLatency = 4;
 constexpr double kMemoryCyclesPerByte = 0.25;
 
+inline double Real(int64_t count) { return static_cast<double>(count); }
+
 int LanesOf(const Target& target, DType dtype);
 
 // The cycles to evaluate `e` for one vector along `axis`.
@@ -23,6 +26,12 @@ double VectorCycles(const Expr& e, const Axis& axis, int lanes);
 
 // The cycles to bring a byte to the core from the nearest cache that holds `footprint` bytes.
 double CyclesPerByte(const Target& target, double footprint);
+
+// What arithmetic does not hide of writing `bytes` and reading them back, when a core touches
+// `footprint` bytes in between.
+double HandoverCycles(const Target& target, double bytes, double footprint);
+// The same for a whole temporary, which all the threads write before any reads it.
+double HandoverCycles(const Target& target, const Operand& temporary);
 
 // The time of `cycles` of work that is cut into `tasks` equal parallel tasks.
 double ParallelCycles(const Target& target, double cycles, int64_t tasks);

@@ -38,7 +38,7 @@ struct PackedPanels {
   int64_t depth;
   // Keeps each vector of a panel on its own. Memory serves several streams faster than one.
   bool streams = false;
-  int64_t start = 0;
+  Expr start = 0;
 
   Expr Locate(const Expr& panel, const Expr& step, const Expr& vector) const;
   int64_t PanelSize() const;

@@ -42,6 +42,8 @@ void MultiplyTile(LoopBuilder& loops, const PanelProduct& product, const TileSit
       }
       tile.AddOuterProduct([&](int row) { return product.left.read(lefts[row], at); },
                            [&](int vector) { return product.right.read(right, step, vector); });
+      // A convolution's rows overlap. LLVM would keep their loads for later steps, and spill sums.
+      if (count > 1) loops.Barrier();
     }
   };
   // A short run is one piece of straight code.

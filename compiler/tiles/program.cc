@@ -1,5 +1,8 @@
 #include "compiler/tiles/program.h"
 
+#include <algorithm>
+
+#include "compiler/loops/inline.h"
 #include "compiler/tiles/blocking.h"
 #include "compiler/workload/nest.h"
 
@@ -27,8 +30,9 @@ Expr WideReduction(LoopBuilder& loops, const Nest& nest, const Bindings& point) 
 
 }  // namespace
 
-ProgramBuilder::ProgramBuilder(const Workload& workload)
+ProgramBuilder::ProgramBuilder(const Workload& workload, Temporaries temporaries)
     : workload_(workload), loops_(ArgumentsOf(workload), workload.sizes) {
+  if (temporaries == Temporaries::kNone) return;
   for (size_t index = ArgumentCount(workload); index < workload.operands.size(); ++index) {
     loops_.Scratch(workload.operands[index].dtype, SpanOf(workload.operands[index]));
   }
@@ -39,13 +43,20 @@ int ProgramBuilder::Pack(int operand, int64_t elements,
   const DType dtype = workload_.operands[operand].dtype;
   if (!PacksAtCompileTime(workload_, operand)) {
     const int packed = loops_.Scratch(dtype, elements);
-    fill(loops_, operand, packed);
+    std::ranges::move(loops_.Collect([&] { fill(loops_, operand, packed); }),
+                      std::back_inserter(preparation_));
     return packed;
   }
   LoopBuilder packer({{dtype}, {dtype}}, {});
   fill(packer, 1, 0);
   packings_.push_back({operand, elements * SizeOf(dtype), std::move(packer).Finish()});
   return operand;
+}
+
+Program ProgramBuilder::Finish() && {
+  Program program{std::move(loops_).Finish(), std::move(packings_), preparation_.size()};
+  program.kernel.body.insert(program.kernel.body.begin(), preparation_.begin(), preparation_.end());
+  return program;
 }
 
 Kernel LowerReference(const Workload& workload, int threads) {
@@ -61,7 +72,7 @@ Kernel LowerReference(const Workload& workload, int threads) {
       loops.Store(nest.operand, Substitute(nest.at[0], point), Substitute(nest.value, point));
     });
   }
-  return std::move(program).Finish().kernel;
+  return Repeated(std::move(program).Finish().kernel, workload.steps);
 }
 
 }  // namespace tunesmith

@@ -19,26 +19,32 @@ struct Packing {
 struct Program {
   Kernel kernel;
   std::vector<Packing> packings;
+  size_t preparation = 0;  // So many of the kernel's first statements pack at run time.
 };
 
 // A program under construction. Its first buffers are the workload's operands.
 class ProgramBuilder {
  public:
-  explicit ProgramBuilder(const Workload& workload);
+  enum class Temporaries : uint8_t { kWhole, kNone };
+  explicit ProgramBuilder(const Workload& workload, Temporaries temporaries = Temporaries::kWhole);
 
+  const Workload& workload() const { return workload_; }
   LoopBuilder& loops() { return loops_; }
 
   // Has `fill` write a copy of an operand in another order, and returns the buffer that holds it.
-  // That happens at compile time if it can, and otherwise here, into scratch.
+  // That happens at compile time if it can, and otherwise first thing, into scratch.
   int Pack(int operand, int64_t elements,
            const std::function<void(LoopBuilder& loops, int source, int packed)>& fill);
 
-  Program Finish() && { return {std::move(loops_).Finish(), std::move(packings_)}; }
+  void Adopt(Packing packing) { packings_.push_back(std::move(packing)); }
+
+  Program Finish() &&;
 
  private:
   const Workload& workload_;
   LoopBuilder loops_;
   std::vector<Packing> packings_;
+  Block preparation_;
 };
 
 // The workload as it is defined, one element at a time, with float sums in float64. Every

@@ -13,9 +13,11 @@ RegisterTile::RegisterTile(LoopBuilder& loops, int rows, int vectors, const Micr
   }
 }
 
-double RegisterTile::StepCycles(double rows, double vectors) {
+double RegisterTile::StepCycles(const MicroKernel& kernel, double rows, double vectors) {
   const double loads = rows + vectors;
-  return std::max({rows * vectors / kVectorPipes, kVectorLatency + 0.5, loads / 2}) + 0.03 * loads;
+  return std::max({rows * vectors * kernel.instructions / kVectorPipes, kVectorLatency + 0.5,
+                   loads / 2}) +
+         0.03 * loads;
 }
 
 void RegisterTile::Sum(const Depth& depth, const AddTerms& add) {

@@ -16,12 +16,12 @@ class RegisterTile {
   RegisterTile(LoopBuilder& loops, int rows, int vectors, const MicroKernel& kernel);
 
   // Whether a tile leaves a register for each vector of `b`, and one for an element of `a`.
-  static bool Fits(int64_t rows, int64_t vectors, int registers) {
-    return (rows + 1) * vectors + 1 <= registers;
+  static bool Fits(const MicroKernel& kernel, int64_t rows, int64_t vectors, int registers) {
+    return (rows + 1) * vectors + 1 + kernel.spare_registers <= registers;
   }
 
   // Of one step, with its operands in the nearest cache.
-  static double StepCycles(double rows, double vectors);
+  static double StepCycles(const MicroKernel& kernel, double rows, double vectors);
 
   // Runs over the depth, whose steps `add` takes with the next function.
   void Sum(const Depth& depth, const AddTerms& add);

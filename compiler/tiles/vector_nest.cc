@@ -26,6 +26,15 @@ void Accumulate(LoopBuilder& loops, Reducer reducer, const Axes& axes, const Exp
                  });
 }
 
+// Whether a guard depends on `variable`, and holds between any two values at which it holds.
+bool HoldsOnAnInterval(const Expr& guard, const Expr& variable) {
+  return DependsOn(guard, variable) &&
+         std::ranges::all_of(Conjuncts(guard), [&](const Expr& bound) {
+           return (bound.op() == Op::kLess || bound.op() == Op::kLessEqual) &&
+                  FixedStrideOf(bound.arg(0), variable) && FixedStrideOf(bound.arg(1), variable);
+         });
+}
+
 // The cycles for each point of `axis`, when it runs in vectors.
 double CyclesAlong(const Expr& e, const Axis& axis, int lanes) {
   const double points = std::max(1.0, PointsIn({axis}));
@@ -155,7 +164,7 @@ void VectorNest::LowerAcrossPoints(LoopBuilder& loops, const Options& options) c
     const Bindings point = Bind(VariablesOf(nest_.spatial), indices);
     loops.For("step", segment * steps / segments, (segment + 1) * steps / segments,
               [&](const Expr& index) {
-                LowerPieces(loops, point, CutIntoVectors(index * step, step, lanes_));
+                LowerStep(loops, point, CutIntoVectors(index * step, step, lanes_));
               });
     loops.If(Equal(segment, segments - 1), [&] {
       if (const std::optional<int64_t> rest = AsInteger(vector_axis_.extent % step)) {
@@ -166,6 +175,26 @@ void VectorNest::LowerAcrossPoints(LoopBuilder& loops, const Options& options) c
                 [&](const Expr& index) { LowerPieces(loops, point, {{index}}); });
     });
   });
+}
+
+// Masks are slow, and a copy with padding needs them only at its borders.
+void VectorNest::LowerStep(LoopBuilder& loops, const Bindings& point,
+                           const std::vector<Piece>& pieces) const {
+  const Expr& axis = vector_axis_.variable;
+  const Expr& load = Unwidened(nest_.value);
+  if (load.op() != Op::kLoad || !IsGuarded(load) || !HoldsOnAnInterval(load.arg(1), axis))
+    return LowerPieces(loops, point, pieces);
+  const auto holds_at = [&](const Expr& at) {
+    return Substitute(load.arg(1), point + Bindings{{axis, at}});
+  };
+  Nest interior = nest_;
+  interior.value = Cast(nest_.value.dtype(), Load(SourceOf(load), load.dtype(), load.arg(0)));
+  loops.If(
+      And(holds_at(pieces[0].start), holds_at(pieces.back().start + pieces.back().lanes - 1)),
+      [&] {
+        for (const Piece& piece : pieces) StoreResults(loops, interior, axis, piece, point, {});
+      },
+      [&] { LowerPieces(loops, point, pieces); });
 }
 
 void VectorNest::LowerPieces(LoopBuilder& loops, const Bindings& point,

@@ -144,7 +144,11 @@ Tensor Evaluate(const Workload& workload, const std::vector<Tensor>& inputs) {
     buffers.push_back(given ? inputs[buffers.size() - 1]
                             : Tensor(operand.dtype, {AsInteger(SpanOf(operand)).value()}));
   }
-  for (const Stage& stage : workload.stages) Evaluator(buffers).Run(CanonicalNest(workload, stage));
+  for (int64_t step = 0; step < AsInteger(Product(ExtentsOf(workload.steps))); ++step) {
+    const Bindings now = Bind(VariablesOf(workload.steps), Exprs(workload.steps.size(), step));
+    for (const Stage& stage : workload.stages)
+      Evaluator(buffers).Run(CanonicalNest(workload, Substituted(stage, now)));
+  }
   return buffers[0];
 }
 

@@ -9,12 +9,6 @@
 namespace tunesmith {
 namespace {
 
-void SubstituteIn(Stage& stage, const Bindings& bindings) {
-  stage.at = Substitute(stage.at, bindings);
-  stage.value = Substitute(stage.value, bindings);
-  if (stage.term.defined()) stage.term = Substitute(stage.term, bindings);
-}
-
 void DropUnitAxes(Stage& stage) {
   Bindings zeros;
   for (Axes* axes : {&stage.spatial, &stage.reduced}) {
@@ -23,7 +17,7 @@ void DropUnitAxes(Stage& stage) {
       return IsInteger(axis.extent, 1);
     });
   }
-  SubstituteIn(stage, zeros);
+  stage = Substituted(std::move(stage), zeros);
 }
 
 Expr ToLoad(const Expr& read, const Operand& operand, const Axes& axes) {
@@ -76,7 +70,7 @@ void MergeNeighbours(Nest& nest, Axes& axes) {
       return !e.defined() || WalksAsOne(e, outer, inner, accepted);
     };
     if (!std::ranges::all_of(Exprs{nest.at[0], nest.value, nest.term}, walks_as_one)) continue;
-    SubstituteIn(nest, {{outer.variable, 0}});
+    nest = Substituted(nest, {{outer.variable, 0}});
     axes[index - 1] = {inner.variable, outer.extent * inner.extent};
     axes.erase(axes.begin() + static_cast<ptrdiff_t>(index));
   }

@@ -75,6 +75,21 @@ Exprs ReadsOf(const Stage& stage) {
   return reads;
 }
 
+Stage Substituted(Stage stage, const Bindings& bindings) {
+  stage.at = Substitute(stage.at, bindings);
+  stage.value = Substitute(stage.value, bindings);
+  if (stage.term.defined()) stage.term = Substitute(stage.term, bindings);
+  return stage;
+}
+
+Stage Renumbered(Stage stage, const std::vector<int>& numbers) {
+  stage.operand = numbers[stage.operand];
+  return RewriteReads(std::move(stage), [&](const Expr& read) {
+    return Read(numbers[SourceOf(read)], read.dtype(), IndicesOf(read),
+                read->padded ? read.args().back() : Expr());
+  });
+}
+
 bool RoundsSums(const Stage& stage) {
   return (stage.reducer == Reducer::kSum || stage.reducer == Reducer::kProduct) &&
          IsFloat(stage.term.dtype());

@@ -40,6 +40,9 @@ Stage Reduce(const Shape& shape, Reducer reducer, const Shape& window,
 // Replaces each read in a stage's term and value.
 Stage RewriteReads(Stage stage, const std::function<Expr(const Expr& read)>& change);
 Exprs ReadsOf(const Stage& stage);
+Stage Substituted(Stage stage, const Bindings& bindings);
+// With `numbers[n]` for each operand n that it reads or writes.
+Stage Renumbered(Stage stage, const std::vector<int>& numbers);
 
 // Whether the order of its reduction changes its result.
 bool RoundsSums(const Stage& stage);

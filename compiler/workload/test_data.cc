@@ -8,11 +8,14 @@ namespace {
 
 // With fewer outputs than this, all could cancel to near zero, where any error is relatively large.
 constexpr int64_t kFewOutputs = 8;
+// Stronger weights could make a recurrence chaotic, and no two right kernels would agree.
+constexpr double kRecurrentGain = 0.5;
 
 class Ranges {
  public:
   explicit Ranges(const Workload& workload)
-      : few_outputs_(AsInteger(Product(workload.operands[0].shape)) < kFewOutputs) {
+      : few_outputs_(AsInteger(Product(workload.operands[0].shape)) < kFewOutputs),
+        gain_(workload.steps.empty() ? 1 : kRecurrentGain) {
     for (int index = 0; index < ArgumentCount(workload); ++index) {
       const Operand& operand = workload.operands[index];
       const bool real = IsFloat(operand.dtype);
@@ -32,7 +35,7 @@ class Ranges {
     if (stage.reducer == Reducer::kSum && stage.term.op() == Op::kMul) {
       const auto terms =
           static_cast<double>(std::max<int64_t>(1, *AsInteger(Product(ExtentsOf(stage.reduced)))));
-      const double scale = few_outputs_ ? 1 / terms : std::sqrt(3 / terms);
+      const double scale = gain_ * (few_outputs_ ? 1 / terms : std::sqrt(3 / terms));
       Set(stage.term.arg(1), few_outputs_ ? 0 : -scale, scale);
     }
   }
@@ -60,6 +63,7 @@ class Ranges {
   }
 
   bool few_outputs_;
+  double gain_;
   std::vector<BufferDescription> buffers_;
 };
 

@@ -25,7 +25,7 @@ double ElementsRead(const Workload& workload, int operand) {
   for (const Stage& stage : workload.stages) {
     for (const Expr& read : ReadsOf(stage)) {
       if (SourceOf(read) != operand) continue;
-      Axes axes = stage.spatial + stage.reduced;
+      Axes axes = workload.steps + stage.spatial + stage.reduced;
       std::erase_if(axes, [&](const Axis& axis) { return !DependsOn(read, axis.variable); });
       elements += PointsOf(axes);
     }
@@ -72,7 +72,7 @@ double FlopsOf(const Workload& workload) {
         stage.term.defined() ? PointsOf(stage.reduced) * (ArithmeticIn(stage.term) + 1) : 0;
     flops += PointsOf(stage.spatial) * (reduction + ArithmeticIn(stage.value));
   }
-  return flops;
+  return flops * PointsOf(workload.steps);
 }
 
 double BytesOf(const Workload& workload) {
@@ -97,6 +97,8 @@ std::string ToString(const Workload& workload) {
         fmt::format("${}: {} {}{} strides {}\n", index, kRoles[static_cast<int>(operand.role)],
                     ShortName(operand.dtype), ToString(operand.shape), ToString(operand.strides));
   }
+  for (const auto& [step, count] : workload.steps)
+    text += fmt::format("in each step {} < {}:\n", step->name, ToString(count));
   for (const Stage& stage : workload.stages) text += ToString(stage);
   return text;
 }
@@ -106,7 +108,8 @@ void Verify(const Workload& workload) {
   for (const Operand& operand : workload.operands) {
     Check(operand.strides.size() == operand.shape.size(), "an operand lacks strides");
     ready.push_back(operand.role == Operand::Role::kInput ||
-                    operand.role == Operand::Role::kConstant);
+                    operand.role == Operand::Role::kConstant ||
+                    (operand.role == Operand::Role::kTemporary && !workload.steps.empty()));
   }
   for (const Stage& stage : workload.stages) {
     for (const Expr& read : ReadsOf(stage)) {

@@ -34,6 +34,11 @@ struct Workload {
   std::vector<Stage> stages;      // They run in order.
   Exprs sizes;                    // The variables for dimensions that are known only at run time.
   Numerics numerics;
+  // Of a recurrence, one axis: all the stages run for each of its points, and a temporary holds
+  // what the step before left in it.
+  Axes steps;
+  // For estimates: how often it runs in a row, with its constants still in the cache.
+  int64_t repeats = 1;
 };
 
 // How many operands the caller passes: all but the temporaries.

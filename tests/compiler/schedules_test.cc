@@ -10,6 +10,7 @@
 #include "compiler/workload/evaluate.h"
 #include "support/accuracy.h"
 #include "tests/harness/draw_models.h"
+#include "tests/harness/draw_wholes.h"
 #include "tests/harness/execute.h"
 #include "tests/harness/property.h"
 #include "tests/harness/test_graph.h"
@@ -34,6 +35,11 @@ void CheckSketch(const std::string& sketch, int lanes, int cases, DrawOperator d
       << "the sketch fits too few of the drawn workloads";
 }
 
+std::map<std::string, int> CheckWholes(int lanes, int cases, DrawWhole draw) {
+  const auto target = [&] { return HostWithLanes(lanes, static_cast<int>(Draw(1, 3))); };
+  return ForEverySketch(cases, draw, target, ExpectRight);
+}
+
 class SketchTest : public testing::TestWithParam<int> {};
 INSTANTIATE_TEST_SUITE_P(Lanes, SketchTest, testing::Values(4, 8, 16),
                          testing::PrintToStringParamName());
@@ -44,9 +50,42 @@ TEST_P(SketchTest, ContractionIsRightForMatrixProducts) {
 TEST_P(SketchTest, ContractionIsRightForConvolutions) {
   CheckSketch("contraction", GetParam(), 30, DrawConv);
 }
-TEST_P(SketchTest, ContractionIsRightForTransposedConvolutions) {
-  CheckSketch("contraction", GetParam(), 6, DrawConvTranspose);
+TEST_P(SketchTest, ContractionIsRightForIntegers) {
+  CheckSketch("contraction", GetParam(), 4, DrawIntegerMatMul);
 }
+
+TEST_P(SketchTest, CompositionsAreRightForTransposedConvolutions) {
+  EXPECT_GE(CheckWholes(GetParam(), 6, DrawScatteringConvolution)["in turn"], 2);
+}
+
+TEST_P(SketchTest, CompositionsAreRightForChainsOverImages) {
+  auto counts = CheckWholes(GetParam(), 16, DrawImageChain);
+  EXPECT_GE(counts["strips"], 8);
+  EXPECT_GE(counts["in turn"], 8);
+}
+
+TEST_P(SketchTest, CompositionsAreRightForChainsOverRows) {
+  EXPECT_EQ(CheckWholes(GetParam(), 6, DrawRowChain)["strips"], 6);
+}
+
+TEST_P(SketchTest, CompositionsAreRightForAttention) {
+  EXPECT_EQ(CheckWholes(GetParam(), 6, DrawAttention)["strips"], 6);
+}
+
+TEST_P(SketchTest, CompositionsAreRightForRecurrences) {
+  EXPECT_EQ(CheckWholes(GetParam(), 6, DrawRecurrence)["steps"], 6);
+}
+
+TEST_P(SketchTest, StripsAreRightForSingleOperators) {
+  CheckSketch("strips:contraction", GetParam(), 12, DrawSlidingConv);
+  const auto normalization = [] { return DrawModel(DrawNormalization).tasks[0].workload; };
+  EXPECT_GE(CheckWholes(GetParam(), 8, normalization)["strips"], 2);
+}
+
+TEST_P(SketchTest, WinogradIsRightWithStridesAndGroups) {
+  CheckSketch("winograd", GetParam(), 16, DrawStridedOrGroupedConv);
+}
+
 TEST_P(SketchTest, WinogradIsRight) { CheckSketch("winograd", GetParam(), 16, DrawSlidingConv); }
 TEST_P(SketchTest, WindowIsRightForDepthwiseConvolutions) {
   CheckSketch("window", GetParam(), 20, DrawDepthwise);
@@ -120,7 +159,9 @@ TEST(ScheduleSpaceTest, SampledMutatedAndAdaptedSchedulesAreLegal) {
   CheckProperty(40, [] {
     const Target target = HostWithLanes(DrawFrom<int>({4, 8, 16}), 2);
     Random random(Draw(0, 1 << 30));
-    const auto draw = DrawFrom(std::vector{DrawMatMul, DrawConv, DrawSlidingConv, DrawDepthwise});
+    const auto draw =
+        DrawFrom(std::vector{DrawMatMul, DrawConv, DrawSlidingConv, DrawStridedOrGroupedConv,
+                             DrawDepthwise, DrawNormalization});
     const ScheduleSpace other(DrawModel(draw).tasks[0].workload, HostWithLanes(16, 4));
     for (const Task& task : DrawModel(draw).tasks) {
       const ScheduleSpace space(task.workload, target);

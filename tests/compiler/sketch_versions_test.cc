@@ -106,6 +106,15 @@ std::map<std::string, Workload> Workloads() {
            })},
           {"convolution", Convolution({43, 70, 3, 3}, 1)},
           {"strided", Convolution({32, 3, 5, 5}, 2)},
+          {"grouped", Convolution({48, 4, 3, 3}, 2, 12)},
+          {"attention", WorkloadOf([](TestGraph& graph) {
+             const auto input = [&] { return graph.Input({2, 3, 37, 16}); };
+             return graph.Apply("Attention", {input(), input(), input()});
+           })},
+          {"recurrence", WorkloadOf([](TestGraph& graph) {
+             return graph.Apply("LSTM", {graph.Input({9, 1, 5}), graph.Weights({1, 80, 5}),
+                                         graph.Weights({1, 80, 20})});
+           })},
           {"depthwise", Convolution({44, 1, 3, 3}, 1, 44)},
           {"softmax", WorkloadOf([](TestGraph& graph) {
              return graph.Apply("Softmax", {graph.Input({9, 1500})}, {{"axis", int64_t{-1}}});

@@ -2,6 +2,7 @@
 
 #include "tests/cuda/gpu_test.h"
 #include "tests/harness/draw_models.h"
+#include "tests/harness/draw_wholes.h"
 
 namespace tunesmith {
 namespace {
@@ -23,6 +24,12 @@ class GpuSketchTest : public GpuTest {
         << "the sketch fits too few of the drawn workloads";
   }
 
+  std::map<std::string, int> CheckWholes(int cases, DrawWhole draw) {
+    const auto check = [&](const Workload& workload, const Program& program, const Target&,
+                           const std::string& name) { ExpectRight(workload, program, name); };
+    return ForEverySketch(cases, draw, [&] { return target; }, check);
+  }
+
   void CheckSchedule(const Model& model, const Schedule& wanted) {
     const Workload& workload = model.tasks[0].workload;
     const ScheduleSpace space(workload, target);
@@ -36,8 +43,12 @@ TEST_F(GpuSketchTest, GemmIsRightForConvolutions) { CheckSketch("gpu_gemm", 24, 
 TEST_F(GpuSketchTest, GemmIsRightForDeepConvolutions) {
   CheckSketch("gpu_gemm", 10, DrawSlidingConv);
 }
-TEST_F(GpuSketchTest, GemmIsRightForTransposedConvolutions) {
-  CheckSketch("gpu_gemm", 6, DrawConvTranspose);
+TEST_F(GpuSketchTest, PartsAreRightInTurn) {
+  for (const auto draw : {DrawScatteringConvolution, DrawImageChain, DrawRowChain, DrawAttention})
+    EXPECT_GE(CheckWholes(3, draw)["in turn"], 1);
+}
+TEST_F(GpuSketchTest, ARecurrenceIsRightInOneBlock) {
+  EXPECT_EQ(CheckWholes(4, DrawRecurrence)["gpu_stages"], 4);
 }
 TEST_F(GpuSketchTest, GemvIsRight) { CheckSketch("gpu_gemv", 16, DrawSmallBatch); }
 TEST_F(GpuSketchTest, WindowIsRightForDepthwiseConvolutions) {

@@ -98,6 +98,27 @@ ValueRef DrawSlidingConv(TestGraph& graph) {
                      {{"pads", DrawList(2 * kernel.size(), 0, 2)}});
 }
 
+ValueRef DrawStridedOrGroupedConv(TestGraph& graph) {
+  const int64_t groups = DrawFrom<int64_t>({1, 4, 8, 12});
+  const int64_t channels = groups == 1 ? Draw(8, 40) : Draw(3, 9);
+  const int64_t filters = groups == 1 ? Draw(8, 40) : 4 * Draw(1, 6);
+  const Dims kernel = DrawFrom<Dims>({{3, 3}, {3, 3}, {5, 5}, {1, 7}, {4, 3}});
+  const ValueRef x = graph.Input({Draw(1, 2), Draw(10, 17), Draw(12, 17), groups * channels});
+  return graph.Apply("Conv",
+                     {graph.Apply("Transpose", {x}, {{"perm", Dims{0, 3, 1, 2}}}),
+                      graph.Weights({groups * filters, channels, kernel[0], kernel[1]})},
+                     {{"pads", DrawList(4, 0, 2)},
+                      {"strides", Dims{Draw(1, 2), groups == 1 ? 2 : Draw(1, 2)}},
+                      {"group", groups}});
+}
+
+ValueRef DrawIntegerMatMul(TestGraph& graph) {
+  const int64_t depth = Draw(1, 200);
+  const ValueRef product = graph.Apply("MatMul", {graph.Input({Draw(1, 30), depth}, DType::kI32),
+                                                  graph.Input({depth, Draw(2, 70)}, DType::kI32)});
+  return graph.Apply("Cast", {product}, {{"to", int64_t{1}}});
+}
+
 ValueRef DrawConvTranspose(TestGraph& graph) {
   return DrawConvolution(graph, "ConvTranspose", Draw(1, 2), Draw(2, 5), Draw(2, 9));
 }

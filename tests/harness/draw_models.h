@@ -17,6 +17,8 @@ ValueRef DrawMatMul(TestGraph& graph);
 ValueRef DrawSmallBatch(TestGraph& graph);
 ValueRef DrawConv(TestGraph& graph);
 ValueRef DrawSlidingConv(TestGraph& graph);
+ValueRef DrawStridedOrGroupedConv(TestGraph& graph);
+ValueRef DrawIntegerMatMul(TestGraph& graph);
 ValueRef DrawConvTranspose(TestGraph& graph);
 ValueRef DrawDepthwise(TestGraph& graph);
 ValueRef DrawPool(TestGraph& graph);

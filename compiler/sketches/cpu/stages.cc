@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/loops/inline.h"
 #include "compiler/sketches/decisions.h"
 #include "compiler/tiles/costs.h"
 #include "compiler/tiles/vector_nest.h"
@@ -12,7 +13,7 @@ namespace {
 class StagesSketch {
  public:
   static constexpr std::string_view kName = "stages";
-  static constexpr int kVersion = 2;
+  static constexpr int kVersion = 3;
 
   struct Choices {
     int64_t vectors;
@@ -28,31 +29,33 @@ class StagesSketch {
       return stage.reducer == Reducer::kSum && stage.term.op() == Op::kMul;
     });
     for (const Operand& operand : workload.operands) {
+      if (operand.role == Operand::Role::kTemporary)
+        fetch_cycles_ += HandoverCycles(target, operand) * target.threads;
       if (!has_product || operand.role != Operand::Role::kConstant) continue;
       fetch_cycles_ += static_cast<double>(Typical(SpanOf(operand)) * SizeOf(operand.dtype)) *
-                       kMemoryCyclesPerByte;
+                       kMemoryCyclesPerByte /
+                       (static_cast<double>(workload.repeats) * PointsIn(workload.steps));
     }
   }
 
   Decisions<Choices> Declare() const {
     return {{"vectors", &Choices::vectors, {1, 2, 4, 8}},
-            {"tasks", &Choices::tasks, {0, 1, 4, 16}}};
+            {"tasks", &Choices::tasks,
+             workload_.steps.empty() ? TasksPerThread(target_) : ChoiceList{0}}};
   }
 
-  void Legalize(Choices& choices) const {
-    if (target_.threads == 1) choices.tasks = 0;
-  }
+  void Legalize(Choices&) const {}
 
   double EstimateCycles(const Choices& choices) const {
     double cycles = fetch_cycles_ / static_cast<double>(choices.tasks > 0 ? target_.threads : 1);
     for (const VectorNest& nest : nests_) cycles += nest.EstimateCycles(OptionsFor(choices));
-    return cycles;
+    return cycles * PointsIn(workload_.steps);
   }
 
   Program Lower(const Choices& choices) const {
     ProgramBuilder program(workload_);
     for (const VectorNest& nest : nests_) nest.Lower(program.loops(), OptionsFor(choices));
-    return std::move(program).Finish();
+    return {Repeated(std::move(program).Finish().kernel, workload_.steps)};
   }
 
  private:

@@ -2,8 +2,10 @@
 // tiles/winograd/ writes the loops.
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "compiler/sketches/decisions.h"
 #include "compiler/tiles/costs.h"
@@ -16,26 +18,25 @@ namespace {
 
 // With fewer channels or filters, the transforms cost more than they save.
 constexpr int64_t kLeastChannels = 8;
+constexpr int64_t kNarrowestVector = 4;
 // On the product of the two axes' error growth and the root of the channels. At this, the error on
 // random data is a quarter of what a kernel is allowed.
 constexpr double kMaxErrorGrowth = 640;
-
-double Real(int64_t count) { return static_cast<double>(count); }
 
 // The transforms that one slide can use. A size is the number of outputs.
 struct Transforms {
   explicit Transforms(const DenseConvolution::Slide& slide)
       : positions(*AsInteger(slide.position.extent)) {
-    const int64_t taps = *AsInteger(slide.tap.extent);
-    if (taps == 1) Add(1, 1);
-    for (int64_t outputs = std::max<int64_t>(2, 5 - taps);
-         taps > 1 && outputs <= positions && outputs + taps - 1 <= ToomCook::kMaxPoints; ++outputs)
-      Add(outputs, taps);
-  }
-
-  void Add(int64_t outputs, int64_t taps) {
-    sizes.push_back(outputs);
-    growth[outputs] = by_size.try_emplace(outputs, outputs, taps).first->second.ErrorGrowth();
+    const auto taps =
+        static_cast<int>(std::min<int64_t>(*AsInteger(slide.tap.extent), INT_MAX / 2));
+    for (int outputs = 1; outputs <= std::min<int64_t>(positions, ToomCook::kMaxPoints);
+         ++outputs) {
+      const auto transform = ToomCook::For(outputs, taps, static_cast<int>(slide.stride));
+      if (!transform) continue;
+      sizes.push_back(outputs);
+      growth[outputs] = transform->ErrorGrowth();
+      by_size.emplace(outputs, *transform);
+    }
   }
 
   int64_t positions;
@@ -47,7 +48,7 @@ struct Transforms {
 class WinogradSketch {
  public:
   static constexpr std::string_view kName = "winograd";
-  static constexpr int kVersion = 4;
+  static constexpr int kVersion = 5;
 
   struct Choices {
     int64_t patch_height;
@@ -74,7 +75,9 @@ class WinogradSketch {
   bool Fits() const {
     return !outer_.sizes.empty() && !inner_.sizes.empty() &&
            IsAccurate(outer_.sizes[0], inner_.sizes[0]) &&
-           std::min(channels_, form_.filters()) >= kLeastChannels;
+           std::min(form_.groups * channels_, form_.filters()) >= kLeastChannels &&
+           (form_.groups == 1 ||
+            (form_.group_filters() % kNarrowestVector == 0 && channels_ > 2 && BundlesFor(1) > 0));
   }
 
   Decisions<Choices> Declare() const {
@@ -94,10 +97,14 @@ class WinogradSketch {
                          (c.patch_height > c.patch_width && c.patch_height > outer_.sizes[0]);
       --(lower ? c.patch_height : c.patch_width);
     }
-    while (c.rows > 1 && !RegisterTile::Fits(c.rows, c.vectors, target_.registers)) --c.rows;
+    while (BundlesFor(c.vectors) == 0) --c.vectors;
+    while (c.rows > 1 &&
+           !RegisterTile::Fits(kernel_, c.rows, RunVectors(c.vectors), target_.registers))
+      --c.rows;
+    if (form_.groups > 1) c.prefetch = 0;
     const WinogradTiling tiling = TilingFor(c);
-    c.rows = CeilDiv(tiling.patches, tiling.groups);
-    if (tiling.groups <= 6) c.block = CeilDiv(tiling.groups, tiling.blocks);
+    c.rows = CeilDiv(tiling.patches, tiling.tiles);
+    if (tiling.tiles <= 6) c.block = CeilDiv(tiling.tiles, tiling.blocks);
     if (target_.threads == 1 || tiling.panels == 1) c.share_inputs = 0;
   }
 
@@ -128,18 +135,35 @@ class WinogradSketch {
     return ErrorGrowth(height, width) <= kMaxErrorGrowth;
   }
 
+  // Zero if panels of so many vectors do not end with the last group.
+  int64_t BundlesFor(int64_t vectors) const {
+    if (form_.groups == 1) return 1;
+    const int64_t filters = std::lcm(vectors * target_.lanes, form_.group_filters());
+    return form_.filters() % filters == 0 ? form_.filters() / filters : 0;
+  }
+
+  // Of a register tile, which stays within one group.
+  int64_t RunWidth(int64_t vectors) const {
+    const int64_t width = vectors * target_.lanes;
+    return form_.groups == 1 ? width : std::gcd(width, form_.group_filters());
+  }
+  int64_t RunVectors(int64_t vectors) const {
+    return RunWidth(vectors) / std::gcd<int64_t>(RunWidth(vectors), target_.lanes);
+  }
+
   WinogradTiling TilingFor(const Choices& c) const {
     const int64_t patches = images_ * CeilDiv(outer_.positions, c.patch_height) *
                             CeilDiv(inner_.positions, c.patch_width);
-    const int64_t groups = CeilDiv(patches, c.rows);
+    const int64_t tiles = CeilDiv(patches, c.rows);
     return {.transforms = {&outer_.by_size.at(c.patch_height), &inner_.by_size.at(c.patch_width)},
             .lanes = target_.lanes,
             .threads = target_.threads,
             .patches = patches,
-            .groups = groups,
-            .blocks = CeilDiv(groups, c.block),
+            .tiles = tiles,
+            .blocks = CeilDiv(tiles, c.block),
             .panel_width = c.vectors * target_.lanes,
             .panels = CeilDiv(vectors_, c.vectors),
+            .bundles = BundlesFor(c.vectors),
             .shares_inputs = c.share_inputs != 0,
             .unroll = c.unroll,
             .prefetches = c.prefetch != 0,
@@ -149,7 +173,7 @@ class WinogradSketch {
   // Of the transformed inputs and the products of one block.
   double Footprint(const WinogradTiling& tiling) const {
     return Real(tiling.patches) / Real(tiling.blocks) *
-           Real(tiling.points() * (channels_ + tiling.panel_width)) * sizeof(float);
+           Real(tiling.points() * (form_.groups * channels_ + tiling.panel_width)) * sizeof(float);
   }
 
   double VectorTraffic(double footprint) const {
@@ -159,8 +183,9 @@ class WinogradSketch {
   double InputCycles(const WinogradTiling& tiling) const {
     const double footprint =
         Footprint(tiling) * (tiling.shares_inputs ? Real(tiling.blocks * target_.threads) : 1);
-    return Real(tiling.patches * tiling.points() * CeilDiv(channels_, target_.lanes)) *
-           (4 + VectorTraffic(footprint));
+    return Real(tiling.patches * tiling.points() *
+                CeilDiv(form_.groups * channels_, target_.lanes)) *
+           (4 + 2 * Real(tiling.bundles - 1) / Real(vectors_) + VectorTraffic(footprint));
   }
 
   double OutputCycles(const WinogradTiling& tiling) const {
@@ -171,15 +196,18 @@ class WinogradSketch {
   }
 
   double ProductCycles(const WinogradTiling& tiling) const {
-    const double rows = Real(tiling.patches) / Real(tiling.groups);
-    const double vectors = Real(tiling.vectors());
-    const double step = RegisterTile::StepCycles(rows, vectors) + 0.4 / Real(tiling.unroll);
-    const double arithmetic = Real(tiling.groups * tiling.panels * tiling.points()) *
+    const double rows = Real(tiling.patches) / Real(tiling.tiles);
+    const double vectors = Real(RunVectors(tiling.vectors()));
+    const int64_t runs = tiling.panel_width / RunWidth(tiling.vectors());
+    const double step =
+        RegisterTile::StepCycles(kernel_, rows, vectors) + 0.4 / Real(tiling.unroll);
+    const double arithmetic = Real(tiling.tiles * tiling.panels * runs * tiling.points()) *
                               (Real(channels_) * step + 16 + 2 * rows * vectors);
-    const double weights =
-        Real(tiling.panels * tiling.points() * channels_ * tiling.panel_width) * sizeof(float);
+    const double weights = Real(tiling.panels * tiling.transforms[0]->filters() *
+                                tiling.transforms[1]->filters() * channels_ * tiling.panel_width) *
+                           sizeof(float);
     const double inputs =
-        Real(tiling.panels * tiling.points() * channels_ * tiling.patches) * sizeof(float);
+        Real(tiling.panels * runs * tiling.points() * channels_ * tiling.patches) * sizeof(float);
     const double again = weights + Footprint(tiling);
     const double fetch =
         weights * (kMemoryCyclesPerByte +
@@ -192,11 +220,12 @@ class WinogradSketch {
 
   DenseConvolution form_;
   Target target_;
+  MicroKernel kernel_ = FusedMultiplyAdd(DType::kF32, target_.lanes);
   Transforms outer_;
   Transforms inner_;
-  int64_t images_;  // The points of the axes that do not slide.
-  int64_t channels_;
-  int64_t vectors_;  // Across all filters.
+  int64_t images_;    // The points of the axes that do not slide.
+  int64_t channels_;  // Of one group.
+  int64_t vectors_;   // Across all filters.
   double epilogue_cycles_;
 };
 

@@ -104,11 +104,13 @@ class GpuGemmSketch {
                                          .waiting = kMemoryLatency * std::ceil(parts / 8),
                                          .cached_bytes = outputs * (parts + 1)});
     }
-    return form_.other_cycles + cycles * (t.registers < AmpleRegisters(t) ? kSpillRisk : 1);
+    return cycles * (t.registers < AmpleRegisters(t) ? kSpillRisk : 1);
   }
 
   Program Lower(const GemmTiling& tiling) const {
-    return form_.Lower([&](ProgramBuilder& program) { LowerGemm(program, form_, tiling); });
+    ProgramBuilder program(form_.workload);
+    LowerGemm(program, form_, tiling);
+    return std::move(program).Finish();
   }
 
  private:

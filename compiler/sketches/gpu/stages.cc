@@ -1,5 +1,7 @@
 // The sketch that fits every workload on a GPU: a launch for each stage.
 
+#include "compiler/expr/size.h"
+#include "compiler/loops/inline.h"
 #include "compiler/sketches/decisions.h"
 #include "compiler/tiles/gpu/thread_nest.h"
 
@@ -22,7 +24,7 @@ class GpuStagesSketch {
     return {{"threads", &Choices::threads, PowersOfTwo(64, kMaxBlockSize)},
             {"lanes", &Choices::lanes, {1, 2, 4}},
             {"team", &Choices::team, PowersOfTwo(1, kMaxBlockSize)},
-            {"parts", &Choices::parts, PowersOfTwo(1, 256)},
+            {"parts", &Choices::parts, PowersOfTwo(1, workload_.steps.empty() ? 256 : 1)},
             {"unroll", &Choices::unroll, {1, 2, 4, 8}}};
   }
 
@@ -40,13 +42,16 @@ class GpuStagesSketch {
   double EstimateCycles(const Choices& choices) const {
     double cycles = 0;
     for (const ThreadNest& nest : nests_) cycles += nest.EstimateCycles(choices);
-    return cycles;
+    if (workload_.steps.empty()) return cycles;
+    // One block does all the work.
+    return cycles * PointsIn(workload_.steps) * kMaxBlockSize /
+           static_cast<double>(choices.threads);
   }
 
   Program Lower(const Choices& choices) const {
     ProgramBuilder program(workload_);
     for (const ThreadNest& nest : nests_) nest.Lower(program.loops(), choices);
-    return std::move(program).Finish();
+    return {Repeated(std::move(program).Finish().kernel, workload_.steps)};
   }
 
  private:

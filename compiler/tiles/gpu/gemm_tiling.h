@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/tiles/gpu/product.h"
+#include "compiler/tiles/gpu/thread_nest.h"
 
 namespace tunesmith {
 

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 
 #include "compiler/forms/contraction.h"
-#include "compiler/tiles/gpu/thread_nest.h"
+#include "support/target.h"
 
 namespace tunesmith {
 
@@ -17,11 +16,6 @@ struct GpuProduct : Contraction {
   int64_t columns;
   int64_t depth;
   bool packs_b;
-
-  // Launches the workload's stages in order, with `lower` for the product's.
-  Program Lower(const std::function<void(ProgramBuilder&)>& lower) const;
-
-  double other_cycles = 0;  // Of the other stages.
 };
 
 std::optional<GpuProduct> MatchGpuProduct(const Workload& workload, const GpuModel& gpu);

@@ -1,6 +1,7 @@
 #include "compiler/tiles/winograd/filters.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "compiler/tiles/vector_nest.h"
 
@@ -14,6 +15,12 @@ constexpr double kMostSquares = 1e24;
 // The transform adds taps, so a small one drowns. That shows where the large ones meet zeros.
 constexpr double kWidestTapRatio = 128;
 
+PackedPanels Narrowed(PackedPanels panels, const PackedFilters::Run& run) {
+  panels.lanes = run.lanes;
+  panels.start = panels.start + run.first;
+  return panels;
+}
+
 }  // namespace
 
 PackedFilters::PackedFilters(ProgramBuilder& program, const DenseConvolution& form,
@@ -21,22 +28,51 @@ PackedFilters::PackedFilters(ProgramBuilder& program, const DenseConvolution& fo
     : form_(form),
       tiling_(tiling),
       taps_(form.taps(0) * form.taps(1)),
+      matrices_(int64_t{tiling.transforms[0]->filters()} * tiling.transforms[1]->filters()),
       transformed_{.dtype = DType::kF32,
                    .lanes = tiling.lanes,
                    .width = tiling.panel_width,
                    .depth = form.channels()},
       plain_(transformed_) {
   plain_.depth *= taps_;
-  plain_.start = tiling.panels * tiling.points() * transformed_.PanelSize();
-  scales_ = plain_.start + tiling.panels * plain_.PanelSize();
+  const int64_t plain = tiling.panels * matrices_ * transformed_.PanelSize();
+  plain_.start = plain;
+  scales_ = plain + tiling.panels * plain_.PanelSize();
   shares_ = scales_ + tiling.panels * tiling.panel_width;
   transformed_.buffer = plain_.buffer =
-      program.Pack(SourceOf(form.weights), shares_ + form.channels(),
+      program.Pack(SourceOf(form.weights), shares_ + form.groups * form.channels(),
                    [&](LoopBuilder& loops, int source, int packed) {
                      CopyAndTransform(loops, source, packed);
                      FindScales(loops, packed);
                      FindShares(loops, packed);
                    });
+}
+
+void PackedFilters::ForRuns(LoopBuilder& loops, const Expr& panel,
+                            const std::function<void(const Run&)>& body) const {
+  const int64_t whole = tiling_.panel_width;
+  if (form_.groups == 1) return body({0, whole, tiling_.lanes, 0});
+  const int64_t width = std::gcd(whole, form_.group_filters());
+  const auto lanes = static_cast<int>(std::gcd<int64_t>(width, tiling_.lanes));
+  loops.For("run", whole / width, [&](const Expr& run) {
+    const Expr filter = panel % (tiling_.panels / tiling_.bundles) * whole + run * width;
+    body({run * width, width, lanes, filter / form_.group_filters() * form_.channels()});
+  });
+}
+
+RightOperand PackedFilters::Transformed(const Expr& panel, const Expr& point,
+                                        const Run& run) const {
+  const ToomCook& outer = *tiling_.transforms[0];
+  const ToomCook& inner = *tiling_.transforms[1];
+  const Expr matrix = matrices_ == tiling_.points()
+                          ? point
+                          : outer.FilterOf(point / inner.points()) * inner.filters() +
+                                inner.FilterOf(point % inner.points());
+  return Narrowed(transformed_, run).From(panel * matrices_ + matrix);
+}
+
+RightOperand PackedFilters::Plain(const Expr& panel, const Run& run) const {
+  return Narrowed(plain_, run).From(panel);
 }
 
 Expr PackedFilters::PlainAt(const Expr& panel, const Expr& tap, const Expr& channel,
@@ -65,18 +101,18 @@ void PackedFilters::CopyAndTransform(LoopBuilder& loops, int source, int packed)
                                             {form_.filter.variable, filters}}));
     });
 
-    std::vector<Exprs> halves(outer.points());
+    std::vector<Exprs> halves(outer.filters());
     for (int64_t tap = 0; tap < form_.taps(1); ++tap) {
       Exprs column;
       for (int64_t above = 0; above < form_.taps(0); ++above)
         column.push_back(Weights(packed, panel, above * form_.taps(1) + tap, channel, vector));
       column = Transform(loops, outer.filter, column);
-      for (int i = 0; i < outer.points(); ++i) halves[i].push_back(loops.Let("half", column[i]));
+      for (int i = 0; i < outer.filters(); ++i) halves[i].push_back(loops.Let("half", column[i]));
     }
     int64_t point = 0;
     for (const Exprs& half : halves) {
       for (const Expr& value : Transform(loops, tiling_.transforms[1]->filter, half)) {
-        const Expr start = transformed_.Locate(panel * tiling_.points() + point++, channel, vector);
+        const Expr start = transformed_.Locate(panel * matrices_ + point++, channel, vector);
         loops.Store(packed, Ramp(start, 1, tiling_.lanes), Cast(DType::kF32, value));
       }
     }
@@ -119,20 +155,30 @@ void PackedFilters::FindScales(LoopBuilder& loops, int packed) const {
 
 void PackedFilters::FindShares(LoopBuilder& loops, int packed) const {
   const int64_t vectors = tiling_.vectors();
-  loops.ParallelFor("channel", form_.channels(), tiling_.tasks(), [&](const Expr& channel) {
-    const Expr squares = loops.Assignable("squares", Constant({DType::kF64, tiling_.lanes}, 0));
-    loops.For("vector", tiling_.panels * vectors, [&](const Expr& index) {
-      const Expr scales =
-          loops.Let("scales", Cast(DType::kF64, Read(packed, scales_, Vector(index))));
-      loops.For("tap", taps_, [&](const Expr& tap) {
-        const Expr scaled =
-            Weights(packed, index / vectors, tap, channel, index % vectors) * scales;
-        loops.Assign(squares, Select(IsNan(scales), squares, Fma(scaled, scaled, squares)));
+  const int64_t filters =
+      form_.groups == 1 ? tiling_.panels * tiling_.panel_width : form_.group_filters();
+  loops.ParallelFor(
+      "input", form_.groups * form_.channels(), tiling_.tasks(), [&](const Expr& input) {
+        const Expr first = input / form_.channels() * filters;
+        const Expr squares = loops.Assignable("squares", Constant({DType::kF64, tiling_.lanes}, 0));
+        loops.For("vector", first / tiling_.lanes, (first + filters - 1) / tiling_.lanes + 1,
+                  [&](const Expr& index) {
+                    const Expr scales = loops.Let(
+                        "scales", Cast(DType::kF64, Read(packed, scales_, Vector(index))));
+                    const Expr filter = Ramp(Vector(index).start - first, 1, tiling_.lanes);
+                    const Expr counts = loops.Let(
+                        "counts",
+                        And(Not(IsNan(scales)), And(LessEqual(0, filter), Less(filter, filters))));
+                    loops.For("tap", taps_, [&](const Expr& tap) {
+                      const Expr scaled = Weights(packed, index / vectors, tap,
+                                                  input % form_.channels(), index % vectors) *
+                                          scales;
+                      loops.Assign(squares, Select(counts, Fma(scaled, scaled, squares), squares));
+                    });
+                  });
+        loops.Store(packed, input + shares_,
+                    Cast(DType::kF32, ReduceLanes(Reducer::kSum, squares) / filters));
       });
-    });
-    const Expr share = ReduceLanes(Reducer::kSum, squares) / (tiling_.panels * tiling_.panel_width);
-    loops.Store(packed, channel + shares_, Cast(DType::kF32, share));
-  });
 }
 
 }  // namespace tunesmith

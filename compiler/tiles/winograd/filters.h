@@ -10,21 +10,30 @@ namespace tunesmith {
 // with the first filters again, so that the guard sees real outputs in every lane.
 class PackedFilters {
  public:
+  // Filters of a panel that read the same channels. Without groups, that is all of them.
+  struct Run {
+    Expr first;  // Within the panel.
+    int64_t width;
+    int lanes;
+    Expr channel;  // Their first, within the panel's bundle.
+  };
+
   PackedFilters(ProgramBuilder& program, const DenseConvolution& form,
                 const WinogradTiling& tiling);
 
-  // Matrices of the channels by a panel's filters, one for each point of the transform. The next
+  void ForRuns(LoopBuilder& loops, const Expr& panel,
+               const std::function<void(const Run&)>& body) const;
+
+  // A matrix of the channels by some of a panel's filters, for one point of the transform. The next
   // point's follows as if it were the next panel.
-  RightOperand Transformed(const Expr& panel, const Expr& point) const {
-    return transformed_.From(panel * tiling_.points() + point);
-  }
-  // A matrix of the taps and channels by a panel's filters, as the model has them.
-  RightOperand Plain(const Expr& panel) const { return plain_.From(panel); }
+  RightOperand Transformed(const Expr& panel, const Expr& point, const Run& run) const;
+  // A matrix of the taps and channels by those filters, as the model has them.
+  RightOperand Plain(const Expr& panel, const Run& run) const;
 
   // What brings a filter to a norm of 1. It is 0 for a filter of zeros, and NaN for one whose
   // transform would lose some of its weights.
   Expr Scales(const Piece& filters) const { return Read(plain_.buffer, scales_, filters); }
-  // A channel's share of those filters' squares.
+  // A channel's share of the squares of those filters that read it.
   Expr Shares(const Piece& channels) const { return Read(plain_.buffer, shares_, channels); }
 
  private:
@@ -44,6 +53,7 @@ class PackedFilters {
   const DenseConvolution& form_;
   const WinogradTiling& tiling_;
   int64_t taps_;
+  int64_t matrices_;  // Of a panel, once it is transformed.
   // The parts of one buffer.
   PackedPanels transformed_;
   PackedPanels plain_;

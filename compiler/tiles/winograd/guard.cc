@@ -50,7 +50,7 @@ ErrorGuard::ErrorGuard(LoopBuilder& loops, const DenseConvolution& form,
       tiling_(tiling),
       filters_(filters),
       extremes_row_(RoundUp(form.filters(), runtime::kAlignment / sizeof(float))),
-      limits_(loops.Scratch(kFloat, tiling.patches)),
+      limits_(loops.Scratch(kFloat, tiling.bundles * tiling.patches)),
       extremes_(loops.Scratch(kFloat, extremes_row_ * 2 * tiling.threads)),
       doubts_(loops.Scratch(DType::kBool, tiling.panels * tiling.patches)) {
   loops.For("worker", tiling.threads, [&](const Expr& worker) {
@@ -62,8 +62,10 @@ ErrorGuard::ErrorGuard(LoopBuilder& loops, const DenseConvolution& form,
   });
 }
 
-void ErrorGuard::WatchInputs(const Expr& patch, const Transformer& transform) const {
-  const auto rest = static_cast<int>(form_.channels() % tiling_.lanes);
+void ErrorGuard::WatchInputs(const Expr& patch, const Expr& bundle,
+                             const Transformer& transform) const {
+  const auto rest =
+      static_cast<int>(form_.groups / tiling_.bundles * form_.channels() % tiling_.lanes);
   const Expr of_vectors = loops_.Assignable("energy", Faint(tiling_.lanes));
   const Expr of_rest = loops_.Assignable("energy", Faint(std::max(rest, 1)));
   transform([&](const Piece& channels, const Exprs& inputs) {
@@ -73,14 +75,14 @@ void ErrorGuard::WatchInputs(const Expr& patch, const Transformer& transform) co
     loops_.Assign(energy, Fma(squares, filters_.Shares(channels), energy));
   });
   const double size = kRounding * tiling_.error_growth / kTolerance;
-  loops_.Store(limits_, patch,
+  loops_.Store(limits_, bundle * tiling_.patches + patch,
                (ReduceLanes(Reducer::kSum, of_vectors) + ReduceLanes(Reducer::kSum, of_rest)) *
                    (size * size / static_cast<double>(tiling_.points())));
 }
 
 void ErrorGuard::WatchOutputs(const Expr& patch, const Expr& panel, const Expr& worker,
                               const std::function<void(const WatchRow&)>& transform) const {
-  const Expr limit = loops_.Let("limit", Load(limits_, kFloat, patch));
+  const Expr limit = loops_.Let("limit", Limit(tiling_.BundleOf(panel), patch));
   const Expr trusted = loops_.Assignable("trusted", Bool(true));
   transform([&](const Transformer& transform_row) {
     Exprs squares(tiling_.transforms[1]->outputs());
@@ -108,31 +110,41 @@ void ErrorGuard::CheckFilters() const {
       Widen(0, filters, {Extreme(worker, kLeast, filters)}, {Extreme(worker, kGreatest, filters)});
     });
   });
-  const Expr highest = loops_.Assignable("highest", Constant({kFloat}, 0));
-  loops_.For("patch", tiling_.patches, [&](const Expr& patch) {
-    loops_.Assign(highest, Max(highest, Load(limits_, kFloat, patch)));
-  });
   const Expr ceiling = Saturates(form_.nest) ? LargestResult() : Constant({kFloat}, HUGE_VAL);
+  const int64_t each = vectors / tiling_.bundles;
+  loops_.For("bundle", tiling_.bundles, [&](const Expr& bundle) {
+    const Expr highest = loops_.Assignable("highest", Constant({kFloat}, 0));
+    loops_.For("patch", tiling_.patches, [&](const Expr& patch) {
+      loops_.Assign(highest, Max(highest, Limit(bundle, patch)));
+    });
+    loops_.For("vector", bundle * each, (bundle + 1) * each,
+               [&](const Expr& vector) { CheckVector(vector, highest, ceiling); });
+  });
+}
 
-  loops_.For("vector", vectors, [&](const Expr& vector) {
-    const Piece filters{vector * lanes, lanes};
-    const Expr least = Extreme(0, kLeast, filters);
-    const Expr greatest = Extreme(0, kGreatest, filters);
-    const Expr span = Min(greatest - least, ceiling) * filters_.Scales(filters);
-    // A filter of zeros, or one that has read nothing else.
-    const Expr silent =
-        Or(Equal(filters_.Scales(filters), 0), And(Equal(least, 0), Equal(greatest, 0)));
-    const Expr room = loops_.Let(
-        "room",
-        ReduceLanes(Reducer::kMin, Select(silent, HUGE_VAL, Fma(span, span, Faint(lanes)))));
-    loops_.If(Not(Less(highest, room)), [&] {
-      loops_.For("patch", tiling_.patches, [&](const Expr& patch) {
-        const Expr item = vector / tiling_.vectors() * tiling_.patches + patch;
-        loops_.Store(doubts_, item,
-                     Or(Doubts(item), Not(Less(Load(limits_, kFloat, patch), room))));
-      });
+void ErrorGuard::CheckVector(const Expr& vector, const Expr& highest, const Expr& ceiling) const {
+  const int lanes = tiling_.lanes;
+  const Expr panel = vector / tiling_.vectors();
+  const Piece filters{vector * lanes, lanes};
+  const Expr least = Extreme(0, kLeast, filters);
+  const Expr greatest = Extreme(0, kGreatest, filters);
+  const Expr span = Min(greatest - least, ceiling) * filters_.Scales(filters);
+  // A filter of zeros, or one that has read nothing else.
+  const Expr silent =
+      Or(Equal(filters_.Scales(filters), 0), And(Equal(least, 0), Equal(greatest, 0)));
+  const Expr room = loops_.Let(
+      "room", ReduceLanes(Reducer::kMin, Select(silent, HUGE_VAL, Fma(span, span, Faint(lanes)))));
+  loops_.If(Not(Less(highest, room)), [&] {
+    loops_.For("patch", tiling_.patches, [&](const Expr& patch) {
+      const Expr item = panel * tiling_.patches + patch;
+      loops_.Store(doubts_, item,
+                   Or(Doubts(item), Not(Less(Limit(tiling_.BundleOf(panel), patch), room))));
     });
   });
+}
+
+Expr ErrorGuard::Limit(const Expr& bundle, const Expr& patch) const {
+  return Load(limits_, kFloat, bundle * tiling_.patches + patch);
 }
 
 // Nearly: whatever else the epilogue reads is taken at the first pixel.

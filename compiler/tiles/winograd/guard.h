@@ -27,8 +27,8 @@ class ErrorGuard {
   ErrorGuard(LoopBuilder& loops, const DenseConvolution& form, const WinogradTiling& tiling,
              const PackedFilters& filters);
 
-  // `transform` shows each input of the patch once, by channels.
-  void WatchInputs(const Expr& patch, const Transformer& transform) const;
+  // `transform` shows each input of the patch and the bundle once, by channels.
+  void WatchInputs(const Expr& patch, const Expr& bundle, const Transformer& transform) const;
 
   // Each row's transform shows all its pixels at once, by whole vectors of filters.
   void WatchOutputs(const Expr& patch, const Expr& panel, const Expr& worker,
@@ -45,6 +45,8 @@ class ErrorGuard {
   Expr Extreme(const Expr& worker, const Expr& which, const Piece& filters) const;
   void Widen(const Expr& worker, const Piece& filters, const Exprs& lows, const Exprs& highs) const;
   Expr LargestResult() const;
+  Expr Limit(const Expr& bundle, const Expr& patch) const;
+  void CheckVector(const Expr& vector, const Expr& highest, const Expr& ceiling) const;
 
   LoopBuilder& loops_;
   const DenseConvolution& form_;
@@ -52,7 +54,7 @@ class ErrorGuard {
   const PackedFilters& filters_;
   int64_t extremes_row_;
   // Buffers.
-  int limits_;    // [patch]: the square of the least size, for a filter of norm 1.
+  int limits_;    // [bundle, patch]: the square of the least size, for a filter of norm 1.
   int extremes_;  // [thread, least or greatest, filter]
   int doubts_;    // [panel, patch]
 };

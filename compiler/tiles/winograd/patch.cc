@@ -35,23 +35,26 @@ Patch::Patch(LoopBuilder& loops, const DenseConvolution& form, const WinogradTil
 
 Expr Patch::InputAt(const Expr& row, const Expr& column, const Piece& channels) const {
   Expr guard = IsGuarded(form_.input) ? form_.input.arg(1) : Bool(true);
-  Bindings point = PixelAt(row, column);
+  Bindings point = PixelAt(0, 0);
   for (const int slide : {0, 1}) {
-    guard = And(guard, IsInside(slide, form_.slides[slide].position.variable,
-                                form_.slides[slide].tap.extent - 1));
-    point.emplace_back(form_.slides[slide].tap.variable, 0);
+    const auto& [position, tap, stride] = form_.slides[slide];
+    if (HangsOver(slide)) {
+      guard = And(guard, Less(position.variable * stride + tap.variable,
+                              (position.extent - 1) * stride + tap.extent));
+    }
+    point.emplace_back(tap.variable, slide == 0 ? row : column);
   }
   return Vectorize(Load(SourceOf(form_.input), DType::kF32, form_.input.arg(0), guard, 0),
                    form_.channel.variable, channels, point);
 }
 
-Expr Patch::HasRow(const Expr& row) const { return IsInside(0, positions_[0] + row, 0); }
+Expr Patch::HasRow(const Expr& row) const { return IsInside(0, positions_[0] + row); }
 
 Expr Patch::HasColumn(const Expr& column) const {
   const int64_t always =
       *AsInteger(form_.slides[1].position.extent) % tiling_.transforms[1]->outputs();
   return AsInteger(column).value_or(always) < always ? Bool(true)
-                                                     : IsInside(1, positions_[1] + column, 0);
+                                                     : IsInside(1, positions_[1] + column);
 }
 
 void Patch::Store(const Expr& row, const Expr& column, const Piece& filters,
@@ -64,12 +67,13 @@ Bindings Patch::PixelAt(const Expr& row, const Expr& column) const {
                             {form_.slides[1].position.variable, positions_[1] + column}};
 }
 
-// Whether `position` lies within `reach` of a slide's last.
-Expr Patch::IsInside(int slide, const Expr& position, const Expr& reach) const {
-  const Expr& extent = form_.slides[slide].position.extent;
-  return IsInteger(extent % tiling_.transforms[slide]->outputs(), 0)
-             ? Bool(true)
-             : Less(position, extent + reach);
+Expr Patch::IsInside(int slide, const Expr& position) const {
+  return HangsOver(slide) ? Less(position, form_.slides[slide].position.extent) : Bool(true);
+}
+
+bool Patch::HangsOver(int slide) const {
+  return *AsInteger(form_.slides[slide].position.extent) % tiling_.transforms[slide]->outputs() !=
+         0;
 }
 
 }  // namespace tunesmith

@@ -23,7 +23,8 @@ class Patch {
 
  private:
   Bindings PixelAt(const Expr& row, const Expr& column) const;
-  Expr IsInside(int slide, const Expr& position, const Expr& reach) const;
+  Expr IsInside(int slide, const Expr& position) const;
+  bool HangsOver(int slide) const;
 
   LoopBuilder& loops_;
   const DenseConvolution& form_;

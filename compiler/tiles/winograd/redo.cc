@@ -23,18 +23,21 @@ class DirectPatch {
         input_width_(tiling.transforms[1]->points()),
         width_(tiling.transforms[1]->outputs()),
         pixels_(tiling.transforms[0]->outputs() * width_),
-        inputs_(loops.Scratch(kFloat, tiling.threads * tiling.points() * form.channels())),
+        channels_(form.groups / tiling.bundles * form.channels()),
+        inputs_(loops.Scratch(kFloat, tiling.threads * tiling.points() * channels_)),
         sums_(loops.Scratch(kFloat, tiling.threads * pixels_ * tiling.panel_width)) {}
 
   void Convolve(const Expr& number, const Expr& panel, const Expr& worker) const {
     const Patch patch(loops_, form_, tiling_, number);
     loops_.For("point", tiling_.points(), [&](const Expr& point) {
-      ForVectors(loops_, form_.channels(), tiling_.lanes, [&](const Piece& channels) {
+      ForVectors(loops_, channels_, tiling_.lanes, [&](const Piece& channels) {
+        const Piece source{tiling_.BundleOf(panel) * channels_ + channels.start, channels.lanes};
         loops_.Store(inputs_, Ramp(InputsAt(worker, point) + channels.start, 1, channels.lanes),
-                     patch.InputAt(point / input_width_, point % input_width_, channels));
+                     patch.InputAt(point / input_width_, point % input_width_, source));
       });
     });
-    Multiply(panel, worker);
+    filters_.ForRuns(loops_, panel,
+                     [&](const PackedFilters::Run& run) { Multiply(panel, worker, run); });
     loops_.For("pixel", pixels_, [&](const Expr& pixel) {
       loops_.If(And(patch.HasRow(pixel / width_), patch.HasColumn(pixel % width_)),
                 [&] { Store(patch, pixel, panel, worker); });
@@ -43,31 +46,30 @@ class DirectPatch {
 
  private:
   Expr InputsAt(const Expr& worker, const Expr& point) const {
-    return (worker * tiling_.points() + point) * form_.channels();
+    return (worker * tiling_.points() + point) * channels_;
   }
 
   Expr SumsAt(const Expr& worker, const Expr& pixel) const {
     return (worker * pixels_ + pixel) * tiling_.panel_width;
   }
 
-  void Multiply(const Expr& panel, const Expr& worker) const {
-    const int64_t width = tiling_.panel_width;
+  void Multiply(const Expr& panel, const Expr& worker, const PackedFilters::Run& run) const {
     const Axis row{Variable("row"), pixels_ / width_};
     const Axis column{Variable("column"), width_};
-    // Along a row of the window, taps and channels lie in one run.
-    const Axis& above = form_.slides[0].tap;
-    const Axis run{Variable("k"), form_.taps(1) * form_.channels()};
-    const Slices window({above, run});
-    const Expr point = (row.variable + above.variable) * input_width_ + column.variable;
-    const int64_t tiles = CeilDiv(pixels_, CeilDiv(tiling_.patches, tiling_.groups));
+    const auto& [outer, inner] = form_.slides;
+    const Slices window({outer.tap, inner.tap, form_.channel});
+    const Expr point = (row.variable * outer.stride + outer.tap.variable) * input_width_ +
+                       column.variable * inner.stride + inner.tap.variable;
+    const int64_t tiles = CeilDiv(pixels_, CeilDiv(tiling_.patches, tiling_.tiles));
     const PanelProduct product{
-        .kernel = FusedMultiplyAdd(kFloat, tiling_.lanes),
-        .left = InPlace(Load(inputs_, kFloat, InputsAt(worker, point) + run.variable),
-                        {row, column}, window),
-        .right = filters_.Plain(panel),
-        .accumulator = IntoScratch(sums_, SumsAt(worker, 0), width),
+        .kernel = FusedMultiplyAdd(kFloat, run.lanes),
+        .left = InPlace(
+            Load(inputs_, kFloat, InputsAt(worker, point) + run.channel + form_.channel.variable),
+            {row, column}, window),
+        .right = filters_.Plain(panel, run),
+        .accumulator = IntoScratch(sums_, SumsAt(worker, 0) + run.first, tiling_.panel_width),
         .tiles = RowTiles::Equal(pixels_, CeilDiv(pixels_, tiles)),
-        .panels = {width, width},
+        .panels = {run.width, run.width},
         .slices = window};
     product.Multiply(loops_);
   }
@@ -92,6 +94,7 @@ class DirectPatch {
   int64_t input_width_;
   int64_t width_;
   int64_t pixels_;
+  int64_t channels_;  // Of a bundle.
   // Buffers.
   int inputs_;  // [thread, point, channel]
   int sums_;    // [thread, pixel, filter]

@@ -27,11 +27,11 @@ class Lowering {
         tiling_(tiling),
         outer_(*tiling.transforms[0]),
         inner_(*tiling.transforms[1]),
-        channels_(form_.channels()),
+        channels_(form_.groups * form_.channels()),
         filters_(form_.filters()),
-        groups_(RowTiles::Balanced(tiling.patches, tiling.groups)),
-        block_patches_(CeilDiv(tiling.groups, tiling.blocks) *
-                       CeilDiv(tiling.patches, tiling.groups)),
+        tiles_(RowTiles::Balanced(tiling.patches, tiling.tiles)),
+        block_patches_(CeilDiv(tiling.tiles, tiling.blocks) *
+                       CeilDiv(tiling.patches, tiling.tiles)),
         input_row_(channels_ % 256 == 0 ? channels_ + kLine : RoundUp(channels_, tiling.lanes)),
         input_plane_(
             OddLines(input_row_ * (tiling.shares_inputs ? tiling.patches : block_patches_))),
@@ -75,17 +75,17 @@ class Lowering {
 
  private:
   struct Block {
-    IndexRange groups;
+    IndexRange tiles;
     IndexRange patches;
     Expr worker;
     Expr products;  // Where its part of that buffer would have the very first patch.
   };
 
   Block BlockAt(const Expr& index, const Expr& worker) {
-    const IndexRange groups = ShareOf(loops_, "group", index, tiling_.blocks, tiling_.groups);
-    const Expr first = loops_.Let("first_patch", groups_.FirstRow(groups.begin));
-    const Expr end = loops_.Let("end_patch", groups_.FirstRow(groups.end));
-    return {groups,
+    const IndexRange tiles = ShareOf(loops_, "tile", index, tiling_.blocks, tiling_.tiles);
+    const Expr first = loops_.Let("first_patch", tiles_.FirstRow(tiles.begin));
+    const Expr end = loops_.Let("end_patch", tiles_.FirstRow(tiles.end));
+    return {tiles,
             {first, end},
             worker,
             loops_.Let("products", (worker * block_patches_ - first) * product_row_)};
@@ -93,11 +93,13 @@ class Lowering {
 
   void TransformInput(const Expr& number, const Expr& destination, const Expr& worker) {
     const Patch patch(loops_, form_, tiling_, number);
-    guard_.WatchInputs(number, [&](const ErrorGuard::Show& show) {
-      ForChunks(loops_, "channels", channels_, kChannelsAtOnce,
-                [&](const Expr& first, int64_t count) {
-                  TransformChannels(patch, first, count, destination, worker, show);
-                });
+    const int64_t each = channels_ / tiling_.bundles;
+    loops_.For("bundle", tiling_.bundles, [&](const Expr& bundle) {
+      guard_.WatchInputs(number, bundle, [&](const ErrorGuard::Show& show) {
+        ForChunks(loops_, "channels", each, kChannelsAtOnce, [&](const Expr& first, int64_t count) {
+          TransformChannels(patch, bundle * each + first, count, destination, worker, show);
+        });
+      });
     });
   }
 
@@ -151,8 +153,11 @@ class Lowering {
 
   // `inputs` is where the block's transformed inputs would have the very first patch.
   void Finish(const Block& block, const Expr& inputs, const Expr& panel) {
-    loops_.For("point", tiling_.points(),
-               [&](const Expr& point) { Multiply(block, inputs, panel, point); });
+    loops_.For("point", tiling_.points(), [&](const Expr& point) {
+      weights_.ForRuns(loops_, panel, [&](const PackedFilters::Run& run) {
+        Multiply(block, inputs, panel, point, run);
+      });
+    });
     const int64_t width = tiling_.panel_width;
     const auto transform = [&](int64_t filters) {
       loops_.For("patch", block.patches.begin, block.patches.end,
@@ -164,24 +169,26 @@ class Lowering {
         [&] { transform(width); }, [&] { transform(filters_ % width); });
   }
 
-  void Multiply(const Block& block, const Expr& inputs, const Expr& panel, const Expr& point) {
-    const int64_t width = tiling_.panel_width;
+  void Multiply(const Block& block, const Expr& inputs, const Expr& panel, const Expr& point,
+                const PackedFilters::Run& run) {
+    const Expr first = tiling_.BundleOf(panel) * (channels_ / tiling_.bundles) + run.channel;
     const Axis patch{Variable("patch"), tiling_.patches};
     const Slices channels({form_.channel});
-    const Expr input =
-        Load(inputs_, kFloat,
-             inputs + point * input_plane_ + patch.variable * input_row_ + form_.channel.variable);
+    const Expr input = Load(inputs_, kFloat,
+                            inputs + point * input_plane_ + first + patch.variable * input_row_ +
+                                form_.channel.variable);
     const PanelProduct product{
-        .kernel = FusedMultiplyAdd(kFloat, tiling_.lanes),
+        .kernel = FusedMultiplyAdd(kFloat, run.lanes),
         .left = InPlace(input, {patch}, channels),
-        .right = weights_.Transformed(panel, point),
-        .accumulator = IntoScratch(products_, block.products + point * width, product_row_),
-        .tiles = groups_,
-        .panels = {width, width},
+        .right = weights_.Transformed(panel, point, run),
+        .accumulator = IntoScratch(
+            products_, block.products + point * tiling_.panel_width + run.first, product_row_),
+        .tiles = tiles_,
+        .panels = {run.width, run.width},
         .slices = channels,
         .unroll = tiling_.unroll,
-        .prefetching_tiles = tiling_.prefetches ? tiling_.groups / tiling_.blocks : 0};
-    product.Multiply(loops_, block.groups, {0, 1});
+        .prefetching_tiles = tiling_.prefetches ? tiling_.tiles / tiling_.blocks : 0};
+    product.Multiply(loops_, block.tiles, {0, 1});
   }
 
   // Down the columns in place, then along the rows and through the epilogue.
@@ -237,9 +244,9 @@ class Lowering {
   const WinogradTiling& tiling_;
   const ToomCook& outer_;
   const ToomCook& inner_;
-  int64_t channels_;
+  int64_t channels_;  // Of all groups.
   int64_t filters_;
-  RowTiles groups_;
+  RowTiles tiles_;
   int64_t block_patches_;  // At most.
   int64_t input_row_;
   int64_t input_plane_;

@@ -8,8 +8,8 @@ namespace tunesmith {
 
 // How a convolution by Winograd's method is cut up.
 //
-// A patch is the pixels that one transform yields. A register tile covers a group of patches and a
-// panel of filters, at one point of the transform. A block of groups has its inputs transformed,
+// A patch is the pixels that one transform yields. A register tile covers a few patches and a
+// panel of filters, at one point of the transform. A block of tiles has its inputs transformed,
 // and then, panel by panel, its products taken and transformed back, all within the cache.
 // Last, the patches that the guard doubts are convolved directly.
 struct WinogradTiling {
@@ -17,10 +17,13 @@ struct WinogradTiling {
   int lanes;
   int threads;
   int64_t patches;
-  int64_t groups;
+  int64_t tiles;
   int64_t blocks;
   int64_t panel_width;
   int64_t panels;
+  // The fewest panels that hold whole groups of the convolution, which the guard watches together.
+  // Without groups, all are one bundle.
+  int64_t bundles;
   // Transforms all the inputs first, so that tasks can divide the weights among them as well.
   bool shares_inputs;
   int64_t unroll;
@@ -28,6 +31,7 @@ struct WinogradTiling {
   double error_growth;  // Of the transforms and the sum over the channels together.
 
   int64_t points() const { return int64_t{transforms[0]->points()} * transforms[1]->points(); }
+  Expr BundleOf(const Expr& panel) const { return bundles == 1 ? 0 : panel / (panels / bundles); }
   int64_t vectors() const { return panel_width / lanes; }
   int64_t tasks() const { return int64_t{4} * threads; }  // For work that divides freely.
 };

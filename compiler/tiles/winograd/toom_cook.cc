@@ -37,6 +37,19 @@ Row WithRoots(const Row& roots, int size) {
   return coefficients;
 }
 
+ToomCook::Matrix IdentityMatrix(int size) {
+  ToomCook::Matrix matrix(size, Row(size));
+  for (int index = 0; index < size; ++index) matrix[index][index] = 1;
+  return matrix;
+}
+
+// `row` in every second of `size` places, from `phase` on.
+Row Spread(const Row& row, int phase, int size) {
+  Row spread(size);
+  for (size_t index = 0; index < row.size(); ++index) spread[2 * index + phase] = row[index];
+  return spread;
+}
+
 double SumOfSquares(const Row& row) {
   return std::inner_product(row.begin(), row.end(), row.begin(), 0.0);
 }
@@ -102,13 +115,36 @@ ToomCook::ToomCook(int outputs, int taps) : output(outputs, Row(outputs + taps -
   output.back().back() = 1;
 }
 
+std::optional<ToomCook> ToomCook::For(int outputs, int taps, int stride) {
+  const auto exists = [&](int count) { return count == 1 || outputs + count - 1 >= 4; };
+  const int inputs = (outputs - 1) * stride + taps;
+  if (taps == 1) return outputs == 1 ? std::optional(ToomCook(1, 1)) : std::nullopt;
+  if (outputs < 2 || inputs >= kMaxPoints + stride || taps <= stride) return std::nullopt;
+  if (stride == 1) return exists(taps) ? std::optional(ToomCook(outputs, taps)) : std::nullopt;
+  if (!exists((taps + 1) / 2) || !exists(taps / 2)) return std::nullopt;
+
+  ToomCook whole(1, 1);
+  whole.input = whole.filter = {};
+  whole.output.assign(outputs, {});
+  for (const int phase : {0, 1}) {
+    const int count = (taps + 1 - phase) / 2;
+    ToomCook part(count == 1 ? 1 : outputs, count);
+    if (count == 1) part.input = part.output = IdentityMatrix(outputs);
+    for (const Row& row : part.input) whole.input.push_back(Spread(row, phase, inputs));
+    for (const Row& row : part.filter) whole.filter.push_back(Spread(row, phase, taps));
+    for (int at = 0; at < outputs; ++at)
+      std::ranges::copy(part.output[at], std::back_inserter(whole.output[at]));
+  }
+  return whole;
+}
+
 double ToomCook::ErrorGrowth() const {
   double worst = 0;
   for (const Row& row : output) {
     double variance = 0;
     for (int point = 0; point < points(); ++point)
-      variance +=
-          row[point] * row[point] * SumOfSquares(filter[point]) * SumOfSquares(input[point]);
+      variance += row[point] * row[point] * SumOfSquares(filter[std::min(point, filters() - 1)]) *
+                  SumOfSquares(input[point]);
     worst = std::max(worst, variance / static_cast<double>(filter[0].size()));
   }
   return std::sqrt(worst);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "compiler/loops/builder.h"
@@ -18,7 +19,15 @@ struct ToomCook {
   // It takes from 4 to kMaxPoints points, or is F(1, 1).
   ToomCook(int outputs, int taps);
 
+  // For a stride of 2, the even taps meet only even inputs, and the odd only odd ones. Each of
+  // these phases has a transform of its own. Nothing if one has too few points, or all too many.
+  static std::optional<ToomCook> For(int outputs, int taps, int stride);
+
   int points() const { return static_cast<int>(input.size()); }
+  // The row of `filter` that a point is multiplied by. A phase of one tap has one for all its
+  // points.
+  Expr FilterOf(const Expr& point) const { return Min(point, filters() - 1); }
+  int filters() const { return static_cast<int>(filter.size()); }
   int outputs() const { return static_cast<int>(output.size()); }
 
   // How many times the direct way's rounding error it has, on random data.

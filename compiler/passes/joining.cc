@@ -1,0 +1,181 @@
+#include "compiler/passes/joining.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "compiler/forms/parts.h"
+
+namespace tunesmith {
+namespace {
+
+// The indices, in a view's dense owner, of the view's element at `at`.
+std::optional<Exprs> IndicesInOwner(const Value& view, const Exprs& at) {
+  const std::optional<Dims> extents = AsDims(view.shape);
+  const std::optional<Dims> strides = AsDims(view.strides);
+  const std::optional<Dims> sizes = AsDims(view.owner->shape);
+  const std::optional<Dims> units = AsDims(view.owner->strides);
+  const std::optional<int64_t> offset = AsInteger(view.offset);
+  if (!extents || !strides || !sizes || !units || !offset) return std::nullopt;
+
+  Exprs indices;
+  Dims last;
+  for (size_t axis = 0; axis < sizes->size(); ++axis) {
+    last.push_back((*sizes)[axis] > 1 ? *offset / (*units)[axis] % (*sizes)[axis] : 0);
+    indices.emplace_back(last.back());
+  }
+  for (size_t own = 0; own < at.size(); ++own) {
+    Expr index = at[own];
+    // An axis of the view may cover several of the owner's.
+    for (int64_t stride = (*strides)[own], extent = (*extents)[own]; extent > 1 && stride > 0;) {
+      size_t axis = 0;
+      while (axis < sizes->size() &&
+             !((*units)[axis] <= stride && stride < (*units)[axis] * (*sizes)[axis]))
+        ++axis;
+      if (axis == sizes->size() || stride % (*units)[axis] != 0) return std::nullopt;
+      const int64_t step = stride / (*units)[axis];
+      const int64_t covered = std::min(extent, ((*sizes)[axis] + step - 1) / step);
+      last[axis] += step * (covered - 1);
+      if (extent % covered != 0 || last[axis] >= (*sizes)[axis]) return std::nullopt;
+      indices[axis] = indices[axis] + (covered == extent ? index : index % covered) * step;
+      index = index / covered;
+      stride *= covered;
+      extent /= covered;
+    }
+  }
+  return indices;
+}
+
+// A product or a window needs indices that move evenly, and padding where the view ends.
+bool NeedsCopyOf(const Node& node, const Value& view) {
+  const Axes axes = AxesOver(view.shape, "i");
+  const auto is_uneven = [](const Expr& index) {
+    return !FindAll(index, Op::kDiv).empty() || !FindAll(index, Op::kRem).empty();
+  };
+  const bool uneven = std::ranges::any_of(*IndicesInOwner(view, VariablesOf(axes)), is_uneven);
+  return std::ranges::any_of(node.stages(), [&](const Stage& stage) {
+    return (uneven && IsProduct(stage)) ||
+           std::ranges::any_of(ReadsOf(stage), [&](const Expr& read) {
+             return read->padded && OperandsOf(node)[SourceOf(read)].get() == &view;
+           });
+  });
+}
+
+class Joiner {
+ public:
+  explicit Joiner(const std::vector<Node>& nodes) : nodes_(nodes) {
+    joined_.origin = nodes[0].origin;
+    joined_.outputs = nodes.back().outputs;
+    for (const Node& node : nodes) {
+      for (const ValueRef& input : node.inputs) {
+        if (MakerOf(input) == nodes.size()) joined_.inputs.push_back(input);
+      }
+    }
+    for (size_t index = 0; index + 1 < nodes.size(); ++index) AddTemporary(nodes[index].output());
+  }
+
+  Node Run() && {
+    for (const Node& node : nodes_) Add(node);
+    return std::move(joined_);
+  }
+
+ private:
+  void Add(const Node& node) {
+    std::vector<int> numbers = {&node == &nodes_.back() ? 0 : NumberOf(node.output())};
+    std::vector<Stage> stages = node.compute().stages;
+    for (const ValueRef& input : node.inputs) {
+      const bool is_inner = MakerOf(input) < nodes_.size();
+      numbers.push_back(is_inner ? NumberOf(input) : 1 + inputs_taken_++);
+      if (is_inner && input->owner) ReadThrough(input, node, stages, numbers);
+    }
+    for (const ValueRef& temporary : node.compute().temporaries)
+      numbers.push_back(AddTemporary(temporary));
+    for (const Stage& stage : stages)
+      joined_.compute().stages.push_back(Renumbered(stage, numbers));
+    AddOperations(node, numbers);
+  }
+
+  // `view` is the operand that the last of `numbers` stands for.
+  void ReadThrough(const ValueRef& view, const Node& node, std::vector<Stage>& stages,
+                   std::vector<int>& numbers) {
+    const auto element = [&](int operand, const Exprs& at) {
+      return Read(operand, view->dtype, IndicesInOwner(*view, at).value());
+    };
+    if (NeedsCopyOf(node, *view)) {
+      Stage copy = Map(view->shape, std::bind_front(element, numbers.back()));
+      const ValueRef dense = NewValue(view->dtype, view->shape);
+      dense->strides = DenseStrides(view->shape, OrderOf(view->strides));
+      numbers.back() = copy.operand = AddTemporary(dense);
+      joined_.compute().stages.push_back(std::move(copy));
+      return;
+    }
+    for (Stage& stage : stages) {
+      stage = RewriteReads(std::move(stage), [&](const Expr& read) {
+        return SourceOf(read) + 1 == numbers.size() ? element(SourceOf(read), IndicesOf(read))
+                                                    : read;
+      });
+    }
+  }
+
+  void AddOperations(const Node& node, const std::vector<int>& numbers) {
+    std::vector<int> places;
+    for (Operation operation : node.operations) {
+      for (Operation::Argument& argument : operation.arguments) {
+        const int index = argument.index;
+        argument = argument.is_result ? Operation::Argument{true, places[index]}
+                                      : ArgumentFor(node.inputs[index], numbers[1 + index]);
+      }
+      places.push_back(AddOperation(std::move(operation)));
+    }
+    results_.push_back(places.back());
+  }
+
+  Operation::Argument ArgumentFor(const ValueRef& input, int operand) {
+    const size_t maker = MakerOf(input);
+    if (maker == nodes_.size()) return {false, operand - 1};
+    if (!input->owner) return {true, results_[maker]};
+    Exprs strides = input->strides;
+    for (size_t axis = 0; axis < strides.size(); ++axis) {
+      if (IsInteger(input->shape[axis], 1)) strides[axis] = 0;
+    }
+    return {true, AddOperation(
+                      {"view",
+                       {{"shape", input->shape}, {"strides", strides}, {"offset", input->offset}},
+                       {{true, results_[maker]}}})};
+  }
+
+  int AddOperation(Operation operation) {
+    joined_.operations.push_back(std::move(operation));
+    return static_cast<int>(joined_.operations.size()) - 1;
+  }
+
+  int AddTemporary(const ValueRef& value) {
+    joined_.compute().temporaries.push_back(value);
+    return static_cast<int>(joined_.inputs.size() + joined_.compute().temporaries.size());
+  }
+
+  // Past the last node, if none is.
+  size_t MakerOf(const ValueRef& value) const {
+    const auto maker =
+        std::ranges::find(nodes_.begin(), nodes_.end() - 1, OwnerOf(value), &Node::output);
+    return maker == nodes_.end() - 1 ? nodes_.size() : maker - nodes_.begin();
+  }
+
+  int NumberOf(const ValueRef& result) const {
+    return static_cast<int>(1 + joined_.inputs.size() + MakerOf(result));
+  }
+
+  const std::vector<Node>& nodes_;
+  Node joined_;
+  int inputs_taken_ = 0;
+  std::vector<int> results_;  // For each node so far, its last operation.
+};
+
+}  // namespace
+
+bool CanReadWithin(const Value& view) {
+  return !view.owner || IndicesInOwner(view, VariablesOf(AxesOver(view.shape, "i"))).has_value();
+}
+
+Node Joined(const std::vector<Node>& nodes) { return Joiner(nodes).Run(); }
+
+}  // namespace tunesmith
