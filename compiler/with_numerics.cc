@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/forms/dense_convolution.h"
+#include "compiler/forms/dense_layer.h"
 #include "compiler/forms/parts.h"
 #include "compiler/graph/extract.h"
 
@@ -12,7 +13,7 @@ namespace {
 // The forms whose arithmetic some sketch can transform. To add one changes its keys.
 bool HasTransform(const Workload& workload) {
   return std::ranges::any_of(PartsOf(workload), [](const Part& part) {
-    return MatchDenseConvolution(part.workload).has_value();
+    return MatchDenseConvolution(part.workload) || MatchDenseLayer(part.workload);
   });
 }
 

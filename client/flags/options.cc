@@ -70,7 +70,7 @@ void ModelOptions::Declare(Flags& flags, Use use) {
               path);
   flags.Store(InputsFlag(use), inputs);
   DeclareShapes(flags, shapes);
-  flags.Switch("--no-winograd", "Convolve only directly, which is slower and rounds less",
+  flags.Switch("--no-winograd", "Multiply only directly, which is slower and rounds less",
                [this] { winograd = false; });
   flags.Store({"--dump-ir", "DIR", "Write every stage of the compilation there"}, dump_folder);
 }

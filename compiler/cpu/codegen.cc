@@ -65,7 +65,7 @@ MachineCode GenerateCode(const Kernel& kernel, const Target& target, std::string
   llvm::Module module("kernel", context);
   module.setTargetTriple(machine->getTargetTriple().str());
   module.setDataLayout(machine->createDataLayout());
-  const CpuFeatures used = EmitKernel(kernel, target.features, module);
+  const CpuFeatures used = EmitKernel(kernel, target.isa, target.features, module);
   for (llvm::Function& function : module) {
     if (!function.isDeclaration()) SetAttributes(function, target, used);
   }

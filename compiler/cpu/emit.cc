@@ -156,8 +156,8 @@ class FunctionEmitter {
 
 }  // namespace
 
-CpuFeatures EmitKernel(const Kernel& kernel, CpuFeatures offered, llvm::Module& module) {
-  FeatureUse features{offered};
+CpuFeatures EmitKernel(const Kernel& kernel, Isa isa, CpuFeatures offered, llvm::Module& module) {
+  FeatureUse features{isa, offered};
   FunctionEmitter(kernel, features, module).Emit(kernel.body);
   return features.used;
 }

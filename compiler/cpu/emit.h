@@ -2,6 +2,7 @@
 
 #include "compiler/loops/kernel.h"
 #include "support/isa.h"
+#include "support/isa.h"
 
 namespace llvm {
 class Module;
@@ -13,6 +14,6 @@ constexpr char kEntryName[] = "kernel";
 
 // Adds `kernel` to `module` as the function kEntryName, with one more for each parallel region.
 // Returns those of the `offered` features that it uses.
-CpuFeatures EmitKernel(const Kernel& kernel, CpuFeatures offered, llvm::Module& module);
+CpuFeatures EmitKernel(const Kernel& kernel, Isa isa, CpuFeatures offered, llvm::Module& module);
 
 }  // namespace tunesmith

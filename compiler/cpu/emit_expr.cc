@@ -1,8 +1,13 @@
 #include "compiler/cpu/emit_expr.h"
 
+#include <llvm/IR/InlineAsm.h>
+
+#include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "compiler/cpu/math.h"
+#include "compiler/expr/analysis.h"
 #include "compiler/expr/half_floats.h"
 
 namespace tunesmith {
@@ -13,6 +18,23 @@ namespace Intrinsic = llvm::Intrinsic;
 
 bool IsContiguous(const Expr& index) {
   return index.lanes() == 1 || (index.op() == Op::kRamp && IsInteger(index.arg(1), 1));
+}
+
+// One lane of `e`. It is a constant if `e` is made only of constants.
+Expr LaneOf(const Expr& e, int lane) {
+  if (e.op() == Op::kBroadcast) return e.arg(0);
+  if (e.op() == Op::kRamp) return e.arg(0) + e.arg(1) * lane;
+  if (!IsElementwise(e.op())) return Lanes(e, lane, 1);
+  Exprs args;
+  for (const Expr& arg : e.args()) args.push_back(LaneOf(arg, lane));
+  return WithArgs(e, std::move(args));
+}
+
+// Whether the lanes lie at fixed offsets from one place.
+bool IsPattern(const Expr& index) {
+  return index.op() == Op::kAdd && index.arg(0).op() == Op::kBroadcast &&
+         FindAll(index.arg(1), Op::kVariable).empty() && FindAll(index.arg(1), Op::kLoad).empty() &&
+         FindAll(index.arg(1), Op::kLanes).empty();
 }
 
 // A bool is a bit in registers and a byte in memory.
@@ -84,12 +106,29 @@ Value* ExprEmitter::Translate(const Expr& e) {
       std::iota(lanes.begin(), lanes.end(), static_cast<int>(e->value.integer));
       return builder_.CreateShuffleVector(args[0], lanes);
     }
+    case Op::kFma:
+      if (Value* sum = AddPairInPlace(e, args)) return sum;
+      [[fallthrough]];
     default: {
       const DType operand = e.arg(0).dtype();
       return IsFloat(operand) ? FloatOperation(e.op(), args)
                               : IntegerOperation(e.op(), IsSigned(operand), args);
     }
   }
+}
+
+// Where a product of two fresh sums is added to a running total, LLVM puts the result in a factor's
+// register. A tile's totals then wander, and spill. Returns null for any other multiply-add.
+Value* ExprEmitter::AddPairInPlace(const Expr& fma, const std::vector<Value*>& args) {
+  const int lanes = features_.isa == Isa::kAvx512 ? 16 : features_.isa == Isa::kAvx2 ? 8 : 0;
+  if (fma.type() != Type{DType::kF32, lanes} || fma.arg(0).op() != Op::kAdd ||
+      fma.arg(1).op() != Op::kAdd || fma.arg(2).op() != Op::kVariable)
+    return nullptr;
+  llvm::Type* type = args[0]->getType();
+  return builder_.CreateCall(
+      llvm::InlineAsm::get(llvm::FunctionType::get(type, {type, type, type}, false),
+                           "vfmadd231ps $2, $1, $0", "=v,v,v,0", false),
+      args);
 }
 
 Value* ExprEmitter::FloatOperation(Op op, const std::vector<Value*>& args) {
@@ -230,10 +269,42 @@ Value* ExprEmitter::LoadLanes(const Expr& load, const std::vector<Value*>& addre
   return vector;
 }
 
+// Loads each run of neighbouring elements whole, and shuffles it into its lanes.
+Value* ExprEmitter::LoadPattern(const Expr& load) {
+  const Type stored = StoredType(load.type());
+  const Expr& base = load.arg(0).arg(0).arg(0);
+
+  std::vector<int64_t> offsets(load.lanes());
+  for (int lane = 0; lane < load.lanes(); ++lane)
+    offsets[lane] = AsInteger(LaneOf(load.arg(0).arg(1), lane)).value();
+
+  Value* vector = llvm::PoisonValue::get(TypeOf(stored));
+  const auto is_read = [&](int64_t offset) { return std::ranges::count(offsets, offset) > 0; };
+  for (const int64_t first : std::set(offsets.begin(), offsets.end())) {
+    if (is_read(first - 1)) continue;
+    int count = 1;
+    while (is_read(first + count)) ++count;
+    Value* run =
+        builder_.CreateAlignedLoad(llvm::FixedVectorType::get(TypeOf({stored.dtype}), count),
+                                   AddressOf(SourceOf(load), base + first), AlignmentOf(load));
+    std::vector<int> placed;
+    std::vector<int> blended;
+    for (int lane = 0; lane < load.lanes(); ++lane) {
+      const bool within = offsets[lane] >= first && offsets[lane] < first + count;
+      placed.push_back(within ? static_cast<int>(offsets[lane] - first) : llvm::PoisonMaskElem);
+      blended.push_back(within ? load.lanes() + lane : lane);
+    }
+    vector =
+        builder_.CreateShuffleVector(vector, builder_.CreateShuffleVector(run, placed), blended);
+  }
+  return vector;
+}
+
 Value* ExprEmitter::TranslateLoad(const Expr& load) {
   const Type stored = StoredType(load.type());
   const Expr& index = load.arg(0);
   const auto finish = [&](Value* value) { return Convert(value, stored, load.type()); };
+  if (!IsGuarded(load) && IsPattern(index)) return finish(LoadPattern(load));
   if (!IsGuarded(load)) return finish(LoadLanes(load, AddressesOf(SourceOf(load), index)));
 
   Value* guard = Shared(load.arg(1));

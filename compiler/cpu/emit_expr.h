@@ -12,6 +12,7 @@ namespace tunesmith {
 
 // The features that a kernel may use, and those that it has.
 struct FeatureUse {
+  Isa isa;
   CpuFeatures offered = 0;
   CpuFeatures used = 0;
 
@@ -53,8 +54,10 @@ class ExprEmitter {
   llvm::Value* IntegerOperation(Op op, bool is_signed, const std::vector<llvm::Value*>& args);
   llvm::Value* Divide(Op op, bool is_signed, llvm::Value* a, llvm::Value* b);
   llvm::Value* Convert(llvm::Value* value, Type from, Type to);
+  llvm::Value* AddPairInPlace(const Expr& fma, const std::vector<llvm::Value*>& args);
   llvm::Value* ConvertHalf(const Expr& cast);
   llvm::Value* TranslateLoad(const Expr& load);
+  llvm::Value* LoadPattern(const Expr& load);
   llvm::Value* LoadLanes(const Expr& load, const std::vector<llvm::Value*>& addresses);
   llvm::Value* AddressOf(int buffer, const Expr& index);
   std::vector<llvm::Value*> AddressesOf(int buffer, const Expr& index);

@@ -35,7 +35,7 @@ class LoopBuilder {
   void For(const Axes& axes, const std::function<void(const Bindings& point)>& body);
 
   void Parallel(const Expr& tasks, const IndexedBody& body);
-  // The same on at most `workers` threads, each with a number.
+  // The same on at most `workers` threads, each with a number. Zero sets no limit.
   void Parallel(const Expr& tasks, int workers,
                 const std::function<void(const Expr& task, const Expr& worker)>& body);
   // Divides the indices below `count` evenly among `tasks` parallel tasks.

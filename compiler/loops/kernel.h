@@ -45,7 +45,8 @@ struct Launch {
 
 constexpr int64_t kWarpSize = 32;
 
-// Waits for every thread of the block, and then sees what they wrote.
+// Waits for every thread of the block, and then sees what they wrote. On a CPU a thread is a block
+// of its own, so all that this does is keep accesses to memory on their side of it.
 struct Barrier {};
 
 // Introduces a variable with the `value` of the thread whose number differs in the bits of `mask`.

@@ -149,7 +149,12 @@ Values Einsum(Call& call) {
   all.erase(0, factors[0].labels.size());
   for (size_t index = 1; index < factors.size(); ++index) {
     all.erase(0, factors[index].labels.size());
-    product = contraction.Multiply(product, contraction.Distinct(factors[index]), result + all);
+    Factor next = contraction.Distinct(factors[index]);
+    // The result's last axis is best a product's columns, as it is in Keras's attention.
+    if (!result.empty() && !Has(next.labels, result.back()) && Has(product.labels, result.back()) &&
+        !next.value->constant)
+      std::swap(product, next);
+    product = contraction.Multiply(product, next, result + all);
   }
   return {contraction.Arranged(product, result)};
 }

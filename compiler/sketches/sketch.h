@@ -64,6 +64,7 @@ using FitSketch = std::unique_ptr<Sketch>(const Workload& workload, const Target
 
 FitSketch FitContraction;
 FitSketch FitWinograd;
+FitSketch FitPaired;
 FitSketch FitSparseRow;
 FitSketch FitWindow;
 FitSketch FitStages;  // Fits all.

@@ -6,20 +6,32 @@
 namespace tunesmith {
 
 Accumulator IntoResults(const Contraction& form, const Axes& rows, const Bindings& item,
-                        int64_t slices, bool prefetches) {
+                        int64_t slices, bool prefetches, const Correction& correct) {
   const auto take = [=, &form](LoopBuilder& loops, const TileSite& site, const RegisterTile& tile) {
     const Nest& nest = form.nest;
     const Expr& column = form.column.variable;
+    const auto point = [&](size_t row) { return item + PointAt(rows, site.rows[row]); };
+    const auto at = [&](size_t row, size_t vector) {
+      return Vectorize(nest.at[0], column, site.columns[vector], point(row));
+    };
     const auto finish = [&](bool add_earlier, bool last) {
+      std::vector<Exprs> totals(site.rows.size());
       tile.ForEach([&](int row, int vector, const Expr& sum) {
-        const Piece& piece = site.columns[vector];
-        const Bindings point = item + PointAt(rows, site.rows[row]);
-        const auto at = [&] { return Vectorize(nest.at[0], column, piece, point); };
-        Expr total = Lanes(sum, 0, piece.lanes);
-        if (add_earlier) total = total + Load(nest.operand, sum.dtype(), at());
-        if (last) return StoreResults(loops, nest, column, piece, point, total);
-        loops.Store(nest.operand, at(), total);
+        const Expr total = Lanes(sum, 0, site.columns[vector].lanes);
+        totals[row].push_back(add_earlier ? total + Load(nest.operand, sum.dtype(), at(row, vector))
+                                          : total);
       });
+      if (last && correct) correct(loops, site, totals);
+      for (size_t row = 0; row < totals.size(); ++row) {
+        for (size_t vector = 0; vector < totals[row].size(); ++vector) {
+          if (last) {
+            StoreResults(loops, nest, column, site.columns[vector], point(row),
+                         totals[row][vector]);
+          } else {
+            loops.Store(nest.operand, at(row, vector), totals[row][vector]);
+          }
+        }
+      }
     };
     const auto save_partial_sums = [&] {
       const Expr is_first = slices == 2 ? Bool(true) : Equal(site.slice, 0);

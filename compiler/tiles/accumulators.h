@@ -22,11 +22,14 @@ struct Accumulator {
   std::function<void(LoopBuilder&, const TileSite&)> prefetch;
 };
 
+// Turns what a micro-kernel has left in a tile into the sums of the products, row by row.
+using Correction = std::function<void(LoopBuilder&, const TileSite&, std::vector<Exprs>& totals)>;
+
 // Passes the totals through the epilogue, at one point of the axes other than `rows`. Between
 // slices the output holds the sums so far, so with several it needs their type, and no row may be
 // repeated.
 Accumulator IntoResults(const Contraction& form, const Axes& rows, const Bindings& item,
-                        int64_t slices, bool prefetches);
+                        int64_t slices, bool prefetches, const Correction& correct = {});
 
 // Stores the sums of the only slice, as a matrix from `start` on.
 Accumulator IntoScratch(int buffer, const Expr& start, int64_t row_stride);

@@ -7,6 +7,10 @@
 
 namespace tunesmith {
 
+bool HasSeparateAdders(const Target& target) {
+  return target.name.starts_with("cpu:znver") && target.name >= "cpu:znver3";
+}
+
 int LanesOf(const Target& target, DType dtype) {
   return target.lanes * 4 / std::max(4, SizeOf(dtype));
 }

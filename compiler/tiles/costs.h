@@ -19,6 +19,9 @@ constexpr double kMemoryCyclesPerByte = 0.25;
 
 inline double Real(int64_t count) { return static_cast<double>(count); }
 
+// Whether a core can add vectors while all its multipliers are busy.
+bool HasSeparateAdders(const Target& target);
+
 int LanesOf(const Target& target, DType dtype);
 
 // The cycles to evaluate `e` for one vector along `axis`.

@@ -1,25 +1,40 @@
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include "compiler/expr/expr.h"
 
 namespace tunesmith {
 
-// One step of a product's depth, for one register of sums. How many elements a step takes, and how
-// they are packed into its two factors, is between it and the operands that feed it.
+// How one register of sums gets through a product's depth. How elements are packed into its factors
+// is between it and the operands that feed it.
 struct MicroKernel {
+  // `left` has one row's factors in every lane, and `right` has each column's in its own.
+  using Factors = std::span<const Expr>;
+  struct Step {
+    int depth;  // The factors that it takes from each side.
+    Expr (*add)(Factors left, Factors right, const Expr& sums);
+  };
+
   Type sums;
-  // `left` has one row's factor in every lane, and `right` has each column's in its own.
-  Expr (*step)(const Expr& left, const Expr& right, const Expr& sums);
-  double instructions = 1;
+  std::vector<Step> steps;  // They repeat along the depth. The first is the deepest.
+  double instructions = 1;  // For each factor, on the busiest pipes.
   int spare_registers = 0;  // That a step needs beside its factors.
+
+  int64_t depth() const;  // Of one round of the steps.
 };
 
-inline MicroKernel FusedMultiplyAdd(DType dtype, int lanes) { return {{dtype, lanes}, Fma}; }
+MicroKernel FusedMultiplyAdd(DType dtype, int lanes);
 
 // For integers, which wrap around.
-inline MicroKernel MultiplyThenAdd(DType dtype, int lanes) {
-  const auto step = [](const Expr& a, const Expr& b, const Expr& sums) { return sums + a * b; };
-  return {{dtype, lanes}, step, 2, 1};
-}
+MicroKernel MultiplyThenAdd(DType dtype, int lanes);
+
+// Of every four products, two come from one multiplication and two additions:
+//
+//   (a0 + b1) * (a1 + b0) = a0 * b0 + a1 * b1 + a0 * a1 + b0 * b1
+//
+// The sums are left with the last two terms, of which one belongs to the row and one to the column.
+MicroKernel PairedMultiplyAdd(int lanes);
 
 }  // namespace tunesmith

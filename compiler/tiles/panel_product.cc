@@ -32,18 +32,26 @@ void MultiplyTile(LoopBuilder& loops, const PanelProduct& product, const TileSit
 
   const Axes& axes = product.slices.within;
   const auto add = [&](const Bindings& outer, const Expr& first, int64_t count) {
-    for (int64_t k = 0; k < count; ++k) {
-      const Exprs at =
-          Substitute(VariablesOf(axes), outer + Bindings{{axes.back().variable, first + k}});
-      const Expr step = Ravel(at, ExtentsOf(axes));
-      if (k == 0 && ahead.defined()) {
-        const int64_t stride = PrefetchStride(product);
-        product.right.prefetch(loops, ahead + step * stride, count * stride);
+    const auto point = [&](int64_t k) {
+      return Substitute(VariablesOf(axes), outer + Bindings{{axes.back().variable, first + k}});
+    };
+    const auto position = [&](int64_t k) { return Ravel(point(k), ExtentsOf(axes)); };
+    if (ahead.defined()) {
+      const int64_t stride = PrefetchStride(product);
+      product.right.prefetch(loops, ahead + position(0) * stride, count * stride);
+    }
+    for (int64_t done = 0; done < count;) {
+      for (const MicroKernel::Step& step : product.kernel.steps) {
+        tile.AddOuterProduct(
+            step, [&](int row, int k) { return product.left.read(lefts[row], point(done + k)); },
+            [&](int vector, int k) {
+              return product.right.read(right, position(done + k), vector);
+            });
+        done += step.depth;
+        // A convolution's rows overlap. LLVM would keep their loads for later steps, and spill
+        // sums.
+        if (count > 1) loops.Barrier();
       }
-      tile.AddOuterProduct([&](int row) { return product.left.read(lefts[row], at); },
-                           [&](int vector) { return product.right.read(right, step, vector); });
-      // A convolution's rows overlap. LLVM would keep their loads for later steps, and spill sums.
-      if (count > 1) loops.Barrier();
     }
   };
   // A short run is one piece of straight code.

@@ -16,7 +16,7 @@ struct PanelProduct {
   RowTiles tiles;
   Panels panels;
   Slices slices;
-  int64_t unroll = 1;       // Of the depth.
+  int64_t unroll = 1;       // Of the depth: whole rounds of the kernel's steps.
   bool tiles_inner = true;  // Holds one panel while it runs over the tiles, or the reverse.
   // If not 0, the tiles that use a panel fetch the next between them, and they are at least so
   // many.

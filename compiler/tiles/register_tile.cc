@@ -7,7 +7,7 @@
 namespace tunesmith {
 
 RegisterTile::RegisterTile(LoopBuilder& loops, int rows, int vectors, const MicroKernel& kernel)
-    : loops_(loops), kernel_(kernel), sums_(rows, Exprs(vectors)) {
+    : loops_(loops), sums_(rows, Exprs(vectors)) {
   for (Exprs& row : sums_) {
     for (Expr& sum : row) sum = loops.Assignable("sum", Constant(kernel.sums, 0));
   }
@@ -15,8 +15,8 @@ RegisterTile::RegisterTile(LoopBuilder& loops, int rows, int vectors, const Micr
 
 double RegisterTile::StepCycles(const MicroKernel& kernel, double rows, double vectors) {
   const double loads = rows + vectors;
-  return std::max({rows * vectors * kernel.instructions / kVectorPipes, kVectorLatency + 0.5,
-                   loads / 2}) +
+  return std::max({rows * vectors * kernel.instructions / kVectorPipes,
+                   kVectorLatency * std::min(kernel.instructions, 1.0) + 0.5, loads / 2}) +
          0.03 * loads;
 }
 
@@ -26,16 +26,18 @@ void RegisterTile::Sum(const Depth& depth, const AddTerms& add) {
   ReduceInBlocks(loops_, Reducer::kSum, depth, all, add);
 }
 
-void RegisterTile::AddOuterProduct(const std::function<Expr(int)>& a,
-                                   const std::function<Expr(int)>& b) {
-  Exprs columns(sums_[0].size());
-  for (int vector = 0; vector < columns.size(); ++vector)
-    columns[vector] = loops_.Let("b", b(vector));
+void RegisterTile::AddOuterProduct(const MicroKernel::Step& step, const Factor& a,
+                                   const Factor& b) {
+  std::vector<Exprs> columns(sums_[0].size());
+  for (int vector = 0; vector < columns.size(); ++vector) {
+    for (int k = 0; k < step.depth; ++k) columns[vector].push_back(loops_.Let("b", b(vector, k)));
+  }
   for (int row = 0; row < sums_.size(); ++row) {
-    const Expr factor = loops_.Let("a", Broadcast(a(row), columns[0].lanes()));
-    for (int vector = 0; vector < columns.size(); ++vector) {
-      loops_.Assign(sums_[row][vector], kernel_.step(factor, columns[vector], sums_[row][vector]));
-    }
+    Exprs factors(step.depth);
+    for (int k = 0; k < step.depth; ++k)
+      factors[k] = loops_.Let("a", Broadcast(a(row, k), columns[0][k].lanes()));
+    for (int vector = 0; vector < columns.size(); ++vector)
+      loops_.Assign(sums_[row][vector], step.add(factors, columns[vector], sums_[row][vector]));
   }
 }
 

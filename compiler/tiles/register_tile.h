@@ -15,9 +15,10 @@ class RegisterTile {
 
   RegisterTile(LoopBuilder& loops, int rows, int vectors, const MicroKernel& kernel);
 
-  // Whether a tile leaves a register for each vector of `b`, and one for an element of `a`.
+  // Whether a tile leaves registers for a step's vectors of `b`, and for one row's elements of `a`.
   static bool Fits(const MicroKernel& kernel, int64_t rows, int64_t vectors, int registers) {
-    return (rows + 1) * vectors + 1 + kernel.spare_registers <= registers;
+    return rows * vectors + kernel.steps[0].depth * (vectors + 1) + kernel.spare_registers <=
+           registers;
   }
 
   // Of one step, with its operands in the nearest cache.
@@ -26,15 +27,16 @@ class RegisterTile {
   // Runs over the depth, whose steps `add` takes with the next function.
   void Sum(const Depth& depth, const AddTerms& add);
 
-  // One step of the depth: sum(row, vector) += a(row) * b(vector).
-  void AddOuterProduct(const std::function<Expr(int row)>& a,
-                       const std::function<Expr(int vector)>& b);
+  // One of the kernel's steps: sum(row, vector) += a(row, k) * b(vector, k), for each k of the
+  // step.
+  using Factor = std::function<Expr(int index, int k)>;
+  void AddOuterProduct(const MicroKernel::Step& step, const Factor& a, const Factor& b);
 
   void ForEach(const std::function<void(int row, int vector, const Expr& sum)>& body) const;
 
  private:
   LoopBuilder& loops_;
-  MicroKernel kernel_;
+
   std::vector<Exprs> sums_;
 };
 

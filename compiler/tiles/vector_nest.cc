@@ -6,6 +6,7 @@
 #include "compiler/tiles/blocking.h"
 #include "compiler/tiles/costs.h"
 #include "compiler/tiles/long_sum.h"
+#include "compiler/tiles/weaving.h"
 #include "runtime/kernel.h"
 #include "support/arithmetic.h"
 
@@ -63,6 +64,12 @@ Expr ReduceLanes(Reducer reducer, const Expr& vector) {
   return vector.lanes() % 2 == 0 ? even : Combine(reducer, even, Lanes(vector, 2 * half, 1));
 }
 
+Expr AnyLane(const Expr& mask) {
+  Expr any = Bool(false);
+  for (int lane = 0; lane < mask.lanes(); ++lane) any = Or(any, Lanes(mask, lane, 1));
+  return any;
+}
+
 void StoreResults(LoopBuilder& loops, const Nest& nest, const Expr& axis, const Piece& piece,
                   Bindings point, const Expr& total) {
   if (total.defined()) point.emplace_back(nest.total, total);
@@ -91,6 +98,11 @@ VectorNest::VectorNest(Nest nest, const Target& target)
       vector_axis_{Variable("lane"), 1},
       target_(target),
       lanes_(LanesOf(target, (nest_.term.defined() ? nest_.term : nest_.value).dtype())) {
+  if (CanWeave(nest_, lanes_)) {
+    woven_ = nest_.spatial.back();
+    nest_.spatial.pop_back();
+    lanes_ /= static_cast<int>(*AsInteger(woven_->extent));
+  }
   const Axis spatial = nest_.spatial.empty() ? vector_axis_ : nest_.spatial.back();
   along_reduction_ =
       !nest_.reduced.empty() &&
@@ -213,7 +225,11 @@ void VectorNest::LowerPieces(LoopBuilder& loops, const Bindings& point,
     });
   }
   for (size_t i = 0; i < pieces.size(); ++i) {
-    StoreResults(loops, nest_, vector_axis_.variable, pieces[i], point, totals[i]);
+    if (woven_) {
+      StoreWoven(loops, nest_, vector_axis_.variable, pieces[i], *woven_, point);
+    } else {
+      StoreResults(loops, nest_, vector_axis_.variable, pieces[i], point, totals[i]);
+    }
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "compiler/loops/builder.h"
 #include "compiler/loops/vectorize.h"
 #include "compiler/workload/nest.h"
@@ -33,6 +35,7 @@ class VectorNest {
   Nest nest_;  // Without the vector axis.
   Axis vector_axis_;
   bool along_reduction_ = false;
+  std::optional<Axis> woven_;  // A short axis within that one, whose points share its vectors.
   Target target_;
   int lanes_;
   double term_cycles_ = 0;
@@ -47,6 +50,7 @@ void ForVectors(LoopBuilder& loops, int64_t total, int lanes,
                 const std::function<void(const Piece&)>& body);
 
 Expr ReduceLanes(Reducer reducer, const Expr& vector);
+Expr AnyLane(const Expr& mask);
 
 // Writes the results for a vector of points along `axis`, given their reduction's `total`, if any.
 void StoreResults(LoopBuilder& loops, const Nest& nest, const Expr& axis, const Piece& piece,

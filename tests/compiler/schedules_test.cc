@@ -59,7 +59,7 @@ TEST_P(SketchTest, CompositionsAreRightForTransposedConvolutions) {
 }
 
 TEST_P(SketchTest, CompositionsAreRightForChainsOverImages) {
-  auto counts = CheckWholes(GetParam(), 16, DrawImageChain);
+  auto counts = CheckWholes(GetParam(), 24, DrawImageChain);
   EXPECT_GE(counts["strips"], 8);
   EXPECT_GE(counts["in turn"], 8);
 }

@@ -98,7 +98,7 @@ Workload Convolution(const Dims& weights, int64_t stride, int64_t groups = 1) {
 }
 
 std::map<std::string, Workload> Workloads() {
-  return {{"dense", DenseModel(37, 2304, 75).tasks[0].workload},
+  return {{"dense", DenseModel(37, 2304, 107).tasks[0].workload},
           {"row", DenseModel(1, 4100, 520).tasks[0].workload},
           {"batched", WorkloadOf([](TestGraph& graph) {
              return graph.Apply("MatMul", {graph.Input({3, 20, 70}, DType::kF16),
@@ -160,7 +160,7 @@ TEST(SketchVersionsTest, AScheduleMeansTheCodeThatItAlwaysHas) {
   std::string lines;
   std::set<std::string> sketches;
   for (const auto& [name, workload] : workloads) {
-    for (const char* target : {"cpu:x86-64-v3", "cpu:x86-64-v4", "cpu:aarch64", "cuda:sm_90"}) {
+    for (const char* target : {"cpu:znver3", "cpu:x86-64-v4", "cpu:aarch64", "cuda:sm_90"}) {
       const ScheduleSpace space = SpaceOf(workload, target);
       for (const std::string& text : SchedulesToHold(space)) {
         const Schedule schedule = ParseSchedule(text).value();

@@ -53,12 +53,14 @@ def test_both_directions_with_every_input(kind, attributes):
     agree([layer], inputs, weights, outputs=outputs, opset=14)
 
 
-def test_both_products_are_workloads_at_the_length_that_is_given():
-    layer = node("LSTM", "x w r b", ["", "y"], hidden_size=SIZE)
-    model = save_model([layer], {"x": ["steps", 1, 5]}, weights_of("LSTM"))
+@pytest.mark.parametrize(("size", "uses"), [(SIZE, [1, 1]), (200, [1, 33])])
+def test_a_small_layer_is_one_kernel_and_a_large_one_a_loop(size, uses):
+    weights = {"w": random(1, 4 * size, 5), "r": random(1, 4 * size, size)}
+    layer = node("LSTM", "x w r", ["", "y"], hidden_size=size)
+    model = save_model([layer], {"x": ["steps", 1, 5]}, weights)
     assert "--shape" in error_of("tasks", model, status=2)
     workloads = tune_json("tasks", model, "--dim", "steps=33")["workloads"]
-    assert sorted(w["uses"] for w in workloads if w["key"].startswith("matmul")) == [1, 33]
+    assert sorted(w["uses"] for w in workloads if "matmul" in w["key"]) == uses
 
 
 def test_a_length_past_the_sequence_fails_the_run():

@@ -13,7 +13,9 @@ namespace tunesmith {
 namespace {
 
 ScheduleSpace DenseSpace(int64_t size) {
-  return {DenseModel(size, size, size).tasks[0].workload, ResolveTarget("cpu:znver3")};
+  Workload workload = DenseModel(size, size, size).tasks[0].workload;
+  workload.numerics.may_transform = false;
+  return {workload, ResolveTarget("cpu:znver3")};
 }
 
 // A machine that the estimate knows nothing of.

@@ -66,7 +66,13 @@ class WindowSketch {
                        0.1 * loads + spills + 4;
     const double tile = PointsIn(window_.tap_rows) * row + totals * (epilogue_cycles_ + 1) + 8;
     // A tile that takes part of each cache line leaves the rest to be fetched again.
-    const double strided = choices.channels_outer != 0 ? 1.2 : (vectors * lanes_ < 16 ? 1.05 : 1);
+    const bool whole_lines = vectors * lanes_ >= 16;
+    double strided =
+        choices.channels_outer != 0 ? (whole_lines ? 1.1 : 1.2) : (whole_lines ? 1 : 1.05);
+    // All the channels' weights and inputs under a tile may not fit the nearest cache.
+    const double held =
+        PointsIn(window_.tap_rows) * (2 * taps + pixels) * Real(channels_) * sizeof(float);
+    if (choices.channels_outer == 0 && held > 3 * Real(target_.l1_bytes)) strided *= 1.25;
     const double rows = PointsIn(window_.rows);
     return ParallelCycles(target_, rows * tiles * steps * tile * strided,
                           std::min(TaskCount(target_, choices.tasks), static_cast<int64_t>(rows)));

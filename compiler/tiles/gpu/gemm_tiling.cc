@@ -189,9 +189,9 @@ class GemmWriter {
         ShareOfSide(loops_, warp % tiling_.warp_columns, lane % tiling_.lane_columns,
                     tiling_.lane_columns, tiling_.thread_columns);
     const int height = rows[0].lanes;
+    const MicroKernel kernel = FusedMultiplyAdd(product_.nest.term.dtype(), columns[0].lanes);
     RegisterTile sums(loops_, static_cast<int>(tiling_.thread_rows),
-                      static_cast<int>(columns.size()),
-                      FusedMultiplyAdd(product_.nest.term.dtype(), columns[0].lanes));
+                      static_cast<int>(columns.size()), kernel);
 
     const auto fetch = [&](const Expr& slice) {
       loops_.If(Less(slice, slices_), [&] {
@@ -219,8 +219,10 @@ class GemmWriter {
         Exprs lefts;
         for (const Piece& piece : rows)
           lefts.push_back(loops_.Let("a", a.Read(slice % 2, k, piece)));
-        sums.AddOuterProduct([&](int row) { return Lanes(lefts[row / height], row % height, 1); },
-                             [&](int vector) { return b.Read(slice % 2, k, columns[vector]); });
+        sums.AddOuterProduct(
+            kernel.steps[0],
+            [&](int row, int) { return Lanes(lefts[row / height], row % height, 1); },
+            [&](int vector, int) { return b.Read(slice % 2, k, columns[vector]); });
       });
       stage(slice + 1);
     });

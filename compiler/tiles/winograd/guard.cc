@@ -35,12 +35,6 @@ bool Saturates(const Nest& nest) {
       });
 }
 
-Expr AnyLane(const Expr& mask) {
-  Expr any = Bool(false);
-  for (int lane = 0; lane < mask.lanes(); ++lane) any = Or(any, Lanes(mask, lane, 1));
-  return any;
-}
-
 }  // namespace
 
 ErrorGuard::ErrorGuard(LoopBuilder& loops, const DenseConvolution& form,

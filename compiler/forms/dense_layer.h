@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compiler/forms/contraction.h"
+
+namespace tunesmith {
+
+// A dense layer's depth is a multiple of this.
+constexpr int64_t kDenseBlock = 32;
+
+// A contraction of float32 that is one large matrix product of fixed size, with constant weights
+// and with each row of the input in one piece.
+std::optional<Contraction> MatchDenseLayer(const Workload& workload);
+
+}  // namespace tunesmith

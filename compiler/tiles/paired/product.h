@@ -1,0 +1,13 @@
+#pragma once
+
+#include "compiler/tiles/blocked_product.h"
+#include "compiler/tiles/paired/layer.h"
+
+namespace tunesmith {
+
+// Scales the rows, takes their product with PairedMultiplyAdd, and takes it again plainly wherever
+// its rounding error could show. `product` is of the scaled layer.
+Program LowerPaired(const PairedLayer& layer, const BlockedProduct& product,
+                    const ProductChoices& choices);
+
+}  // namespace tunesmith
