@@ -37,9 +37,6 @@ class Run:
     started: float  # In seconds since the epoch.
     seconds: float
     peak_bytes: int
-    reported_ms: float
-    bench_ms: float  # Of `tune bench`, straight afterwards.
-    bench_again_ms: float  # Differs from that by the machine's drift alone.
 
 
 def resident_bytes(process: psutil.Process) -> int:
@@ -72,8 +69,8 @@ class Case:
     def call(self, *words: object) -> Any:
         return json.loads(subprocess.check_output(self.command(*words)))
 
-    def tune(self, seed: int, *flags: str, label: str = "") -> Run:
-        stem = "_".join([*(flag.lstrip("-") for flag in flags), f"{label}seed{seed}"])
+    def tune(self, seed: int, *flags: str) -> Run:
+        stem = "_".join([*(flag.lstrip("-") for flag in flags), f"seed{seed}"])
         database = self.work / f"{stem}.db"
         figures = self.work / f"{stem}.json"
         if not figures.exists():
@@ -83,11 +80,8 @@ class Case:
 
     def _measure_tuning(self, database: Path, *flags: object) -> dict[str, float]:
         started = time.time()
-        report = self.work / "report"
-        with report.open("w") as output:
-            process = psutil.Popen(
-                self.command(self.model, "--db", database, *flags), stdout=output
-            )
+        command = self.command(self.model, "--db", database, *flags)
+        process = psutil.Popen(command, stdout=subprocess.DEVNULL)
         peak_bytes = 0
         while process.poll() is None:
             peak_bytes = max(peak_bytes, resident_bytes(process))
@@ -95,18 +89,7 @@ class Case:
         seconds = time.time() - started
         if process.returncode != 0:
             raise SystemExit(f"tuning {self.name} failed")
-        library = self.work / "bench.so"
-        self.call("compile", self.model, "--db", database, "-o", library)
-        bench, again = (self.call("bench", library)["median_ms"] for _ in range(2))
-        library.unlink()
-        return {
-            "started": started,
-            "seconds": seconds,
-            "peak_bytes": peak_bytes,
-            "reported_ms": json.loads(report.read_text())["tuned_ms"],
-            "bench_ms": bench,
-            "bench_again_ms": again,
-        }
+        return {"started": started, "seconds": seconds, "peak_bytes": peak_bytes}
 
     def empty_database(self) -> Path:
         (self.work / "empty.db").touch()

@@ -1,56 +1,32 @@
-"""Tunes each CASE in several ways from an empty database, and times the libraries in turns.
+"""Tunes each CASE from an empty database, by evolution and at random for the same time.
 
-A CASE is a folder in the ONNX model zoo's layout. Each cell is the median and range over the seeds.
+A CASE is a folder in the ONNX model zoo's layout. All its libraries are timed in turns.
+Each cell is the median and range over the seeds.
 """
 
 import argparse
 import json
 import subprocess
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-import psutil
 from libraries import Case, Run, add_common_flags, print_table, summary, time_in_turns
 
 Curve = list[tuple[float, float]]  # Seconds of tuning, and milliseconds of latency.
 
+BUDGETS = (300, 2000)
 # Of the first seed's long runs: where they are cut short for the plot.
 CUTS = (1 / 8, 1 / 4, 1 / 2)
 
 
-@dataclass(frozen=True)
-class Recipe:
-    strategy: str
-    trials: int
-    busy: bool = False
-
-    def __str__(self) -> str:
-        return f"{self.strategy}, {self.trials}{', one core busy' if self.busy else ''}"
-
-    def run(self, case: Case, seed: int) -> Run:
-        flags = ("--strategy", self.strategy, "--trials", str(self.trials), "--no-early-stop")
-        with busy_core() if self.busy else nullcontext():
-            return case.tune(seed, *flags, label="busy_" if self.busy else "")
+def evolve(case: Case, seed: int, trials: int) -> Run:
+    return case.tune(seed, "--trials", str(trials), "--no-early-stop")
 
 
-EVOLUTION = Recipe("evolution", 2000)
-RANDOM = Recipe("random", 2000)
-RECIPES = [Recipe("evolution", 300), EVOLUTION, RANDOM, Recipe("evolution", 300, busy=True)]
-
-
-@contextmanager
-def busy_core() -> Iterator[None]:
-    spinner = psutil.Popen([sys.executable, "-c", "while True: pass"])
-    try:
-        spinner.cpu_affinity(spinner.cpu_affinity()[:1])
-        yield
-    finally:
-        spinner.kill()
-        spinner.wait()
+def draw(case: Case, seed: int, seconds: float) -> Run:
+    limits = ("--trials", "1000000", "--time", f"{seconds:.0f}s", "--no-early-stop")
+    return case.tune(seed, "--strategy", "random", *limits)
 
 
 def cut_short(case: Case, run: Run, seconds: float) -> Path:
@@ -74,18 +50,22 @@ class Study:
 
     def __init__(self, case: Case, seeds: int, seconds: float) -> None:
         self.case = case
-        self.runs: dict[Recipe, list[Run]] = {recipe: [] for recipe in RECIPES}
-        for seed in range(seeds):
-            for recipe in RECIPES:
-                self.runs[recipe].append(recipe.run(case, seed))
-        self.thirds = [
-            cut_short(case, evolved, drawn.seconds / 3)
-            for evolved, drawn in zip(self.runs[EVOLUTION], self.runs[RANDOM], strict=True)
-        ]
-        self.stages = {each: self._stages(self.runs[each][0]) for each in (EVOLUTION, RANDOM)}
+        self.evolved = {
+            trials: [evolve(case, seed, trials) for seed in range(seeds)] for trials in BUDGETS
+        }
+        self.drawn = {
+            trials: [draw(case, seed, run.seconds) for seed, run in enumerate(runs)]
+            for trials, runs in self.evolved.items()
+        }
+        strategies = {"evolution": self.evolved, "random": self.drawn}
+        self.stages = {
+            name: self._stages(runs[BUDGETS[-1]][0]) for name, runs in strategies.items()
+        }
 
-        databases = {run.database for runs in self.runs.values() for run in runs}
-        databases.update(self.thirds, *(stages.values() for stages in self.stages.values()))
+        databases = {
+            run.database for each in strategies.values() for runs in each.values() for run in runs
+        }
+        databases.update(*(stages.values() for stages in self.stages.values()))
         runners = {database: case.load(database) for database in sorted(databases)}
         self.ms = dict(zip(runners, time_in_turns(list(runners.values()), seconds), strict=True))
 
@@ -93,33 +73,25 @@ class Study:
         cuts = {at * run.seconds: cut_short(self.case, run, at * run.seconds) for at in CUTS}
         return {0: self.case.empty_database(), **cuts, run.seconds: run.database}
 
-    def recipe_rows(self) -> Iterator[list[str]]:
+    def rows(self) -> Iterator[list[str]]:
         untuned, best = self.ms[self.case.empty_database()], min(self.ms.values())
-        for recipe, runs in self.runs.items():
-            latencies = [self.ms[run.database] for run in runs]
+        for trials, runs in self.evolved.items():
+            evolved = [self.ms[run.database] for run in runs]
+            drawn = [self.ms[run.database] for run in self.drawn[trials]]
             yield [
                 self.case.name,
-                str(recipe),
+                str(trials),
                 summary([run.seconds for run in runs], "{:.0f}"),
                 f"{max(run.peak_bytes for run in runs) / 1e9:.2f}",
-                summary([untuned / latency for latency in latencies], "{:.2f}"),
-                summary([latency / best - 1 for latency in latencies], "{:.1%}"),
+                summary([untuned / ms for ms in evolved], "{:.2f}"),
+                summary([ms / best - 1 for ms in evolved], "{:.1%}"),
+                summary([ms / best - 1 for ms in drawn], "{:.1%}"),
             ]
-
-    def comparison_row(self) -> list[str]:
-        pairs = zip(self.thirds, self.runs[RANDOM], strict=True)
-        quiet = [run for recipe in RECIPES if not recipe.busy for run in self.runs[recipe]]
-        columns = [
-            [self.ms[third] / self.ms[drawn.database] for third, drawn in pairs],
-            [run.reported_ms / run.bench_ms for run in quiet],
-            [run.bench_again_ms / run.bench_ms for run in quiet],
-        ]
-        return [self.case.name, *(summary([r - 1 for r in each], "{:+.1%}") for each in columns)]
 
     def curves(self) -> dict[str, Curve]:
         return {
-            recipe.strategy: [(at, self.ms[database]) for at, database in stages.items()]
-            for recipe, stages in self.stages.items()
+            strategy: [(at, self.ms[database]) for at, database in stages.items()]
+            for strategy, stages in self.stages.items()
         }
 
 
@@ -145,18 +117,10 @@ def main() -> None:
     args = parser.parse_args()
 
     studies = [Study(Case(folder, args), args.seeds, args.seconds) for folder in args.cases]
+    heads = ["Model", "Trials", "Seconds", "Peak GB", "Speed over untuned", "Above the best"]
     print_table(
-        ["Model", "Strategy, trials", "Seconds", "Peak GB", "Speed over untuned", "Above the best"],
-        [row for study in studies for row in study.recipe_rows()],
-    )
-    print_table(
-        [
-            "Model",
-            "`evolution` in a third of the time, over `random`",
-            "Reported, over `tune bench`",
-            "`tune bench`, over itself",
-        ],
-        [study.comparison_row() for study in studies],
+        [*heads, "`random` in that time, above the best"],
+        [row for study in studies for row in study.rows()],
     )
     if args.plot:
         plot({study.case.name: study.curves() for study in studies}, args.plot)

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from libraries import Case, add_common_flags, print_table, summary, time_in_turns
 
-from search import EVOLUTION
+from search import evolve
 
 
 def borrow(case: Case, known: list[Case], seed: int) -> Path:
     database = case.work / f"borrowed_seed{seed}.db"
     database.unlink(missing_ok=True)
-    sources = [EVOLUTION.run(other, seed).database for other in known]
+    sources = [evolve(other, seed, 2000).database for other in known]
     subprocess.check_output([case.program, "db", "merge", *sources, "--db", database])
     return database
 

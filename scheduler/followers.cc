@@ -64,8 +64,7 @@ class Flow {
     for (int index = 0; index < std::ssize(body.outputs); ++index) {
       const Place result = MemoryOf(body.outputs[index].value);
       ways_.emplace(result, MemoryOf(node.outputs[index]));
-      if (index < node.carried())
-        ways_.emplace(result, MemoryOf(body.inputs[index].value));
+      if (index < node.carried()) ways_.emplace(result, MemoryOf(body.inputs[index].value));
     }
   }
 

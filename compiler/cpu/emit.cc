@@ -75,7 +75,8 @@ class FunctionEmitter {
 
   void operator()(const Launch&) { Bug("a launch on a CPU"); }
   void operator()(const Barrier&) {
-    builder_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent, llvm::SyncScope::SingleThread);
+    builder_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent,
+                         llvm::SyncScope::SingleThread);
   }
   void operator()(const Exchange&) { Bug("an exchange on a CPU"); }
 

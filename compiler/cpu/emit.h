@@ -2,7 +2,6 @@
 
 #include "compiler/loops/kernel.h"
 #include "support/isa.h"
-#include "support/isa.h"
 
 namespace llvm {
 class Module;

@@ -81,7 +81,8 @@ Workload DrawAttention() {
                    graph.Input({batch, shared, keys, size}),
                    graph.Input({batch, shared, keys, Draw(2, 20)})};
   if (DrawFlag()) inputs.push_back(graph.Input({queries, keys}));
-  return WithMostStages(graph.Finish({graph.Apply("Attention", inputs, {{"is_causal", Draw(0, 1)}})}));
+  return WithMostStages(
+      graph.Finish({graph.Apply("Attention", inputs, {{"is_causal", Draw(0, 1)}})}));
 }
 
 Workload DrawRecurrence() {
