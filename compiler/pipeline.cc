@@ -65,6 +65,13 @@ int64_t WeightBytes(Graph& model) {
   return bytes;
 }
 
+bool HaveLikeOperands(const Workload& a, const Workload& b) {
+  return !a.sizes.empty() ||
+         std::ranges::equal(a.operands, b.operands, [](const Operand& x, const Operand& y) {
+           return x.dtype == y.dtype && Same(x.shape, y.shape);
+         });
+}
+
 class TaskExtractor {
  public:
   // A guess at `runs` can weigh a task, but must not pass for a count in a profile.
@@ -81,6 +88,8 @@ class TaskExtractor {
       // A key says nothing of how sizes that are found at run time come about.
       const auto [entry, is_new] = task_of_text_.emplace(
           workload.sizes.empty() ? workload.key : ToString(workload), tasks_.size());
+      Check(is_new || HaveLikeOperands(workload, tasks_[entry->second].workload),
+            "two workloads have one key");
       if (is_new) tasks_.push_back({std::move(workload)});
       node.compute().task = entry->second;
       LimitAlignments(node, tasks_[node.compute().task].workload.operands);

@@ -4,8 +4,8 @@
 
 namespace tunesmith {
 
-// Whether an operand is a constant that is read in one place, so that a kernel may have it in any
-// order that it likes.
+// Whether an operand is a constant that is read in one place, and alike in every run, so that a
+// kernel may have it in any order that it likes.
 bool PacksAtCompileTime(const Workload& workload, int operand);
 
 }  // namespace tunesmith

@@ -14,7 +14,12 @@ Literals Compact(const Exprs& sizes) {
   return literals;
 }
 
-// An axis of one element has no meaningful stride, so it must not tell two workloads apart.
+Operand ToOperand(const ValueRef& value, Operand::Role role) {
+  return {role, value->dtype, value->shape, CanonicalStrides(*value)};
+}
+
+}  // namespace
+
 Exprs CanonicalStrides(const Value& value) {
   Exprs strides = value.strides;
   for (size_t axis = 0; axis < strides.size(); ++axis) {
@@ -22,12 +27,6 @@ Exprs CanonicalStrides(const Value& value) {
   }
   return strides;
 }
-
-Operand ToOperand(const ValueRef& value, Operand::Role role) {
-  return {role, value->dtype, value->shape, CanonicalStrides(*value)};
-}
-
-}  // namespace
 
 TensorType TypeOf(const Value& value) {
   TensorType type{value.constant.has_value(), value.dtype, Compact(value.shape)};

@@ -6,6 +6,9 @@
 
 namespace tunesmith {
 
+// An axis of one element has no meaningful stride, so it must not tell two workloads apart.
+Exprs CanonicalStrides(const Value& value);
+
 TensorType TypeOf(const Value& value);
 
 // What a node's records are stored under.

@@ -4,11 +4,13 @@
 #include <functional>
 
 #include "compiler/forms/parts.h"
+#include "compiler/graph/extract.h"
 
 namespace tunesmith {
 namespace {
 
-// The indices, in a view's dense owner, of the view's element at `at`.
+// The indices, in a view's dense owner, of the view's element at `at`. For a [6, 5] view of a
+// [2, 3, 5] owner, they are [i / 3, i % 3, j].
 std::optional<Exprs> IndicesInOwner(const Value& view, const Exprs& at) {
   const std::optional<Dims> extents = AsDims(view.shape);
   const std::optional<Dims> strides = AsDims(view.strides);
@@ -60,6 +62,12 @@ bool NeedsCopyOf(const Node& node, const Value& view) {
   });
 }
 
+OpAttributes PlacementOf(const Value& value) {
+  return {{"gives", value.shape}, {"layout", CanonicalStrides(value)}};
+}
+
+// Numbers the operands as: the last result, the inputs that come from outside, the other results,
+// and the nodes' own temporaries. Each node's `numbers` say where its operands went.
 class Joiner {
  public:
   explicit Joiner(const std::vector<Node>& nodes) : nodes_(nodes) {
@@ -126,6 +134,11 @@ class Joiner {
       }
       places.push_back(AddOperation(std::move(operation)));
     }
+    // A key has only the last result's type, and some operations leave it to tell them apart.
+    if (&node != &nodes_.back()) {
+      OpAttributes& attributes = joined_.operations.back().attributes;
+      attributes = attributes + PlacementOf(*node.output());
+    }
     results_.push_back(places.back());
   }
 
@@ -133,14 +146,8 @@ class Joiner {
     const size_t maker = MakerOf(input);
     if (maker == nodes_.size()) return {false, operand - 1};
     if (!input->owner) return {true, results_[maker]};
-    Exprs strides = input->strides;
-    for (size_t axis = 0; axis < strides.size(); ++axis) {
-      if (IsInteger(input->shape[axis], 1)) strides[axis] = 0;
-    }
-    return {true, AddOperation(
-                      {"view",
-                       {{"shape", input->shape}, {"strides", strides}, {"offset", input->offset}},
-                       {{true, results_[maker]}}})};
+    const OpAttributes where = PlacementOf(*input) + OpAttributes{{"offset", input->offset}};
+    return {true, AddOperation({"view", where, {{true, results_[maker]}}})};
   }
 
   int AddOperation(Operation operation) {

@@ -75,6 +75,8 @@ class Roller {
                       .outputs = {output}});
   }
 
+  // A state is its first value, and then what the step before made. The key has that in `recur`,
+  // since an operation can name only earlier results.
   void AddState(int index) {
     const ValueRef& state = body_.inputs[index].value;
     AddMap(OperationOn(1, "state"), {loop_.inputs[index], body_.outputs[index].value}, state,

@@ -126,6 +126,24 @@ def test_a_mobile_block_is_one_kernel():
     assert any(key.count("conv(") == 3 for key in keys())
 
 
+def test_chains_that_differ_only_between_their_ends_do_not_share_a_kernel():
+    nodes = []
+    for ceil_mode, output in enumerate("yz"):
+        window = {"kernel_shape": [2, 2], "strides": [2, 2], "ceil_mode": ceil_mode}
+        nodes.append(node("MaxPool", "x", f"p{ceil_mode}", **window))
+        window = {"group": 16, "strides": [2, 2], "pads": [1, 1, 1, 1]}
+        nodes.append(node("Conv", f"p{ceil_mode} w", output, **window))
+    agree(nodes, {"x": random(1, 16, 199, 199)}, {"w": random(16, 1, 3, 3)}, outputs="y z")
+    assert sum("max_pool(" in key and "conv(" in key for key in keys()) == 2
+
+
+def test_a_chain_takes_constant_weights_that_differ_by_item():
+    nodes = [node("MatMul", "x w", "a"), node("Relu", "a", "b"), node("MatMul", "b v")]
+    weights = {"w": random(4, 16, 128), "v": random(4, 128, 16)}
+    agree(nodes, {"x": random(4, 512, 16)}, weights, trials=6)
+    assert any(key.count("matmul(") == 2 for key in keys())
+
+
 def test_what_magnifies_rounding_stays_out_of_chains():
     nodes = [node("MatMul", "x w", "a"), node("Floor", "a", "b"), node("MatMul", "b w")]
     whole = {"x": np.round(4 * random(4200, 32))}

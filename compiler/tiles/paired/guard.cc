@@ -71,7 +71,7 @@ void PairedGuard::WatchColumns(const Expr& worker, const Piece& columns, const E
   loops_.Store(largest_, at, largest);
 }
 
-Expr PairedGuard::MayDoubt() const {
+Expr PairedGuard::Conclude() const {
   const Expr highest = loops_.Assignable("highest", Number(0));
   const Expr loudest = loops_.Assignable("loudest", Cast(DType::kI64, 0));
   const Expr doubts = loops_.Assignable("doubts", Bool(false));

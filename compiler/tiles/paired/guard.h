@@ -15,6 +15,10 @@ namespace tunesmith {
 //  - in one panel, if some column there has only smaller results, and only smaller terms.
 //
 // A row or a column that is not finite fails these tests.
+//
+// A limit is in the units of a scaled row and a scaled column. To compare rows, each is turned into
+// a bar: the same in the row's own units. A panel's room is the size of its least column, in those
+// units too. The loudest row is that with the highest bar.
 class PairedGuard {
  public:
   // Writes code for the top of the kernel.
@@ -27,8 +31,9 @@ class PairedGuard {
   // Takes sums of the rows as they were, and the scaled columns.
   void WatchColumns(const Expr& worker, const Piece& columns, const Exprs& sums) const;
 
-  // After all the results have been watched. Returns false if there is no doubt.
-  Expr MayDoubt() const;
+  // After all the results have been watched. Raises the bars of the rows that fail the first test
+  // to infinity, and returns false if no row can be doubted.
+  Expr Conclude() const;
   // After that: a row is doubted in a panel if its bar is higher than the room there.
   Expr RoomIn(const Expr& panel) const;
   Expr HighestBar(const Expr& begin, const Expr& end) const;

@@ -59,7 +59,7 @@ class PairedWriter {
 
   void RedoDoubts() const {
     const RowTiles tiles = RowTiles::Equal(product_.rows, choices_.rows);
-    loops_.Parallel(Select(guard_.MayDoubt(), tasks_, 0), [&](const Expr& task) {
+    loops_.Parallel(Select(guard_.Conclude(), tasks_, 0), [&](const Expr& task) {
       loops_.For("turn", (panels_.count() - task + (tasks_ - 1)) / tasks_, [&](const Expr& turn) {
         const Expr panel = turn * tasks_ + task;
         const Expr room = guard_.RoomIn(panel);
