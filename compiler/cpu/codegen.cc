@@ -1,5 +1,7 @@
 #include "compiler/cpu/codegen.h"
 
+#include <llvm/Analysis/LoopInfo.h>
+#include <llvm/CodeGen/Passes.h>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
@@ -26,6 +28,16 @@ std::unique_ptr<llvm::TargetMachine> MakeMachine(const Architecture& architectur
       llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }
 
+// Tiles order their instructions to fit the registers, and x86 cores reorder them as they run.
+// LLVM's scheduler would start loads early, and spill sums to make room.
+class UnscheduledPasses final : public llvm::legacy::PassManager {
+ public:
+  void add(llvm::Pass* pass) override {
+    std::unique_ptr<llvm::Pass> owned(pass);
+    if (pass->getPassID() != &llvm::MachineSchedulerID) PassManager::add(owned.release());
+  }
+};
+
 // The instruction set and the features that the kernel asked for decide which instructions appear,
 // so that the runtime's check of the CPU is exact. The target's name only tunes their order.
 void SetAttributes(llvm::Function& function, const Target& target, CpuFeatures used) {
@@ -37,6 +49,27 @@ void SetAttributes(llvm::Function& function, const Target& target, CpuFeatures u
   function.addFnAttr("no-jump-tables", "true");
   function.setAlignment(llvm::Align(64));
   function.setDSOLocal(true);
+}
+
+// LLVM's strength reduction tries each way to regroup the terms of an inner loop's addresses, those
+// of the outer loops too, which can take most of a compilation. A frozen value is one term to it.
+void FreezeInvariants(const llvm::Loop& loop) {
+  llvm::BasicBlock* before = loop.getLoopPredecessor();
+  if (before == nullptr) return;
+  llvm::DenseMap<llvm::Value*, llvm::Value*> frozen;
+  const auto freeze = [&](llvm::Use& use) {
+    auto* made = llvm::dyn_cast<llvm::Instruction>(use.get());
+    if (made == nullptr || loop.contains(made) || !made->getType()->isIntOrPtrTy()) return;
+    llvm::Value*& copy = frozen[made];
+    if (copy == nullptr)
+      copy = new llvm::FreezeInst(made, "", before->getTerminator()->getIterator());
+    use.set(copy);
+  };
+  for (llvm::BasicBlock* block : loop.blocks()) {
+    for (llvm::Instruction& user : *block) {
+      if (!llvm::isa<llvm::PHINode>(user)) llvm::for_each(user.operands(), freeze);
+    }
+  }
 }
 
 void Optimize(llvm::Module& module, llvm::TargetMachine& machine) {
@@ -53,6 +86,13 @@ void Optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, kPipeline));
   passes.run(module, modules);
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration()) continue;
+    const llvm::LoopInfo& nest = functions.getResult<llvm::LoopAnalysis>(function);
+    for (const llvm::Loop* loop : nest.getLoopsInPreorder()) {
+      if (loop->isInnermost()) FreezeInvariants(*loop);
+    }
+  }
 }
 
 }  // namespace
@@ -79,7 +119,9 @@ MachineCode GenerateCode(const Kernel& kernel, const Target& target, std::string
 
   llvm::SmallString<0> object;
   llvm::raw_svector_ostream object_stream(object);
-  llvm::legacy::PassManager backend;
+  llvm::legacy::PassManager scheduled;
+  UnscheduledPasses unscheduled;
+  llvm::legacy::PassManager& backend = target.isa == Isa::kNeon ? scheduled : unscheduled;
   machine->addPassesToEmitFile(backend, object_stream, nullptr, llvm::CodeGenFileType::ObjectFile);
   backend.run(module);
 
