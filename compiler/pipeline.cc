@@ -27,6 +27,7 @@ std::function<void(Graph&)> InEveryGraph(void (*pass)(Graph&)) {
 void RunPasses(ImportedModel& model, const IrDump& dump, Passes which) {
   const Pass passes[] = {
       {"import", InEveryGraph(ForgetFacts), true},
+      {"name-activations", InEveryGraph(NameActivations)},
       {"remove-dead-nodes", RemoveDeadNodes, true},
       {"fold-scales", InEveryGraph(FoldScales)},
       {"run-per-sample", [&](Graph& g) { RunPerSample(g, model.samples, model.batched_inputs); },

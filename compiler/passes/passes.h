@@ -8,6 +8,9 @@
 
 namespace tunesmith {
 
+// Replaces a hard-swish that is spelled out with the operator, which needs no division.
+void NameActivations(Graph& graph);
+
 // Drops the nodes that no output and no check depends on, in bodies too.
 void RemoveDeadNodes(Graph& graph);
 

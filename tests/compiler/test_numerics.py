@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from driver import assert_right, node, random, run, save_model, tune, tune_json
 from onnx import TensorProto, helper
+from peer import agree
 
 F, H = np.float32, np.float16
 
@@ -315,3 +316,22 @@ def test_float32_results_meet_float16_weights_in_every_sketch():
     assert sum("const f16[" in key for key in keys_of(model)) == 3
     assert "failed" not in tune(model, "--trials", 16).stderr
     np.testing.assert_allclose(run(model, [x])[0], expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_hard_swish"),
+    [
+        ([("Mul", "x gate", "p"), ("Div", "p six")], True),
+        ([("Mul", "gate x", "p"), ("Mul", "sixth p")], True),
+        ([("Div", "gate six", "p"), ("Mul", "x p")], True),
+        ([("Mul", "x gate", "p"), ("Div", "p three")], False),
+        ([("Mul", "x gate", "p"), ("Div", "six p")], False),
+        ([("Mul", "shifted gate", "p"), ("Div", "p six")], False),
+    ],
+)
+def test_hard_swish_is_known_however_it_is_spelled(ending, is_hard_swish):
+    nodes = [("Add", "three x", "shifted"), ("Clip", "shifted zero six", "gate"), *ending]
+    numbers = {"zero": F(0), "three": F(3), "six": F(6), "sixth": F(1 / 6)}
+    x = F([-1e30, -4, -3, -2.999, -1, 1e-20, 2.999, 3, 7, 1e30 if is_hard_swish else 9])
+    agree([node(*each) for each in nodes], {"x": x}, numbers)
+    assert ("hard_swish" in keys_of("model.onnx")[0]) == is_hard_swish
