@@ -1,7 +1,6 @@
 #include "scheduler/lineup.h"
 
 #include <algorithm>
-#include <array>
 
 namespace tunesmith {
 namespace {
@@ -33,7 +32,7 @@ std::vector<Applicant> ByStake(const std::vector<TunedTask>& tasks) {
 Lineup DrawLineup(const std::vector<TunedTask>& tasks, const Followers& followers) {
   using Keys = std::set<std::string>;
   Lineup lineup;
-  std::array<Keys, kMaxContestLibraries> affected;  // By the entries of each library.
+  auto& affected = lineup.affected;
   for (const Applicant& applicant : ByStake(tasks)) {
     const std::string& key = applicant.tuned->key();
     Keys reach = followers.at(key);

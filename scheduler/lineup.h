@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <set>
 #include <string>
 #include <vector>
@@ -24,6 +25,7 @@ struct Lineup {
   std::vector<Entry> entries;
   size_t libraries = 1;
   std::set<std::string> kernels;  // To time: those with entries, and their followers.
+  std::array<std::set<std::string>, kMaxContestLibraries> affected;  // The same, by library.
 };
 
 // No entry of a library follows another, and no two have a follower in common. So every change in a

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "compiler/expr/size.h"
 #include "scheduler/gain.h"
 #include "scheduler/lineup.h"
 #include "support/arithmetic.h"
@@ -13,6 +14,11 @@ namespace {
 constexpr double kRounds = 12;
 constexpr size_t kFewestRounds = 3;
 constexpr double kMaxSeconds = 20;
+constexpr double kLeastShareOfBystanders = 0.1;
+
+// The most that one call can cost its followers: waking a thread, and moving all its output.
+constexpr double kWakingSeconds = 5e-6;
+constexpr double kHandoverBytesPerSecond = 4e9;
 
 // A contender may save its followers more time than its anchor takes. Such ratios keep their order,
 // and stay above zero.
@@ -122,15 +128,37 @@ class Contest {
       if (const Gain gain = GainOf(times.speedups); !gain.within_noise)
         cost += Median(times.baseline) * (1 / gain.speedup - 1);
     }
-    return cost;
+    const Operand& output = tuned.task->workload.operands[0];
+    const auto bytes = static_cast<double>(Typical(SpanOf(output)) * SizeOf(output.dtype));
+    const double most = tuned.task->uses * (kWakingSeconds + bytes / kHandoverBytesPerSecond);
+    return std::clamp(cost, -most, most);
+  }
+
+  // How long a library's other kernels took in a round, over the baseline's. That is the machine's
+  // drift, and the luck of where the library lies in memory.
+  double PaceOf(size_t round, size_t library) const {
+    const auto bystanders = [&](const std::vector<double>& turn) {
+      double seconds = turn[0];
+      for (const std::string& key : lineup_.affected[library]) seconds -= turn[ColumnOf(key)];
+      return seconds;
+    };
+    const double baseline = bystanders(turns_[round]);
+    const double seconds = bystanders(turns_[round + library]);
+    return std::min(baseline, seconds) > kLeastShareOfBystanders * turns_[round][0]
+               ? seconds / baseline
+               : 1;
+  }
+
+  size_t ColumnOf(const std::string& key) const {
+    return 1 + std::distance(lineup_.kernels.begin(), lineup_.kernels.find(key));
   }
 
   Times TimesOf(const std::string& key, size_t library) const {
-    const size_t column = 1 + std::distance(lineup_.kernels.begin(), lineup_.kernels.find(key));
+    const size_t column = ColumnOf(key);
     Times times;
     for (size_t round = 0; round + lineup_.libraries <= turns_.size(); round += lineup_.libraries) {
       const double baseline = turns_[round][column];
-      const double seconds = turns_[round + library][column];
+      const double seconds = turns_[round + library][column] / PaceOf(round, library);
       // A kernel in a branch that was not taken has no time.
       if (baseline <= 0 || seconds <= 0) continue;
       times.seconds.push_back(seconds);

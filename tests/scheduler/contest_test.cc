@@ -142,7 +142,9 @@ TEST_F(LineupTest, NoMoreKernelsAreTimedThanAJobMayName) {
 // the contenders it has.
 class ContestTest : public testing::Test, public Measurer {
  protected:
-  // The time of each layer, given which of them have their contenders.
+  static constexpr double kTick = 0x1p-20;  // About a microsecond.
+
+  // The ticks of each layer, given which of them have their contenders.
   using Script = std::function<std::array<double, 2>(bool writer, bool reader)>;
 
   void Run(Script times) {
@@ -154,7 +156,7 @@ class ContestTest : public testing::Test, public Measurer {
       tasks.push_back({.task = &task,
                        .space = space,
                        .anchor = space->fallback(),
-                       .anchor_seconds = 1,
+                       .anchor_seconds = kTick,
                        .winner = {KeyFor(task.workload, target)},
                        .contenders = {contender}});
     }
@@ -178,8 +180,9 @@ class ContestTest : public testing::Test, public Measurer {
         return library.bytes().find(code[task]) != std::string::npos;
       };
       const std::array<double, 2> times = script(has(0), has(1));
-      std::vector<double>& columns = result.turns.emplace_back(1, times[0] + times[1]);
-      for (const std::string& key : job.kernels) columns.push_back(times[TaskOf(model, key)]);
+      std::vector<double>& columns = result.turns.emplace_back(1, (times[0] + times[1]) * kTick);
+      for (const std::string& key : job.kernels)
+        columns.push_back(times[TaskOf(model, key)] * kTick);
     }
     return result;
   }
@@ -211,13 +214,23 @@ TEST_F(ContestTest, AWriterIsCreditedWithWhatItSavesItsReader) {
   EXPECT_TRUE(ContenderWon(0));
   EXPECT_FALSE(ContenderWon(1));
   EXPECT_THAT(tasks[0].winner.ratio, DoubleNear(0.6, 1e-9));
-  EXPECT_DOUBLE_EQ(tasks[0].winner.seconds, 1.1);
+  EXPECT_DOUBLE_EQ(tasks[0].winner.seconds, 1.1 * kTick);
 }
 
 TEST_F(ContestTest, ARatioStaysPositiveHoweverMuchIsSaved) {
   Run([](bool writer, bool) { return std::array{1.0, writer ? 5.0 : 10.0}; });
   EXPECT_TRUE(ContenderWon(0));
   EXPECT_GT(tasks[0].winner.ratio, 0);
+}
+
+TEST_F(ContestTest, AWriterSavesNoMoreThanItsOutputTakesToMove) {
+  Run([](bool writer, bool) { return std::array{writer ? 120.0 : 100, writer ? 900.0 : 1000}; });
+  EXPECT_FALSE(ContenderWon(0));
+}
+
+TEST_F(ContestTest, ALibraryThatIsFasterThroughoutFlattersNoContender) {
+  Run([](bool, bool reader) { return reader ? std::array{0.7, 0.7 * 1.1} : std::array{1.0, 1.0}; });
+  EXPECT_FALSE(ContenderWon(1));
 }
 
 TEST_F(ContestTest, TheNoiseOfALargeReaderIsNotLaidOnASmallWriter) {
