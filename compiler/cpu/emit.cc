@@ -110,11 +110,11 @@ class FunctionEmitter {
 
   void operator()(const Prefetch& s) {
     constexpr int kForReading = 0;
-    constexpr int kIntoL2 = 2;
     constexpr int kData = 1;
+    const int locality = s.into == Prefetch::Into::kNearestCache ? 3 : 2;
     Value* address = exprs_.EmitAddress(s.buffer, s.index);
     builder_.CreateIntrinsic(builder_.getVoidTy(), llvm::Intrinsic::prefetch,
-                             {address, builder_.getInt32(kForReading), builder_.getInt32(kIntoL2),
+                             {address, builder_.getInt32(kForReading), builder_.getInt32(locality),
                               builder_.getInt32(kData)});
   }
 

@@ -17,6 +17,33 @@ bool ReadsEvenly(const Expr& read, const Axes& axes) {
   });
 }
 
+// A pixel of a few channels fills no vector. So the bounds on a copy's pixels are restated for the
+// elements of a whole line, which lets the two axes merge.
+Nest GuardingElements(Nest copy) {
+  constexpr int64_t kFewChannels = 16;
+  const Expr load = Unwidened(copy.value);
+  if (copy.spatial.size() < 2 || load.op() != Op::kLoad || !IsGuarded(load)) return copy;
+  const Axis& pixel = copy.spatial.rbegin()[1];
+  const Axis& channel = copy.spatial.back();
+  if (AsInteger(channel.extent).value_or(kFewChannels) >= kFewChannels ||
+      DependsOn(load.arg(1), channel.variable))
+    return copy;
+  Expr guard = Bool(true);
+  for (Expr bound : Conjuncts(load.arg(1))) {
+    const auto scaled = [&](int side) { return bound.arg(side) * channel.extent; };
+    if (DependsOn(bound, pixel.variable) && bound.op() == Op::kLess) {
+      bound = Less(scaled(0) + channel.variable, scaled(1));
+    } else if (DependsOn(bound, pixel.variable) && bound.op() == Op::kLessEqual) {
+      bound = LessEqual(scaled(0), scaled(1) + channel.variable);
+    }
+    guard = And(guard, bound);
+  }
+  Nest restated = copy;
+  restated.value = Widened(WithArgs(load, {load.arg(0), guard, load.arg(2)}));
+  restated = MergeAxes(std::move(restated));
+  return restated.spatial.size() < copy.spatial.size() ? restated : copy;
+}
+
 // Has the product read a copy of its first factor, as wide as the sums and with its padding written
 // out.
 bool MaterializeFirstFactor(Contraction& contraction) {
@@ -50,7 +77,7 @@ bool MaterializeFirstFactor(Contraction& contraction) {
   workload.operands.push_back(
       {Operand::Role::kTemporary, copy.value.dtype(), shape, DenseStrides(shape, order)});
   product.term = Read(copy.operand, copy.value.dtype(), indices) * product.term.arg(1);
-  contraction.copy = CanonicalNest(workload, copy);
+  contraction.copy = GuardingElements(CanonicalNest(workload, copy));
   return true;
 }
 

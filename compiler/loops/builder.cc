@@ -148,8 +148,8 @@ void LoopBuilder::Store(int buffer, const Expr& index, const Expr& value) {
   kernel_.body.emplace_back(Write{buffer, index, Broadcast(value, index.lanes())});
 }
 
-void LoopBuilder::Prefetch(int buffer, const Expr& index) {
-  kernel_.body.emplace_back(tunesmith::Prefetch{buffer, index});
+void LoopBuilder::Prefetch(int buffer, const Expr& index, Prefetch::Into into) {
+  kernel_.body.emplace_back(tunesmith::Prefetch{buffer, index, into});
 }
 
 Expr LoopBuilder::NewVariable(std::string_view name, Type type) {

@@ -59,7 +59,7 @@ class LoopBuilder {
   void Assign(const Expr& variable, const Expr& value);
 
   void Store(int buffer, const Expr& index, const Expr& value);
-  void Prefetch(int buffer, const Expr& index);
+  void Prefetch(int buffer, const Expr& index, Prefetch::Into into);
 
   // Takes what `body` writes out of the kernel, and puts statements in.
   Block Collect(const Body& body);

@@ -51,7 +51,7 @@ class Restater {
   }
 
   Statement operator()(const Prefetch& s) {
-    return Prefetch{inlining_.buffers[s.buffer].buffer, Moved(s.buffer, Of(s.index))};
+    return Prefetch{inlining_.buffers[s.buffer].buffer, Moved(s.buffer, Of(s.index)), s.into};
   }
 
  private:

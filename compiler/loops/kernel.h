@@ -83,8 +83,11 @@ struct Write {
 
 // A hint that an element will be read soon. It may lie outside the buffer.
 struct Prefetch {
+  enum class Into : uint8_t { kNearestCache, kSecondCache };
+
   int buffer;
   Expr index;
+  Into into;
 };
 
 struct Statement

@@ -41,7 +41,10 @@ class Printer {
   }
   void operator()(const Assign& s) { Line("{} = {}", s.variable, s.value); }
   void operator()(const Write& s) { Line("${}[{}] = {}", Expr(s.buffer), s.index, s.value); }
-  void operator()(const Prefetch& s) { Line("prefetch ${}[{}]", Expr(s.buffer), s.index); }
+  void operator()(const Prefetch& s) {
+    Line("prefetch ${}[{}] into L{}", Expr(s.buffer), s.index,
+         Expr(s.into == Prefetch::Into::kNearestCache ? 1 : 2));
+  }
 
   template <typename... Parts>
   void Line(std::string_view format, const Parts&... parts) {

@@ -117,7 +117,8 @@ void BlockedProduct::Lower(LoopBuilder& loops, const ProductChoices& choices,
         .slices = slices,
         .unroll = tiling.unroll,
         .tiles_inner = tiling.tiles_inner != 0,
-        .prefetching_tiles = tiling.prefetch ? tiling.tiles / tiling.row_blocks : 0};
+        .prefetching_tiles = tiling.prefetch ? tiling.tiles / tiling.row_blocks : 0,
+        .looks_ahead = tiling.look_ahead != 0};
   };
 
   Exprs grid = {tiling.by_line ? 1 : batch, tiling.row_blocks, tiling.column_blocks};

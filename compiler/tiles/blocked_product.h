@@ -18,7 +18,8 @@ struct ProductChoices {
   int64_t columns_outer;  // Neighbouring tasks, and so each thread's, share columns and not rows.
   int64_t tiles_inner;
   int64_t unroll;
-  int64_t prefetch;  // Fetches the next panel from memory while this one is in use.
+  int64_t prefetch;    // Fetches the next panel from memory while this one is in use.
+  int64_t look_ahead;  // Fetches each step's factors from the second cache into the first.
   int64_t streams;
   // Tiles stay within a line of an image, so that their rows share an address, and a task takes
   // all the groups of a line before the next.

@@ -16,6 +16,7 @@ namespace tunesmith {
 constexpr double kVectorPipes = 2;
 constexpr double kVectorLatency = 4;
 constexpr double kMemoryCyclesPerByte = 0.25;
+constexpr double kCrossCoreCyclesPerByte = 0.1;
 
 inline double Real(int64_t count) { return static_cast<double>(count); }
 

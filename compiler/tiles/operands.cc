@@ -52,7 +52,17 @@ RightOperand PackedPanels::From(const Expr& first) const {
           .prefetch =
               [*this](LoopBuilder& loops, const Expr& from, int64_t count) {
                 for (int64_t done = 0; done < count; done += runtime::kAlignment / SizeOf(dtype))
-                  loops.Prefetch(buffer, from + done);
+                  loops.Prefetch(buffer, from + done, Prefetch::Into::kSecondCache);
+              },
+          .look_ahead =
+              [*this](LoopBuilder& loops, const Expr& from, const Expr& step, int64_t phase,
+                      int vectors) {
+                for (int vector = 0; vector < vectors; ++vector) {
+                  const int64_t passed = (streams ? phase : phase * vectors + vector) * lanes;
+                  if (passed * SizeOf(dtype) % runtime::kAlignment != 0) continue;
+                  loops.Prefetch(buffer, from + WithinPanel(*this, step, vector),
+                                 Prefetch::Into::kNearestCache);
+                }
               }};
 }
 
@@ -67,8 +77,8 @@ PackedPanels PackPanels(ProgramBuilder& program, const Contraction& form, const 
                       .depth = AsInteger(Product(ExtentsOf(depth))).value(),
                       .streams = streams};
   const auto fill = [&](LoopBuilder& loops, int source, int destination) {
-    const Expr guard = panels.columns % panels.width == 0 ? Expr() : Less(column, panels.columns);
-    const Expr element = Load(source, packed.dtype, form.b.arg(0), guard, 0);
+    const Expr element = Load(source, packed.dtype, form.b.arg(0));
+    const Expr padded = Load(source, packed.dtype, form.b.arg(0), Less(column, panels.columns), 0);
     const int64_t tasks = CeilDiv(count * packed.depth * packed.width, kElementsWorthATask);
     loops.ParallelFor("panel", count, tasks, [&](const Expr& index) {
       const Expr item = index / panels.count();
@@ -77,9 +87,20 @@ PackedPanels PackPanels(ProgramBuilder& program, const Contraction& form, const 
         const Expr step = Substitute(Ravel(VariablesOf(depth), ExtentsOf(depth)), point);
         loops.For("vector", panels.width / lanes, [&](const Expr& vector) {
           const Piece piece{panel * panels.width + vector * lanes, lanes};
-          loops.Store(destination,
-                      Ramp(packed.Locate(item * panels.count() + panel, step, vector), 1, lanes),
-                      Vectorize(element, column, piece, point + PointAt(form.batch, item)));
+          const auto store = [&](const Expr& value) {
+            loops.Store(destination,
+                        Ramp(packed.Locate(item * panels.count() + panel, step, vector), 1, lanes),
+                        Vectorize(value, column, piece, point + PointAt(form.batch, item)));
+          };
+          if (panels.columns % panels.width == 0) return store(element);
+          // A masked gather is several times as slow as a plain one.
+          loops.If(
+              LessEqual(piece.start + lanes, panels.columns), [&] { store(element); },
+              [&] {
+                loops.If(
+                    Less(piece.start, panels.columns), [&] { store(padded); },
+                    [&] { store(Constant(Type{packed.dtype}, 0)); });
+              });
         });
       });
     });

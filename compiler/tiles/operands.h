@@ -23,6 +23,10 @@ struct RightOperand {
   std::function<Expr(const Expr& start, const Expr& step, int vector)> read;
   // Asks memory for `count` factors. A panel's are `start`, `start + 1` and so on.
   std::function<void(LoopBuilder&, const Expr& start, int64_t count)> prefetch;
+  // Brings the first `vectors` of a step into the nearest cache. Steps may share a line, which is
+  // asked for once in any run of them that `phase` counts through.
+  std::function<void(LoopBuilder&, const Expr& start, const Expr& step, int64_t phase, int vectors)>
+      look_ahead;
 };
 
 // Reads elements where they lie. The index of `load` is linear in the depth.

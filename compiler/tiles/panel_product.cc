@@ -3,6 +3,8 @@
 namespace tunesmith {
 namespace {
 
+constexpr int64_t kStepsAhead = 16;
+
 // The factors that a tile prefetches in each step of the depth.
 int64_t PrefetchStride(const PanelProduct& product) {
   return CeilDiv(product.panels.width, product.prefetching_tiles);
@@ -42,6 +44,10 @@ void MultiplyTile(LoopBuilder& loops, const PanelProduct& product, const TileSit
     }
     for (int64_t done = 0; done < count;) {
       for (const MicroKernel::Step& step : product.kernel.steps) {
+        for (int64_t k = done; product.looks_ahead && k < done + step.depth; ++k) {
+          product.right.look_ahead(loops, right, position(k) + kStepsAhead, k,
+                                   static_cast<int>(site.columns.size()));
+        }
         tile.AddOuterProduct(
             step, [&](int row, int k) { return product.left.read(lefts[row], point(done + k)); },
             [&](int vector, int k) {

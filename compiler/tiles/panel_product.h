@@ -21,6 +21,8 @@ struct PanelProduct {
   // If not 0, the tiles that use a panel fetch the next between them, and they are at least so
   // many.
   int64_t prefetching_tiles = 0;
+  bool looks_ahead =
+      false;  // A tile asks for its panel's factors a few steps before it needs them.
 
   // Writes one thread's loops over a block, which it passes over once for each slice.
   void Multiply(LoopBuilder& loops, const IndexRange& some_tiles,

@@ -12,7 +12,6 @@ namespace {
 constexpr int64_t kCacheWayBytes = 4096;
 constexpr double kCacheWays = 8;
 constexpr double kExposed = 0.15;  // The share of the traffic between caches that takes time.
-constexpr double kCrossCoreCyclesPerByte = 0.1;
 
 }  // namespace
 
@@ -56,12 +55,24 @@ double ProductCosts::TileCycles(const ProductTiling& tiling, double rows, double
   const double overhead =
       (tiling.prefetch ? 4 : 3) / unroll + (scattered ? std::max(0.0, rows - 9) : 0);
   const double step = RegisterTile::StepCycles(product_.kernel, rows, vectors) + 0.1 * overhead +
-                      0.004 * unroll + 0.3 * std::max(0.0, rows * rows_per_set_ - kCacheWays);
+                      PanelCycles(tiling, rows, vectors) + 0.004 * unroll +
+                      0.3 * std::max(0.0, rows * rows_per_set_ - kCacheWays);
   const auto depth = static_cast<double>(product_.depth);
   const double runs = depth / static_cast<double>(std::min(product_.run, tiling.slice));
   const double slices = depth / static_cast<double>(tiling.slice);
   return depth * step + 4 * runs / Real(product_.kernel.depth() * product_.kernel.depth()) +
          slices * (24 + 2 * sums + (scattered ? 4 * rows : 0)) + sums * epilogue_cycles_;
+}
+
+// What a step waits for its vectors of the panel, or pays to ask for them early. A core's own
+// prefetcher keeps up with vectors that are shorter than a cache line.
+double ProductCosts::PanelCycles(const ProductTiling& tiling, double rows, double vectors) const {
+  const double element = SizeOf(product_.form.a.dtype());
+  if (tiling.look_ahead) return 0.1 * vectors;
+  const double held = Real(tiling.slice) * (Real(tiling.panel_width) + 2 * rows) * element;
+  const bool stays =
+      (tiling.tiles_inner || tiling.panels == 1) && CyclesPerByte(product_.target, held) == 0;
+  return stays || product_.target.isa != Isa::kAvx512 ? 0 : 0.35 * vectors;
 }
 
 double ProductCosts::ArithmeticCycles(const ProductTiling& tiling) const {

@@ -14,6 +14,7 @@ class ProductCosts {
 
  private:
   double TileCycles(const ProductTiling& tiling, double rows, double vectors) const;
+  double PanelCycles(const ProductTiling& tiling, double rows, double vectors) const;
   double ArithmeticCycles(const ProductTiling& tiling) const;
   double LineTrafficCycles(const ProductTiling& tiling) const;
   double TrafficCycles(const ProductTiling& tiling) const;

@@ -88,7 +88,8 @@ void PrefetchResults(LoopBuilder& loops, const Nest& nest, const Expr& axis, con
         point, [&](const auto& bound) { return DependsOn(index, bound.first); });
     if (!streams || FixedStrideOf(index, axis) != 1 || !FindAll(index, Op::kLoad).empty()) continue;
     for (int64_t done = 0; done < count; done += runtime::kAlignment / SizeOf(access.dtype())) {
-      loops.Prefetch(SourceOf(access), Substitute(index, point + Bindings{{axis, start + done}}));
+      loops.Prefetch(SourceOf(access), Substitute(index, point + Bindings{{axis, start + done}}),
+                     Prefetch::Into::kSecondCache);
     }
   }
 }

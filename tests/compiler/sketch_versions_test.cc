@@ -38,7 +38,7 @@ class Hasher {
   void operator()(const Let& s) { Add(s.variable, s.value, s.assignable); }
   void operator()(const Assign& s) { Add(s.variable, s.value); }
   void operator()(const Write& s) { Add(s.buffer, s.index, s.value); }
-  void operator()(const Prefetch& s) { Add(s.buffer, s.index); }
+  void operator()(const Prefetch& s) { Add(s.buffer, s.index, static_cast<int>(s.into)); }
 
  private:
   template <typename... Parts>

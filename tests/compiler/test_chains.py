@@ -195,3 +195,13 @@ def test_transposed_convolutions_whose_strides_divide_their_windows(kernel, attr
     inputs = {"x": random(2, 9, *[7, 6][: len(kernel)])}
     weights = {"w": random(9, 10, *kernel), "b": random(10)}
     agree([node("ConvTranspose", "x w b", **attributes)], inputs, weights, trials=6)
+
+
+@pytest.mark.parametrize("channels", [2, 3, 5])
+@pytest.mark.parametrize("pads", [[0, 0, 1, 1], [1, 2, 1, 0], [3, 3, 3, 3]])
+def test_padding_an_image_whose_few_channels_come_last(channels, pads):
+    nodes = [
+        node("Transpose", "x", "t", perm=[0, 3, 1, 2]),
+        node("Conv", "t w", pads=pads, strides=[2, 2]),
+    ]
+    agree(nodes, {"x": random(2, 9, 38, channels)}, {"w": random(16, channels, 3, 3)})

@@ -19,6 +19,7 @@ inline Decisions<ProductChoices> DecisionsOf(const BlockedProduct& product) {
           {"tiles_inner", &C::tiles_inner, {0, 1}},
           {"unroll", &C::unroll, PowersOfTwo(product.kernel.depth(), 8)},
           {"prefetch", &C::prefetch, {0, 1}},
+          {"look_ahead", &C::look_ahead, {0, 1}},
           {"streams", &C::streams, {0, 1}},
           {"by_line", &C::by_line, product.line > 0 ? ChoiceList{0, 1} : ChoiceList{0}}};
 }

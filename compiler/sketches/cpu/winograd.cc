@@ -59,6 +59,7 @@ class WinogradSketch {
     int64_t share_inputs;
     int64_t unroll;
     int64_t prefetch;
+    int64_t look_ahead;
   };
 
   WinogradSketch(DenseConvolution convolution, const Target& target)
@@ -88,7 +89,8 @@ class WinogradSketch {
             {"block", &Choices::block, {1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 36}},
             {"share_inputs", &Choices::share_inputs, {0, 1}},
             {"unroll", &Choices::unroll, {1, 2, 4}},
-            {"prefetch", &Choices::prefetch, {0, 1}}};
+            {"prefetch", &Choices::prefetch, {0, 1}},
+            {"look_ahead", &Choices::look_ahead, {0, 1}}};
   }
 
   void Legalize(Choices& c) const {
@@ -113,7 +115,10 @@ class WinogradSketch {
     const double inputs = InputCycles(tiling);
     const double rest = ProductCycles(tiling) + OutputCycles(tiling);
     if (!tiling.shares_inputs) return ParallelCycles(target_, inputs + rest, tiling.blocks);
-    return ParallelCycles(target_, inputs, TaskCount(target_, 4)) +
+    // Every thread fetches all the transformed inputs, most of them from other cores.
+    const double exchange = Real(tiling.patches * tiling.points() * form_.groups * channels_) *
+                            sizeof(float) * kCrossCoreCyclesPerByte;
+    return ParallelCycles(target_, inputs, TaskCount(target_, 4)) + exchange +
            ParallelCycles(target_, rest, tiling.blocks * tiling.panels);
   }
 
@@ -167,6 +172,7 @@ class WinogradSketch {
             .shares_inputs = c.share_inputs != 0,
             .unroll = c.unroll,
             .prefetches = c.prefetch != 0,
+            .looks_ahead = c.look_ahead != 0,
             .error_growth = ErrorGrowth(c.patch_height, c.patch_width)};
   }
 
@@ -199,8 +205,12 @@ class WinogradSketch {
     const double rows = Real(tiling.patches) / Real(tiling.tiles);
     const double vectors = Real(RunVectors(tiling.vectors()));
     const int64_t runs = tiling.panel_width / RunWidth(tiling.vectors());
-    const double step =
-        RegisterTile::StepCycles(kernel_, rows, vectors) + 0.4 / Real(tiling.unroll);
+    const bool wants_look_ahead =
+        target_.isa == Isa::kAvx512 &&
+        CyclesPerByte(target_, Real(channels_ * tiling.panel_width) * sizeof(float)) > 0;
+    const double step = RegisterTile::StepCycles(kernel_, rows, vectors) +
+                        0.4 / Real(tiling.unroll) +
+                        (tiling.looks_ahead == wants_look_ahead ? 0 : 0.1);
     const double arithmetic = Real(tiling.tiles * tiling.panels * runs * tiling.points()) *
                               (Real(channels_) * step + 16 + 2 * rows * vectors);
     const double weights = Real(tiling.panels * tiling.transforms[0]->filters() *
@@ -208,11 +218,11 @@ class WinogradSketch {
                            sizeof(float);
     const double inputs =
         Real(tiling.panels * runs * tiling.points() * channels_ * tiling.patches) * sizeof(float);
-    const double again = weights + Footprint(tiling);
+    // The share of the weights that each further block misses in the cache.
+    const double fullness = (weights + Footprint(tiling)) / Real(target_.l2_bytes);
+    const double missed = std::clamp(2.5 * (fullness - 0.75), 0.05, 1.0);
     const double fetch =
-        weights * (kMemoryCyclesPerByte +
-                   Real(tiling.blocks - 1) *
-                       (again < Real(target_.l2_bytes) ? 0.01 : kMemoryCyclesPerByte * 0.7)) +
+        weights * kMemoryCyclesPerByte * (1 + 0.7 * missed * Real(tiling.blocks - 1)) +
         inputs * CyclesPerByte(target_, Footprint(tiling));
     return std::max(arithmetic, fetch) +
            (tiling.prefetches ? 0.3 : 0.8) * std::min(arithmetic, fetch);

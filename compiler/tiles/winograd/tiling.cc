@@ -187,7 +187,8 @@ class Lowering {
         .panels = {run.width, run.width},
         .slices = channels,
         .unroll = tiling_.unroll,
-        .prefetching_tiles = tiling_.prefetches ? tiling_.tiles / tiling_.blocks : 0};
+        .prefetching_tiles = tiling_.prefetches ? tiling_.tiles / tiling_.blocks : 0,
+        .looks_ahead = tiling_.looks_ahead};
     product.Multiply(loops_, block.tiles, {0, 1});
   }
 

@@ -28,6 +28,7 @@ struct WinogradTiling {
   bool shares_inputs;
   int64_t unroll;
   bool prefetches;
+  bool looks_ahead;
   double error_growth;  // Of the transforms and the sum over the channels together.
 
   int64_t points() const { return int64_t{transforms[0]->points()} * transforms[1]->points(); }
