@@ -64,7 +64,8 @@ def build_libraries(case: Path, threads: int, args: argparse.Namespace, work: Pa
     empty = work / "empty.db"
     empty.touch()
     database = args.db or work / "tune.db"
-    tune(case / "model.onnx", "--db", database, "--trials", args.trials)
+    if args.trials > 0:
+        tune(case / "model.onnx", "--db", database, "--trials", args.trials)
     libraries = {work / f"{kind}.so": db for kind, db in (("untuned", empty), ("tuned", database))}
     for library, source in libraries.items():
         tune("compile", case / "model.onnx", "--db", source, "-o", library)
@@ -116,7 +117,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", metavar="CASE", type=Path, nargs="+")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=2000, help="0 takes --db as it is")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--db", type=Path, help="keep the trials here (default: start afresh)")
     parser.add_argument("--tune", type=Path, default=Path(__file__).parents[1] / "build/bin/tune")

@@ -18,6 +18,8 @@ Curve = list[tuple[float, float]]  # Seconds of tuning, and milliseconds of late
 BUDGETS = (300, 2000)
 # Of the first seed's long runs: where they are cut short for the plot.
 CUTS = (1 / 8, 1 / 4, 1 / 2)
+# A run ends about so much short of its time limit.
+SLACK = 1.2
 
 
 def evolve(case: Case, seed: int, trials: int) -> Run:
@@ -25,7 +27,7 @@ def evolve(case: Case, seed: int, trials: int) -> Run:
 
 
 def draw(case: Case, seed: int, seconds: float) -> Run:
-    limits = ("--trials", "1000000", "--time", f"{seconds:.0f}s", "--no-early-stop")
+    limits = ("--trials", "1000000", "--time", f"{SLACK * seconds:.0f}s", "--no-early-stop")
     return case.tune(seed, "--strategy", "random", *limits)
 
 
@@ -85,6 +87,7 @@ class Study:
                 f"{max(run.peak_bytes for run in runs) / 1e9:.2f}",
                 summary([untuned / ms for ms in evolved], "{:.2f}"),
                 summary([ms / best - 1 for ms in evolved], "{:.1%}"),
+                summary([run.seconds for run in self.drawn[trials]], "{:.0f}"),
                 summary([ms / best - 1 for ms in drawn], "{:.1%}"),
             ]
 
@@ -119,7 +122,7 @@ def main() -> None:
     studies = [Study(Case(folder, args), args.seeds, args.seconds) for folder in args.cases]
     heads = ["Model", "Trials", "Seconds", "Peak GB", "Speed over untuned", "Above the best"]
     print_table(
-        [*heads, "`random` in that time, above the best"],
+        [*heads, "`random`: seconds", "`random`: above the best"],
         [row for study in studies for row in study.rows()],
     )
     if args.plot:

@@ -10,6 +10,9 @@ namespace tunesmith {
 namespace {
 
 constexpr int64_t kShortestSlice = 64;
+// A loop over a long run gains nothing from more multiply-adds in its body, and compiles slower.
+constexpr int64_t kLongRun = 32;
+constexpr int64_t kLongestBody = 128;
 constexpr int64_t kBlockSizes[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024};
 
 // The least block size that cuts `count` into as many blocks as `size` does.
@@ -69,6 +72,7 @@ void BlockedProduct::Legalize(ProductChoices& c) const {
   if (c.tiles_inner == 0 || c.by_line || !constant) c.prefetch = 0;
   if (c.prefetch != 0 || c.vectors == 1 || !constant) c.streams = 0;
   while (c.unroll > std::min(run, c.slice)) c.unroll /= 2;
+  while (run >= kLongRun && c.unroll * c.rows * c.vectors > kLongestBody) c.unroll /= 2;
   c.unroll = std::max(c.unroll, kernel.depth());
 }
 

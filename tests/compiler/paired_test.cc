@@ -129,8 +129,9 @@ TEST_F(PairedTest, AColumnIsRightThatIgnoresWhatTheOthersRead) {
 
 TEST_F(PairedTest, LargeWeightsOnSilentChannelsLeaveNoTrace) {
   for (int64_t row = 0; row < kRows; ++row) a(row, 1) = a(row, 9) = 0;
+  float weight = 1;
   for (int64_t column = 0; column < kColumns; column += 9)
-    b(1, column) = b(9, column) = std::pow(4.0F, static_cast<float>(column / 9 + 1));
+    b(1, column) = b(9, column) = weight *= 4;
   ExpectRight();
 }
 
