@@ -24,7 +24,12 @@ MicroKernel MultiplyThenAdd(DType dtype, int lanes) {
 }
 
 MicroKernel PairedMultiplyAdd(int lanes) {
-  return {{DType::kF32, lanes}, {{2, AddPair}, {1, AddFused}, {1, AddFused}}, 0.75, 2};
+  return {.sums = {DType::kF32, lanes},
+          .steps = {{2, AddPair}, {1, AddFused}, {1, AddFused}},
+          .instructions = 0.75,
+          .spare_registers = 2,
+          // Up to 256 bits, the load does it.
+          .broadcast = lanes > 8 ? 0.7 : 0};
 }
 
 }  // namespace tunesmith

@@ -21,6 +21,7 @@ struct MicroKernel {
   std::vector<Step> steps;  // They repeat along the depth. The first is the deepest.
   double instructions = 1;  // For each factor, on the busiest pipes.
   int spare_registers = 0;  // That a step needs beside its factors.
+  double broadcast = 0;     // What spreading a left factor over the lanes takes of those pipes.
 
   int64_t depth() const;  // Of one round of the steps.
 };

@@ -15,7 +15,7 @@ RegisterTile::RegisterTile(LoopBuilder& loops, int rows, int vectors, const Micr
 
 double RegisterTile::StepCycles(const MicroKernel& kernel, double rows, double vectors) {
   const double loads = rows + vectors;
-  return std::max({rows * vectors * kernel.instructions / kVectorPipes,
+  return std::max({rows * (vectors * kernel.instructions + kernel.broadcast) / kVectorPipes,
                    kVectorLatency * std::min(kernel.instructions, 1.0) + 0.5, loads / 2}) +
          0.03 * loads;
 }
