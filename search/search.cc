@@ -15,6 +15,9 @@ constexpr size_t kChildren = 96;
 constexpr size_t kSurvivors = 24;
 // Of the proposals. They go to plain mutations, which find what the prediction has wrong.
 constexpr double kMutatedShare = 0.25;
+// As many go to a rival: the fastest of another sketch, if it is this near. One trial of a sketch
+// says little, but the prediction would never give it a second.
+constexpr double kRivalMargin = 1.15;
 constexpr int kDrawsBeforeGivingUp = 2000;
 
 // Schedules that differ in one decision often run alike.
@@ -42,11 +45,15 @@ std::vector<Schedule> Search::Propose(size_t count, Phase phase) {
   };
   std::ranges::for_each(options_.hints, offer);
   if (options_.strategy == Strategy::kEvolution && proposals.size() < count) {
+    const auto mutate = [&](const Schedules& parents) {
+      const double share = kMutatedShare * static_cast<double>(count - proposals.size());
+      std::ranges::for_each(MutationsOf(parents, std::lround(share)), offer);
+    };
+    if (const Schedules rivals = Rivals(); !rivals.empty())
+      mutate({rivals[Below(rivals.size(), random_)]});
     for (const Schedule& fastest : Fastest(phase == Phase::kDescend ? 1 : 0))
       std::ranges::for_each(Ranked(space_.Neighbours(fastest)), offer);
-    const auto mutations =
-        static_cast<size_t>(kMutatedShare * static_cast<double>(count - proposals.size()));
-    std::ranges::for_each(MutationsOfTheFastest(mutations), offer);
+    mutate(Fastest(kParents));
     for (const Schedule& bred : proposals.size() < count ? Evolve() : Schedules()) {
       if (std::ranges::none_of(proposals, std::bind_front(AreClose, bred))) offer(bred);
     }
@@ -94,15 +101,25 @@ Search::Schedules Search::Evolve() {
   return population;
 }
 
-// The better half of what is drawn, which spares trials on the hopeless.
-Search::Schedules Search::MutationsOfTheFastest(size_t count) {
-  const Schedules parents = Fastest(kParents);
+// The best third of what is drawn, which spares trials on the hopeless.
+Search::Schedules Search::MutationsOf(const Schedules& parents, size_t count) {
   Schedules mutations;
   for (size_t draw = 0; draw < 3 * count && !parents.empty(); ++draw)
     mutations.push_back(space_.Mutate(FavouringTheFirst(parents), random_));
   mutations = Ranked(std::move(mutations));
   mutations.resize(std::min(mutations.size(), count));
   return mutations;
+}
+
+Search::Schedules Search::Rivals() const {
+  const std::vector<std::pair<double, Schedule>> best = Best(seen_.size());
+  std::set<std::string> sketches;
+  Schedules rivals;
+  for (const auto& [cost, schedule] : best) {
+    if (cost > kRivalMargin * best[0].first) break;
+    if (sketches.insert(schedule.sketch).second && sketches.size() > 1) rivals.push_back(schedule);
+  }
+  return rivals;
 }
 
 // Those that are new, once each, by their predicted cost.

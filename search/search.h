@@ -45,7 +45,8 @@ class Search {
   using Schedules = std::vector<Schedule>;
 
   Schedules Evolve();
-  Schedules MutationsOfTheFastest(size_t count);
+  Schedules MutationsOf(const Schedules& parents, size_t count);
+  Schedules Rivals() const;
   Schedules Ranked(Schedules schedules) const;
   const Schedule& FavouringTheFirst(const Schedules& schedules);
   Schedules Fastest(size_t count) const;

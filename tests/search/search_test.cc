@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <set>
 
@@ -52,6 +53,19 @@ TEST(SearchTest, FollowsMeasurementsWhereTheEstimateIsWrong) {
   }
   EXPECT_GT(TrueCost(space.fallback()), 2);
   EXPECT_EQ(search.Best(1)[0].first, 1);
+}
+
+TEST(SearchTest, ASketchThatIsNearlyAsFastGetsMoreTrialsWhateverIsPredicted) {
+  const ScheduleSpace space = DenseSpace(256);
+  const auto trials_after = [&](double cost) {
+    Search search(space, {.seed = 1});
+    search.Observe(space.fallback(), 1);
+    search.Observe(space.Adapt({"stages"}).value(), cost);
+    return std::ranges::count(search.Propose(8, Search::Phase::kDescend), "stages",
+                              &Schedule::sketch);
+  };
+  EXPECT_GE(trials_after(1.05), 1);
+  EXPECT_EQ(trials_after(1.5), 0);
 }
 
 TEST(SearchTest, HintsComeFirstButRandomSearchHeedsNothing) {
