@@ -22,6 +22,11 @@ Model ReadModel(const ModelOptions& options, const std::optional<std::vector<Ten
   ShapeRequest request = options.shapes;
   request.files = inputs;
   Model model = Prepare(ConvertAndImport(options.path, request), dump);
+  if (std::ranges::any_of(model.open, &OpenSize::guessed)) {
+    Note(fmt::format(
+        "note: the model takes any size, and is made fast for: {}\n  one number there fixes a size",
+        Printable(FlagsForSamples(model.graph.inputs, model.open))));
+  }
   return WithNumerics(std::move(model), {.may_transform = options.winograd});
 }
 

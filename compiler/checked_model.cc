@@ -18,6 +18,7 @@ namespace {
 constexpr double kWitnessLead = 8;
 
 Workload WithWideSums(Workload workload) {
+  workload.samples.clear();
   for (Stage& stage : workload.stages) {
     if (!RoundsSums(stage)) continue;
     const Expr term = stage.term;
@@ -104,6 +105,7 @@ class Checker {
           const Schedules* witness)
       : target_(target), tasks_(std::ssize(model.tasks)), twins_(witness != nullptr ? 2 : 1) {
     checked_.model.graph = model.graph;
+    checked_.model.open = model.open;
     for (const Task& task : model.tasks) {
       const Workload wide = WithWideSums(task.workload);
       AddTask(wide, PlainSchedule(wide, target));

@@ -41,7 +41,38 @@ Schedule StandInForFallback(const ScheduleSpace& space, const Key& key, const Fa
       key.workload);
 }
 
+// An open workload counts as tuned once all its samples are.
+ChosenSchedule ChooseForSamples(const Task& task, const ScheduleSpace& space, const Key& key,
+                                const Target& target, const Lookup& lookup,
+                                const FaultyCode& faulty) {
+  Winners winners;
+  for (const Task& sample : task.samples) {
+    const Key own = KeyFor(sample.workload, target);
+    const ScheduleSpace fixed(sample.workload, target);
+    std::vector<Schedule>& ranked = winners.emplace_back();
+    for (const Record& record : lookup(own)) {
+      if (record.key == own && fixed.Contains(record.schedule)) ranked.push_back(record.schedule);
+    }
+  }
+  const size_t untuned = std::ranges::count(winners, 0, &std::vector<Schedule>::size);
+  if (untuned == winners.size()) return ChooseSchedule(space, key, {}, faulty);
+  const Schedule schedule = space.FromWinners(winners);
+  if (faulty.FaultOf(schedule)) {
+    ChosenSchedule sound = ChooseSchedule(space, key, {}, faulty);
+    sound.miss = "its tuned code was wrong";
+    return sound;
+  }
+  if (untuned > 0) return {schedule, Source::kNearest, "tuned at only some of its sizes"};
+  return {schedule, Source::kTuned};
+}
+
 }  // namespace
+
+std::vector<Key> KeysToTune(const Model& model, const Target& target) {
+  std::vector<Key> keys;
+  for (const Task* task : TasksToTune(model)) keys.push_back(KeyFor(task->workload, target));
+  return keys;
+}
 
 std::string_view Name(Source source) {
   constexpr std::string_view kNames[] = {"tuned", "nearest", "fallback"};
@@ -87,6 +118,10 @@ std::vector<ChosenSchedule> ChooseSchedules(const Model& model, const Target& ta
     const ScheduleSpace space(task.workload, target);
     FaultyCode faulty(space, target);
     faulty.AddThoseOf(key, faults);
+    if (lookup && !task.samples.empty()) {
+      chosen.push_back(ChooseForSamples(task, space, key, target, lookup, faulty));
+      continue;
+    }
     const std::vector<Record> records =
         lookup && task.tunable() ? lookup(key) : std::vector<Record>();
     chosen.push_back(ChooseSchedule(space, key, records, faulty));

@@ -29,6 +29,9 @@ inline Key KeyFor(const Workload& workload, const Target& target) {
   return {workload.key, target.name, target.threads};
 }
 
+// Those of TasksToTune.
+std::vector<Key> KeysToTune(const Model& model, const Target& target);
+
 // Takes the first record that is, or can be made, a sound schedule, and otherwise the fallback. If
 // that is faulty, another takes its place. Fails with Status::kWrongResult if none is left.
 ChosenSchedule ChooseSchedule(const ScheduleSpace& space, const Key& key,

@@ -10,6 +10,7 @@
 #include "compiler/graph/extract.h"
 #include "compiler/graph/facts.h"
 #include "compiler/passes/passes.h"
+#include "compiler/take_samples.h"
 
 namespace tunesmith {
 namespace {
@@ -144,12 +145,28 @@ Model Prepare(ImportedModel imported, const IrDump& dump, Passes passes) {
   Model model;
   RunPasses(imported, dump, passes);
   model.graph = std::move(imported.graph);
+  model.open = std::move(imported.open);
   model.examples = std::move(imported.examples);
   model.weight_bytes = WeightBytes(model.graph);
   TaskExtractor extractor;
   extractor.Visit(model.graph, 1, true);
   model.tasks = std::move(extractor).Finish();
+  TakeSamples(model);
   return model;
+}
+
+std::vector<const Task*> TasksToTune(const Model& model) {
+  std::vector<const Task*> tasks;
+  std::unordered_set<std::string_view> keys;
+  for (const Task& task : model.tasks) {
+    if (task.workload.sizes.empty()) keys.insert(task.workload.key);
+  }
+  for (const Task& task : model.tasks) {
+    for (const Task& fixed : task.measured()) {
+      if (&fixed == &task || keys.insert(fixed.workload.key).second) tasks.push_back(&fixed);
+    }
+  }
+  return tasks;
 }
 
 }  // namespace tunesmith

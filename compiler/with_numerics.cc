@@ -23,7 +23,14 @@ Model WithNumerics(Model model, const Numerics& numerics) {
   ForEachGraph(model.graph, [&](const Graph& graph) {
     for (const Node& node : graph.nodes) {
       if (!node.Is<kind::Compute>()) continue;
-      Workload& workload = model.tasks[node.compute().task].workload;
+      Task& task = model.tasks[node.compute().task];
+      for (Task& sample : task.samples) {
+        if (!HasTransform(sample.workload)) continue;
+        WorkloadKey key = ParseWorkloadKey(sample.workload.key).value();
+        key.numerics = sample.workload.numerics = numerics;
+        sample.workload.key = ToString(key);
+      }
+      Workload& workload = task.workload;
       if (workload.numerics == numerics || !HasTransform(workload)) continue;
       workload.numerics = numerics;
       workload.key = ToString(KeyOf(node, numerics));

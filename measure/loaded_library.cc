@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -18,15 +19,18 @@ namespace {
 using RunFunction = int(void*, const DLTensor*, size_t, DLTensor*, size_t);
 using ProfileFunction = int(void*, const DLTensor*, size_t, DLTensor*, size_t, double*);
 
-std::vector<LoadedLibrary::Port> ReadPorts(const nlohmann::json& list) {
+std::vector<LoadedLibrary::Port> ReadPorts(const nlohmann::json& list,
+                                           const char* shape = "shape") {
   std::vector<LoadedLibrary::Port> ports;
   for (const nlohmann::json& item : list) {
     const std::optional<DType> dtype = DTypeNamed(item.at("dtype").get<std::string>());
     if (!dtype)
       Refuse("the library uses type {}, which this version does not know", item.at("dtype").dump());
     ports.push_back({item.at("name"), *dtype});
-    for (const nlohmann::json& dim : item.at("shape"))
+    for (const nlohmann::json& dim : item.value(shape, item.at("shape")))
       ports.back().dims.push_back(dim.is_null() ? -1 : dim.get<int64_t>());
+    for (const nlohmann::json& name : item.value("dimensions", nlohmann::json::array()))
+      ports.back().dimensions.push_back(name.is_null() ? "" : name.get<std::string>());
   }
   return ports;
 }
@@ -53,6 +57,7 @@ LoadedLibrary::LoadedLibrary(const Path& path, int threads, std::string prefix)
     Refuse("{} is damaged, or from a newer version of Tunesmith", Quoted(path.string()));
   }
   inputs_ = ReadPorts(signature.at("inputs"));
+  usual_inputs_ = ReadPorts(signature.at("inputs"), "usual_shape");
   outputs_ = ReadPorts(signature.at("outputs"));
   output_tensors_.resize(outputs_.size());
   target_ = signature.at("target");
@@ -61,6 +66,10 @@ LoadedLibrary::LoadedLibrary(const Path& path, int threads, std::string prefix)
                  : std::min(signature.at("threads").get<int>(), runtime::UsableCores());
   session_ = {Find<void*(int)>("create")(threads_), Find<void(void*)>("destroy")};
   if (!session_) Fail(Status::kUnavailable, "cannot start the model: {}", LastError());
+}
+
+bool LoadedLibrary::has_open_sizes() const {
+  return !std::ranges::equal(inputs_, usual_inputs_, {}, &Port::dims, &Port::dims);
 }
 
 std::vector<LoadedLibrary::Step> LoadedLibrary::Steps() const {
@@ -83,9 +92,12 @@ void ExpectInputsFit(const std::vector<LoadedLibrary::Port>& ports,
   for (size_t index = 0; index < ports.size(); ++index) {
     const LoadedLibrary::Port& port = ports[index];
     const Tensor& tensor = inputs[index];
-    if (tensor.dtype() != port.dtype || tensor.dims() != port.dims) {
-      Refuse("the file input_{} holds {} {}, but input {} is {} {}", index, Name(tensor.dtype()),
-             ToString(tensor.dims()), Quoted(port.name), Name(port.dtype), ToString(port.dims));
+    const auto fits = [](int64_t size, int64_t wanted) { return size == wanted || wanted < 0; };
+    if (tensor.dtype() != port.dtype || !std::ranges::equal(tensor.dims(), port.dims, fits)) {
+      std::vector<std::string> dims;
+      for (const int64_t dim : port.dims) dims.push_back(dim < 0 ? "any" : std::to_string(dim));
+      Refuse("the file input_{} holds {} {}, but input {} is {} [{}]", index, Name(tensor.dtype()),
+             ToString(tensor.dims()), Quoted(port.name), Name(port.dtype), Join(dims, ", "));
     }
   }
 }
@@ -95,14 +107,14 @@ void LoadedLibrary::SetInputs(std::vector<Tensor> inputs) {
   input_data_ = std::move(inputs);
   input_tensors_.clear();
   for (size_t index = 0; index < inputs_.size(); ++index) {
-    Port& port = inputs_[index];
+    const Port& port = inputs_[index];
     Tensor& tensor = input_data_[index];
     input_tensors_.push_back(
         {.data = tensor.data(),
          .device = {kDLCPU, 0},
          .ndim = static_cast<int>(port.dims.size()),
          .dtype = {DlpackCode(port.dtype), static_cast<uint8_t>(8 * SizeOf(port.dtype)), 1},
-         .shape = port.dims.data()});
+         .shape = const_cast<int64_t*>(tensor.dims().data())});
   }
 }
 

@@ -19,7 +19,8 @@ class LoadedLibrary {
   struct Port {
     std::string name;
     DType dtype;
-    Dims dims;  // -1 where a dimension is not fixed.
+    Dims dims;                            // -1 where a dimension is not fixed.
+    std::vector<std::string> dimensions;  // Their names, or empty texts, if any is open.
   };
 
   // A step of the library's plan. Bookkeeping steps have no name.
@@ -33,7 +34,10 @@ class LoadedLibrary {
   LoadedLibrary(const Path& path, int threads, std::string prefix = "model");
 
   const std::vector<Port>& inputs() const { return inputs_; }
+  // The same with each open dimension at its usual size.
+  const std::vector<Port>& usual_inputs() const { return usual_inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
+  bool has_open_sizes() const;
   const std::string& target() const { return target_; }
   bool on_gpu() const { return NamesGpu(target_); }
   int threads() const { return threads_; }
@@ -58,6 +62,7 @@ class LoadedLibrary {
   std::unique_ptr<void, int (*)(void*)> handle_;
   std::unique_ptr<void, void (*)(void*)> session_{nullptr, nullptr};
   std::vector<Port> inputs_;
+  std::vector<Port> usual_inputs_;
   std::vector<Port> outputs_;
   std::string target_;
   int threads_ = 0;

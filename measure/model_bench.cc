@@ -81,7 +81,7 @@ ModelMeasurement TimeModel(const ModelJob& job) try {
   std::vector<Runner> runners;
   for (const Path& path : job.libraries) {
     LoadedLibrary& library = libraries.emplace_back(path, job.threads);
-    library.SetInputs(SplitInputs(inputs.bytes(), library.inputs()));
+    library.SetInputs(SplitInputs(inputs.bytes(), library.usual_inputs()));
     runners.push_back(recorder.RunnerFor(library));
   }
 

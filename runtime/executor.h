@@ -20,6 +20,7 @@ class Executor {
   bool Run(double* step_seconds);
 
   int64_t Value(Register number) const { return registers_[number]; }
+  void Set(Register number, int64_t value) { registers_[number] = value; }
   char* Resolve(Address address) const { return buffers_[address.buffer] + Value(address.offset); }
 
  private:

@@ -11,8 +11,11 @@ constexpr int64_t kMaxBytes = int64_t{1} << 56;
 
 bool Pages::Reserve(int64_t bytes) {
   if (data_ != nullptr && bytes <= capacity_) return true;
+  // What has grown once is likely to go on, as a decoder's cache does with each token.
+  const int64_t roomy = capacity_ + capacity_ / 4;
   Release();
   if (bytes < 0 || bytes > kMaxBytes) return false;
+  bytes = std::max(bytes, roomy);
   constexpr int64_t kHugePage = 2 << 20;
   const int64_t alignment = bytes >= kHugePage / 4 ? kHugePage : 4096;
   const int64_t capacity = (bytes + alignment - 1) / alignment * alignment;

@@ -68,12 +68,18 @@ struct Step {
   List<char> message;
 };
 
+// The most that a call may give for an open dimension, and for the elements of an input. Exporters
+// pass sizes through int32.
+constexpr int64_t kMaxOpenSize = INT32_MAX;
+constexpr int64_t kMaxInputElements = int64_t{1} << 40;
+
 // An input or an output of the model.
 struct Port {
   List<char> name;    // Terminated.
   int64_t type_code;  // DLPack's.
   int64_t type_bits;
   List<Register> shape;
+  int64_t open_axes;  // Of an input, a bit for each axis whose register the call sets.
   Address address;
 };
 

@@ -12,13 +12,18 @@ struct Text {
   char characters[256];
 };
 
+bool IsOpen(int64_t open_axes, int64_t axis) { return axis < 63 && (open_axes >> axis & 1) != 0; }
+
 template <typename Dimension>
-Text FormatShape(int64_t rank, Dimension dimension) {
+Text FormatShape(int64_t rank, Dimension dimension, int64_t open_axes = 0) {
   Text text{};
   size_t length = 0;
   for (int64_t axis = 0; axis < rank && length < sizeof(text); ++axis) {
-    length += snprintf(text.characters + length, sizeof(text) - length, "%s%" PRId64,
-                       axis == 0 ? "" : ", ", dimension(axis));
+    char* end = text.characters + length;
+    const char* comma = axis == 0 ? "" : ", ";
+    length += IsOpen(open_axes, axis)
+                  ? snprintf(end, sizeof(text) - length, "%sany", comma)
+                  : snprintf(end, sizeof(text) - length, "%s%" PRId64, comma, dimension(axis));
   }
   return text;
 }
@@ -83,7 +88,7 @@ bool Session::Run(const DLTensor* inputs, size_t input_count, DLTensor* outputs,
                                                 DescribeOutputs(outputs));
 }
 
-bool Session::CheckInput(const Port& port, const DLTensor& tensor) const {
+bool Session::CheckInput(const Port& port, const DLTensor& tensor) {
   const char* name = (*plan_)[port.name].data;
   if (!device_->Accepts(name, tensor.device)) return false;
   if (tensor.dtype.code != port.type_code || tensor.dtype.bits != port.type_bits) {
@@ -95,22 +100,41 @@ bool Session::CheckInput(const Port& port, const DLTensor& tensor) const {
     return Failure("input \"%s\" has %d lanes, expected 1", name, tensor.dtype.lanes);
   }
   if (tensor.ndim > 0 && tensor.shape == nullptr) return Failure("input \"%s\" has no shape", name);
-
-  const auto given = [&](int64_t axis) { return tensor.shape[axis]; };
-  const auto wanted = [&](int64_t axis) { return executor_.Value((*plan_)[port.shape][axis]); };
-  bool same = tensor.ndim == port.shape.size;
-  for (int axis = 0; same && axis < tensor.ndim; ++axis) same = given(axis) == wanted(axis);
-  if (!same) {
-    return Failure("input \"%s\" has shape [%s], expected [%s]", name,
-                   FormatShape(tensor.ndim, given).characters,
-                   FormatShape(port.shape.size, wanted).characters);
-  }
+  if (!TakeShape(port, tensor)) return false;
 
   if (BytesOf(port) == 0) return true;
   if (tensor.data == nullptr) return Failure("input \"%s\" has no data", name);
   if (!IsDense(tensor)) return Failure("input \"%s\" is not dense and row-major", name);
   if ((reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset) % (port.type_bits / 8) != 0) {
     return Failure("input \"%s\" is not aligned to the size of its elements", name);
+  }
+  return true;
+}
+
+// The plan's first steps check the open sizes against each other.
+bool Session::TakeShape(const Port& port, const DLTensor& tensor) {
+  const char* name = (*plan_)[port.name].data;
+  const auto registers = (*plan_)[port.shape];
+  const auto given = [&](int64_t axis) { return tensor.shape[axis]; };
+  const auto wanted = [&](int64_t axis) { return executor_.Value(registers[axis]); };
+  bool fits = tensor.ndim == registers.size;
+  for (int axis = 0; fits && axis < tensor.ndim; ++axis)
+    fits = IsOpen(port.open_axes, axis) ? given(axis) >= 0 : given(axis) == wanted(axis);
+  if (!fits) {
+    return Failure("input \"%s\" has shape [%s], expected [%s]", name,
+                   FormatShape(tensor.ndim, given).characters,
+                   FormatShape(registers.size, wanted, port.open_axes).characters);
+  }
+  int64_t room = kMaxInputElements;
+  for (int axis = 0; axis < tensor.ndim && port.open_axes != 0; ++axis) {
+    if (given(axis) > 0) room /= given(axis);
+    if (room == 0 || (IsOpen(port.open_axes, axis) && given(axis) > kMaxOpenSize)) {
+      return Failure(
+          "input \"%s\" has shape [%s], past the limits of 2^31 - 1 for an open dimension and 2^40 "
+          "for all",
+          name, FormatShape(tensor.ndim, given).characters);
+    }
+    executor_.Set(registers[axis], given(axis));
   }
   return true;
 }

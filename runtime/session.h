@@ -20,7 +20,8 @@ class Session {
            double* step_seconds);
 
  private:
-  bool CheckInput(const Port& port, const DLTensor& tensor) const;
+  bool CheckInput(const Port& port, const DLTensor& tensor);
+  bool TakeShape(const Port& port, const DLTensor& tensor);
   int64_t BytesOf(const Port& port) const;
   bool BindInputs(const DLTensor* inputs);
   bool DescribeOutputs(DLTensor* outputs);

@@ -76,8 +76,7 @@ std::optional<Target> ChooseTarget(const TargetRequest& request, const Model& mo
       return TargetOn(placement->platform);
   }
   std::vector<std::string> workloads;
-  workloads.reserve(model.tasks.size());
-  for (const Task& task : model.tasks) workloads.push_back(task.workload.key);
+  for (const Task* task : TasksToTune(model)) workloads.push_back(task->workload.key);
   const std::optional<Platform> platform =
       ChooseFromRecords(wish, store->Platforms(wish.target, workloads));
   return platform ? std::optional(TargetOn(*platform)) : std::nullopt;

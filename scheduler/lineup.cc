@@ -35,6 +35,8 @@ Lineup DrawLineup(const std::vector<TunedTask>& tasks, const Followers& follower
   auto& affected = lineup.affected;
   for (const Applicant& applicant : ByStake(tasks)) {
     const std::string& key = applicant.tuned->key();
+    // A sample of an open workload has no kernel of its own in the model.
+    if (!followers.contains(key)) continue;
     Keys reach = followers.at(key);
     reach.insert(key);
     const auto count_in = [&](const Keys& keys) -> size_t {

@@ -22,7 +22,7 @@ bool HasBranches(const Graph& graph) {
 std::vector<LoadedLibrary::Port> InputPorts(const Model& model) {
   std::vector<LoadedLibrary::Port> ports;
   for (const auto& [name, value] : model.graph.inputs)
-    ports.push_back({name, value->dtype, AsDims(value->shape).value()});
+    ports.push_back({name, value->dtype, UsualDims(value->shape, model.open)});
   return ports;
 }
 
@@ -34,7 +34,7 @@ ModelRunner::ModelRunner(Model model, const std::optional<std::vector<Tensor>>& 
       target_(std::move(target)),
       measurer_(measurer),
       job_{.threads = threads} {
-  for (const Task& task : model_.tasks) job_.flops += task.uses * FlopsOf(task.workload);
+  for (const Task& task : model_.tasks) job_.flops += task.MostFlops();
 }
 
 ModelRunner::ModelRunner(StandIn stand_in, Target target, int threads, Measurer& measurer)

@@ -16,6 +16,7 @@ namespace tunesmith {
 constexpr char kMadeUpInputsAdvice[] =
     "\n  its inputs were made up: give real ones with --inputs DIR";
 
+// With each open dimension at its usual size.
 std::vector<LoadedLibrary::Port> InputPorts(const Model& model);
 
 // Runs builds of one model on one set of inputs, wherever a measurer measures.

@@ -39,7 +39,9 @@ bool DataDecidesTheWork(const Model& model) {
       return node.Is<kind::If>() || node.runs == 0 || std::ranges::any_of(node.bodies(), varies);
     });
   };
-  return varies(model.graph) || !std::ranges::all_of(model.tasks, &Task::tunable);
+  return varies(model.graph) || std::ranges::any_of(model.tasks, [](const Task& task) {
+           return !task.workload.sizes.empty() && task.workload.samples.empty();
+         });
 }
 
 }  // namespace

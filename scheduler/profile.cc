@@ -50,7 +50,8 @@ bool SkipsOrSizesKernels(LoadedLibrary& library) {
   library.Run(seconds.data());
   return std::ranges::any_of(steps, [&](const LoadedLibrary::Step& step) {
     const bool is_kernel = step.name.find('(') != std::string::npos;
-    return is_kernel && (step.bytes == 0 || seconds[&step - steps.data()] == 0);
+    const bool sized_by_data = step.bytes == 0 && !library.has_open_sizes();
+    return is_kernel && (sized_by_data || seconds[&step - steps.data()] == 0);
   });
 }
 
@@ -90,10 +91,11 @@ std::unique_ptr<LoadedLibrary> BuildAndLoad(const Model& model, const Target& ta
   return std::make_unique<LoadedLibrary>(path, target.threads);
 }
 
-bool RunOnce(LoadedLibrary& library, std::optional<std::vector<Tensor>> inputs) {
+bool RunOnce(LoadedLibrary& library, std::optional<std::vector<Tensor>> inputs,
+             const std::vector<LoadedLibrary::Port>& ports) {
   const bool made_up = !inputs;
   const auto takes = [&](const std::vector<Tensor>& tried) { return !RefusalOf(library, tried); };
-  if (made_up) inputs = MakeUpInputs(library.inputs(), takes);
+  if (made_up) inputs = MakeUpInputs(ports, takes);
   if (const std::optional<std::string> refusal = RefusalOf(library, std::move(*inputs)))
     Refuse("{}{}", *refusal, made_up ? kMadeUpInputsAdvice : "");
   return made_up && SkipsOrSizesKernels(library);

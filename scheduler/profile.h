@@ -16,9 +16,10 @@ std::unique_ptr<LoadedLibrary> BuildAndLoad(const Model& model, const Target& ta
                                             const std::vector<ChosenSchedule>& schedules,
                                             const IrDump& dump = {});
 
-// Gives a library its inputs, or made-up ones, and sees that it runs on them. Returns whether they
-// are made up and decide how much work a run is.
-bool RunOnce(LoadedLibrary& library, std::optional<std::vector<Tensor>> inputs);
+// Gives a library its inputs, or made-up ones that fit `ports`, and sees that it runs on them.
+// Returns whether they are made up and decide how much work a run is.
+bool RunOnce(LoadedLibrary& library, std::optional<std::vector<Tensor>> inputs,
+             const std::vector<LoadedLibrary::Port>& ports);
 
 // Of a library's runs, in seconds.
 struct Latency {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <deque>
 
+#include "compiler/choose_schedules.h"
 #include "scheduler/conveyor.h"
 #include "scheduler/experience.h"
 #include "support/stopwatch.h"
@@ -34,14 +35,10 @@ class Scheduler {
   Scheduler(const Model& model, const TuningContext& context, const Budget& budget,
             const OnProgress& on_progress)
       : budget_(budget), on_progress_(on_progress), conveyor_(context) {
-    std::vector<Key> keys;
-    for (const Task& task : model.tasks) {
-      if (task.tunable()) keys.push_back(KeyFor(task.workload, context.target));
-    }
+    const std::vector<Key> keys = KeysToTune(model, context.target);
     const std::vector<std::vector<Record>> near = context.store.Lookup(keys, Neighbours::kAlways);
-    for (const Task& task : model.tasks) {
-      if (task.tunable()) entries_.emplace_back(task, context, cost_model_, near[entries_.size()]);
-    }
+    for (const Task* task : TasksToTune(model))
+      entries_.emplace_back(*task, context, cost_model_, near[entries_.size()]);
     if (context.strategy == Strategy::kEvolution && TotalTrials() < budget.trials)
       LearnFromOthers(cost_model_, context.store, keys, near);
   }

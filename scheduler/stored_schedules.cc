@@ -13,10 +13,7 @@ std::vector<Trial> StoredFaults(Store& store, const Model& model, const Target& 
 
 std::vector<ChosenSchedule> StoredSchedules(Store& store, const Model& model,
                                             const Target& target) {
-  std::vector<Key> keys;
-  for (const Task& task : model.tasks) {
-    if (task.tunable()) keys.push_back(KeyFor(task.workload, target));
-  }
+  const std::vector<Key> keys = KeysToTune(model, target);
   const std::vector<std::vector<Record>> found = store.Lookup(keys, Neighbours::kOnMiss);
   const auto lookup = [&](const Key& key) {
     return found.at(std::ranges::find(keys, key) - keys.begin());

@@ -49,7 +49,7 @@ void AddProfile(LoadedLibrary& library, Report& report) {
 Report Bench(const BenchOptions& options) {
   const std::optional<std::vector<Tensor>> inputs = ReadInputs(options.model);
   const std::unique_ptr<LoadedLibrary> library = LoadForRunning(options, inputs);
-  const bool made_up_work = PrepareForTiming(*library, inputs);
+  const bool made_up_work = PrepareForTiming(*library, inputs, options.model.shapes);
   const auto [median, p99, spread, runs] = LatencyOf(*library);
 
   Report report{

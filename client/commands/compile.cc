@@ -42,10 +42,10 @@ std::string TuningCommand(const WorkspaceOptions& options, const Target& target)
     words.insert(words.end(), {flag, value});
   };
   for (const auto& [name, dims] : model.shapes.by_input) {
-    add("--shape", (name.empty() ? "" : name + "=") + (dims.empty() ? "[]" : Join(dims, "x")));
+    add("--shape", (name.empty() ? "" : name + "=") + ToString(dims));
   }
   for (const auto& [name, size] : model.shapes.by_dimension)
-    add("--dim", fmt::format("{}={}", name, size));
+    add("--dim", fmt::format("{}={}", name, ToString(size)));
   if (model.shapes.leading_size == LeadingSize::kPerSample) words.emplace_back("--per-sample");
   if (model.shapes.leading_size == LeadingSize::kWholeInput) words.emplace_back("--whole-input");
   if (!model.winograd) words.emplace_back("--no-winograd");
@@ -88,8 +88,10 @@ void ReportMisses(const Path& model, const Workspace& workspace,
   for (size_t index = 0; index < schedules.size(); ++index) {
     const Task& task = workspace.model.tasks[index];
     if (!task.tunable() || schedules[index].source == Source::kTuned) continue;
-    misses.push_back({KeyFor(task.workload, workspace.target), NameOf(model),
-                      task.uses * FlopsOf(task.workload)});
+    for (const Task& fixed : task.measured()) {
+      misses.push_back(
+          {KeyFor(fixed.workload, workspace.target), NameOf(model), fixed.MostFlops()});
+    }
   }
   workspace.store->AddMisses(NewId(), misses);
 } catch (const UserError& error) {
@@ -113,7 +115,8 @@ Report Compile(const CompileOptions& options) {
     Fail(Status::kUntuned, "--require-tuned: {}{}", summary, misses);
   if (options.require_tuned && untunable > 0 && untunable == std::ssize(schedules)) {
     Fail(Status::kUntuned,
-         "--require-tuned: {}\n  only a workload of fixed size can be tuned: build this model "
+         "--require-tuned: {}\n  a workload whose size the data decides cannot be tuned: build "
+         "this model "
          "without --require-tuned",
          summary);
   }

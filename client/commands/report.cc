@@ -27,7 +27,7 @@ Profile ProfileHere(const Workspace& workspace, const std::vector<ChosenSchedule
                    CountSources(schedules)));
   const std::unique_ptr<LoadedLibrary> library =
       BuildAndLoad(workspace.model, workspace.target, schedules, workspace.dump);
-  PrepareForTiming(*library, inputs);
+  PrepareForTiming(*library, inputs, {});
   return ProfileOf(*library);
 }
 

@@ -10,20 +10,25 @@
 #include "compiler/targets.h"
 #include "measure/local_measurer.h"
 #include "scheduler/profile.h"
+#include "support/abridge.h"
 #include "support/text.h"
 
 namespace tunesmith {
 namespace {
 
-// A library's shapes and target are fixed, so flags can only agree with them.
+bool Allows(int64_t dim, const SizeWish& wish) { return dim < 0 || wish == SizeWish{{dim}}; }
+
+// Flags cannot change a library's fixed sizes or its target, only agree with them.
 void ExpectFlagsMatch(const WorkspaceOptions& options, const LoadedLibrary& library) {
   for (const auto& [name, dims] : options.model.shapes.by_input) {
     const auto matches = [&, &wanted = name, &shape = dims](const LoadedLibrary::Port& port) {
-      return (wanted.empty() || port.name == wanted) && port.dims == shape;
+      return (wanted.empty() || port.name == wanted) &&
+             std::ranges::equal(port.dims, shape, Allows);
     };
     if (std::ranges::none_of(library.inputs(), matches)) {
       Fail(Status::kUsage,
-           "the library has no input {} of shape {}\n  a compiled library's shapes are fixed: "
+           "the library has no input {} of shape {}\n  a compiled library's fixed sizes cannot "
+           "change: "
            "compile the model again",
            Quoted(name), ToString(dims));
     }
@@ -34,6 +39,27 @@ void ExpectFlagsMatch(const WorkspaceOptions& options, const LoadedLibrary& libr
     Fail(Status::kUsage, "the library was compiled for {}, not {}", Printable(library.target()),
          Quoted(options.target.spelling));
   }
+}
+
+// The library's inputs, with the open sizes that the flags ask for.
+std::vector<LoadedLibrary::Port> PortsFor(const LoadedLibrary& library, ShapeRequest request) {
+  std::vector<DeclaredInput> declared;
+  std::map<std::string, SizeWish> named;
+  for (const auto& [name, dtype, dims, dimensions] : library.inputs()) {
+    auto& shape = declared.emplace_back(DeclaredInput{name, dtype}).shape.emplace();
+    for (const int64_t size : dims) {
+      const std::string called = size < 0 ? dimensions.at(shape.size()) : "";
+      shape.push_back({size < 0 ? std::nullopt : std::optional(size), called});
+      if (request.by_dimension.contains(called)) named[called] = request.by_dimension[called];
+    }
+  }
+  std::vector<LoadedLibrary::Port> ports = library.usual_inputs();
+  if (!library.has_open_sizes() || (named.empty() && request.by_input.empty())) return ports;
+  request.by_dimension = named;
+  const auto [shapes, open] = BindShapes(declared, request);
+  for (size_t index = 0; index < ports.size(); ++index)
+    ports[index].dims = UsualDims(shapes[index], open);
+  return ports;
 }
 
 }  // namespace
@@ -53,9 +79,15 @@ std::unique_ptr<LoadedLibrary> LoadForRunning(const WorkspaceOptions& options,
   return BuildAndLoad(workspace.model, workspace.target, schedules, workspace.dump);
 }
 
-bool PrepareForTiming(LoadedLibrary& library, const std::optional<std::vector<Tensor>>& inputs) {
-  if (!RunOnce(library,
-               inputs ? std::optional(InputsFor(library.inputs(), *inputs)) : std::nullopt))
+bool PrepareForTiming(LoadedLibrary& library, const std::optional<std::vector<Tensor>>& inputs,
+                      const ShapeRequest& shapes) {
+  const std::vector<LoadedLibrary::Port> ports = PortsFor(library, shapes);
+  std::vector<std::string> open;
+  for (const LoadedLibrary::Port& port : ports) {
+    if (!port.dimensions.empty()) open.push_back(Quoted(port.name) + " " + ToString(port.dims));
+  }
+  if (!inputs && !open.empty()) Note("timing on made-up inputs: " + JoinSome(open, ", "));
+  if (!RunOnce(library, inputs ? std::optional(InputsFor(ports, *inputs)) : std::nullopt, ports))
     return false;
   Note(fmt::format("note: {}, and its inputs were made up\n  --inputs DIR times real ones",
                    kDataDecidesTheWork));

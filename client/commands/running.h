@@ -15,8 +15,9 @@ namespace tunesmith {
 std::unique_ptr<LoadedLibrary> LoadForRunning(const WorkspaceOptions& options,
                                               const std::optional<std::vector<Tensor>>& inputs);
 
-// Gives a library the user's inputs, or made-up ones. Returns whether they are made up and decide
-// how much work a run is, which it then says.
-bool PrepareForTiming(LoadedLibrary& library, const std::optional<std::vector<Tensor>>& inputs);
+// Gives a library the user's inputs, or made-up ones of the sizes that the flags ask for. Returns
+// whether they are made up and decide how much work a run is, which it then says.
+bool PrepareForTiming(LoadedLibrary& library, const std::optional<std::vector<Tensor>>& inputs,
+                      const ShapeRequest& shapes);
 
 }  // namespace tunesmith

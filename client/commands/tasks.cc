@@ -23,25 +23,30 @@ Report ListTasks(const TasksOptions& options) {
                  {"inputs", Json::array()},
                  {"workloads", Json::array()}}};
   for (const auto& [name, value] : model.graph.inputs) {
+    Json shape = Json::array();
+    for (const Expr& dim : value->shape)
+      shape.push_back(AsInteger(dim) ? Json(*AsInteger(dim)) : Json());
     report.json["inputs"].push_back(
-        {{"name", name}, {"dtype", Name(value->dtype)}, {"shape", AsDims(value->shape).value()}});
+        {{"name", name}, {"dtype", Name(value->dtype)}, {"shape", shape}});
     report.text +=
         fmt::format("input {}: {} {}\n", Quoted(name), Name(value->dtype), ToString(value->shape));
   }
 
   double model_flops = 0;
-  for (const Task& task : model.tasks) model_flops += task.uses * FlopsOf(task.workload);
+  for (const Task& task : model.tasks) model_flops += task.MostFlops();
   const std::vector<ChosenSchedule> schedules = workspace.Schedules();
   Table table = {{"uses", "work", "trials", "source", "workload"}};
   for (size_t index = 0; index < model.tasks.size(); ++index) {
     const Task& task = model.tasks[index];
     const ChosenSchedule& chosen = schedules[index];
-    const double flops = task.uses * FlopsOf(task.workload);
-    const int64_t trials =
-        workspace.store
-            ? CountUsableTrials(ScheduleSpace(task.workload, workspace.target),
-                                workspace.store->Trials(KeyFor(task.workload, workspace.target)))
-            : 0;
+    const double flops = task.MostFlops();
+    int64_t trials = 0;
+    for (const Task& fixed : task.measured()) {
+      if (!workspace.store) break;
+      trials +=
+          CountUsableTrials(ScheduleSpace(fixed.workload, workspace.target),
+                            workspace.store->Trials(KeyFor(fixed.workload, workspace.target)));
+    }
     const bool explain = chosen.source != Source::kTuned && chosen.miss != kNoRecord;
     table.push_back({std::to_string(task.uses), Percent(flops, model_flops), std::to_string(trials),
                      std::string(Name(chosen.source)),

@@ -55,8 +55,9 @@ struct TuneOptions : WorkspaceOptions {
 
 std::unique_ptr<Measurer> MakeMeasurer(const Workspace& workspace) {
   const Target& target = workspace.target;
-  const std::string what = fmt::format(
-      "tuning {} for {}", Count(std::ssize(workspace.model.tasks), "workload"), Describe(target));
+  const std::string what =
+      fmt::format("tuning {} for {}", Count(std::ssize(TasksToTune(workspace.model)), "workload"),
+                  Describe(target));
   if (workspace.server) {
     std::unique_ptr<Measurer> measurer = MakeRemoteMeasurer(*workspace.server, *workspace.workers);
     Note(fmt::format("{}, on workers with {}", what, Describe(*workspace.workers)));

@@ -16,9 +16,12 @@ void DeclareShapes(Flags& flags, ShapeRequest& request) {
     LeadingSize leading_size = LeadingSize::kUnsaid;
   };
   const auto texts = std::make_shared<Texts>();
-  flags.Repeatable({"--shape", "NAME=1x3x224x224", "The shape of an input (repeatable)"},
-                   texts->shapes);
-  flags.Repeatable({"--dim", "batch=8", "The size of a named dimension (repeatable)"}, texts->dims);
+  flags.Repeatable(
+      {"--shape", "NAME=1x3x224x224", "The shape of an input; 1..8 is an open size (repeatable)"},
+      texts->shapes);
+  flags.Repeatable({"--dim", "batch=8",
+                    "The size of a named dimension; 1..8 or 1,4,8 leaves it open (repeatable)"},
+                   texts->dims);
   flags.Switch("--per-sample",
                "N in place of a leading 1 is a batch: give the results of N separate runs",
                [texts] { texts->leading_size = LeadingSize::kPerSample; });

@@ -12,12 +12,12 @@ namespace {
 void AddTrials(KernelFindings& kernel, const std::vector<Trial>& trials) {
   std::map<Schedule, std::vector<const Trial*>> by_schedule;
   for (const Trial& trial : trials) by_schedule[trial.schedule].push_back(&trial);
-  kernel.trials = std::ssize(by_schedule);
+  kernel.trials += std::ssize(by_schedule);
   if (kernel.chosen->source != Source::kTuned) return;
 
   const std::vector<Record> records = RankRecords(trials);
   const auto record = std::ranges::find(records, kernel.chosen->schedule, &Record::schedule);
-  if (record == records.end()) return;  // Another process has just disqualified it.
+  if (record == records.end()) return;  // It is open, or has just been disqualified.
   kernel.seconds = record->seconds;
   kernel.anchor = 1 / record->ratio;
   for (const auto& [schedule, runs] : by_schedule) {
@@ -83,14 +83,16 @@ Findings Gather(const Workspace& workspace, const std::vector<ChosenSchedule>& s
                     .data_decides_the_work = profile && profile->data_decides_the_work};
   std::vector<WorkloadTrials> tuning;
   for (size_t index = 0; index < schedules.size(); ++index) {
-    const auto& [workload, uses] = workspace.model.tasks[index];
+    const auto& [workload, uses, samples] = workspace.model.tasks[index];
     KernelFindings& kernel = findings.kernels.emplace_back(KernelFindings{
         workload.key, uses, FlopsOf(workload), BytesOf(workload), {}, schedules[index]});
     kernel.transformed =
         ScheduleSpace(workload, workspace.target).ArithmeticShare(schedules[index].schedule) < 1;
     if (!workspace.store) continue;
-    tuning.push_back({uses, workspace.store->Trials(KeyFor(workload, workspace.target))});
-    AddTrials(kernel, tuning.back().trials);
+    for (const Task& fixed : workspace.model.tasks[index].measured()) {
+      tuning.push_back({uses, workspace.store->Trials(KeyFor(fixed.workload, workspace.target))});
+      AddTrials(kernel, tuning.back().trials);
+    }
   }
   findings.history = ReplayTuning(tuning);
   if (profile) TakeTimesFrom(*profile, findings.kernels);

@@ -56,10 +56,11 @@ struct ExprNode {
   Op op;
   Type type;
   Exprs args;
-  Scalar value;          // A constant, an operand or buffer, a first lane, or a size's bound.
-  std::string name;      // Of a variable, for printing. Variables are told apart by identity.
-  bool literal = false;  // A constant that has not met a type yet.
-  bool padded = false;   // A read whose last argument stands in for elements out of bounds.
+  Scalar value;           // A constant, an operand or buffer, a first lane, or a size's bound.
+  std::string name;       // Of a variable, for printing. Variables are told apart by identity.
+  bool literal = false;   // A constant that has not met a type yet.
+  bool padded = false;    // A read whose last argument stands in for elements out of bounds.
+  int32_t expected = -1;  // What a size that only a run can tell is taken for, if not negative.
 };
 
 inline Op Expr::op() const { return node_->op; }

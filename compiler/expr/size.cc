@@ -225,6 +225,17 @@ bool Fits(const Expr& e, int& room) {
          std::ranges::all_of(e.args(), [&](const Expr& arg) { return Fits(arg, room); });
 }
 
+int64_t Middling(const Expr& variable) {
+  constexpr int64_t kGuess = 256;
+  return std::min(kGuess, RangeOf(variable).max);
+}
+
+int64_t ValueFor(const Expr& size, int64_t (*value_of)(const Expr& variable)) {
+  if (const std::optional<int64_t> known = AsInteger(size)) return *known;
+  const auto guess = [&](const Expr& e) { return e.op() == Op::kVariable ? Expr(value_of(e)) : e; };
+  return AsInteger(Rewrite(size, guess)).value();
+}
+
 }  // namespace
 
 Expr SizeVariable(std::string name, int64_t most) {
@@ -248,13 +259,41 @@ std::optional<Expr> ExactQuotient(const Expr& a, const Expr& b) {
   return Polynomial(a).DividedBy(Polynomial(b));
 }
 
+bool IsOneWhenever(const Expr& size, const Expr& other) {
+  if (other.op() == Op::kMin) {
+    for (const int side : {0, 1}) {
+      if (RangeOf(other.arg(side)).min > 1) return IsOneWhenever(size, other.arg(1 - side));
+    }
+  }
+  return IsInteger(Canonical(Rewrite(size, [&](const Expr& e) { return Same(e, other) ? 1 : e; })),
+                   1);
+}
+
+int64_t Nominal(const Expr& size) { return ValueFor(size, Middling); }
+
+Expr Expecting(const Expr& variable, int64_t value) {
+  ExprNode node = *variable.get();
+  node.expected = static_cast<int32_t>(std::min<int64_t>(value, INT32_MAX));
+  return Expr(std::make_shared<const ExprNode>(std::move(node)));
+}
+
 int64_t Typical(const Expr& size) {
-  if (const std::optional<int64_t> known = AsInteger(size)) return *known;
-  constexpr int64_t kGuess = 256;
-  const Expr guessed = Rewrite(size, [&](const Expr& e) {
-    return e.op() == Op::kVariable ? Expr(std::min(kGuess, RangeOf(e).max)) : e;
+  return ValueFor(size, [](const Expr& variable) {
+    return variable->expected >= 0 ? variable->expected : Middling(variable);
   });
-  return AsInteger(guessed).value();
+}
+
+bool IsOpenEnded(const Expr& size) {
+  constexpr int64_t kFarBound = 1 << 20;
+  return std::ranges::any_of(FindAll(size, Op::kVariable), [](const Expr& variable) {
+    return RangeOf(variable).max > kFarBound;
+  });
+}
+
+bool IsSize(const Expr& index) {
+  if (index.op() == Op::kVariable) return index->value.integer > 0;
+  return index.op() == Op::kConstant ||
+         (IsElementwise(index.op()) && std::ranges::all_of(index.args(), IsSize));
 }
 
 std::optional<Expr> AsSize(const Expr& e) {

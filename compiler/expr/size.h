@@ -26,8 +26,23 @@ bool SameSize(const Expr& a, const Expr& b);
 // a / b, if algebra shows that nothing remains.
 std::optional<Expr> ExactQuotient(const Expr& a, const Expr& b);
 
-// What a size comes to for middling values of its variables. For estimates and layouts.
+// Whether `size` is sure to be 1 if `other` is.
+bool IsOneWhenever(const Expr& size, const Expr& other);
+
+// What a size comes to for middling values of its variables. For orders of axes.
+int64_t Nominal(const Expr& size);
+
+// Another variable with the same name and range, that estimates take for `value`.
+Expr Expecting(const Expr& variable, int64_t value);
+
+// What a size comes to for the values that are expected, or else middling. For estimates.
 int64_t Typical(const Expr& size);
+
+// Whether a size may turn out to be anything, as that of an input may and that of a strip may not.
+bool IsOpenEnded(const Expr& size);
+
+// Whether an index is made of numbers and size variables alone.
+bool IsSize(const Expr& index);
 
 // An integer or bool expression of any width as a size, if it consists of nothing that a plan
 // cannot compute, and nothing in it can wrap around.

@@ -120,7 +120,12 @@ std::optional<Contraction> MatchContraction(const Workload& workload, FirstFacto
   if (contraction.a.op() != Op::kLoad || contraction.b.op() != Op::kLoad ||
       IsGuarded(contraction.b) || !SortAxes(contraction))
     return std::nullopt;
-  if (!AsDims(ExtentsOf(contraction.batch + contraction.nest.reduced + Axes{contraction.column})))
+  const Axes& depth = contraction.nest.reduced;
+  for (const Axis& axis : contraction.batch + depth + Axes{contraction.column}) {
+    if (!AsInteger(axis.extent) && !IsOpenEnded(axis.extent)) return std::nullopt;
+  }
+  if (contraction.has_open_depth() &&
+      (depth.size() > 1 || FixedStrideOf(contraction.b.arg(0), contraction.column.variable) != 1))
     return std::nullopt;
   return contraction;
 }

@@ -16,9 +16,15 @@ struct Contraction {
   Expr a;  // Loads.
   Expr b;
   Axes batch;
-  Axes rows;  // Only these may be sized at run time.
+  Axes rows;
   Axis column;
-  // The depth is nest.reduced.
+  // The depth is nest.reduced. If it is open, it is one axis, and `b` has its columns side by side.
+
+  bool has_open_depth() const { return !AsDims(ExtentsOf(nest.reduced)); }
+  // Whether all is fixed but the rows.
+  bool is_regular() const {
+    return AsDims(ExtentsOf(batch + nest.reduced + Axes{column})).has_value();
+  }
 };
 
 // What becomes of a first factor that is padded or has 16 bits: a stage writes it out in full, or

@@ -30,6 +30,9 @@ void VerifyValues(const Graph& graph) {
 
 void VerifySizes(const Graph& graph) {
   std::unordered_set<const ExprNode*> found;
+  for (const Port& input : graph.inputs) {
+    for (const Expr& dim : input.value->shape) found.insert(dim.get());
+  }
   for (const Node& node : graph.nodes) {
     for (const Expr& size : SizesUsedBy(node))
       Check(found.contains(size.get()), "a size is used before it is found");

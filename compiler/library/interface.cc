@@ -72,13 +72,22 @@ const char* {name}_last_error(void);
 #endif
 )";
 
-Json Describe(const std::vector<Port>& ports) {
+Json Describe(const std::vector<Port>& ports, const OpenSizes& open, bool are_inputs) {
   Json list = Json::array();
-  for (const Port& port : ports) {
+  for (const auto& [name, value] : ports) {
     Json shape = Json::array();
-    for (const Expr& dim : port.value->shape)
+    Json names = Json::array();
+    bool is_open = false;
+    for (const Expr& dim : value->shape) {
+      const OpenSize* size = FindOpenSize(dim, open);
+      is_open |= size != nullptr;
       shape.push_back(AsInteger(dim) ? Json(*AsInteger(dim)) : Json());
-    list.push_back({{"name", port.name}, {"dtype", Name(port.value->dtype)}, {"shape", shape}});
+      names.push_back(size != nullptr && !size->name.empty() ? Json(size->name) : Json());
+    }
+    Json port = {{"name", name}, {"dtype", Name(value->dtype)}, {"shape", shape}};
+    if (is_open) port["dimensions"] = names;
+    if (is_open && are_inputs) port["usual_shape"] = UsualDims(value->shape, open);
+    list.push_back(port);
   }
   return list;
 }
@@ -123,13 +132,14 @@ void CheckPrefix(const std::string& prefix) {
   }
 }
 
-std::string Signature(const Graph& graph, const Target& target, const std::string& prefix) {
+std::string Signature(const Graph& graph, const OpenSizes& open, const Target& target,
+                      const std::string& prefix) {
   const Json signature = {{"abi", kAbi},
                           {"name", prefix},
                           {"target", target.name},
                           {"threads", target.threads},
-                          {"inputs", Describe(graph.inputs)},
-                          {"outputs", Describe(graph.outputs)}};
+                          {"inputs", Describe(graph.inputs, open, true)},
+                          {"outputs", Describe(graph.outputs, open, false)}};
   return signature.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

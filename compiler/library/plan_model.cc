@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/expr/size.h"
+#include "compiler/library/input_sizes.h"
 #include "compiler/library/memory_plan.h"
 
 namespace tunesmith {
@@ -25,14 +26,15 @@ class Planner {
  public:
   Planner(const Model& model, const std::vector<PlacedKernel>& kernels,
           const PlaceWeights& place_weights)
-      : model_(model), kernels_(kernels), place_weights_(place_weights), memory_(writer_) {}
+      : model_(model),
+        kernels_(kernels),
+        place_weights_(place_weights),
+        memory_(writer_),
+        inputs_(model.graph.inputs, model.open, writer_, memory_) {}
 
   std::string Run(const Target& target, const std::string& signature) && {
     const Graph& graph = model_.graph;
-    for (const Port& input : graph.inputs)
-      memory_.Place(input.value, writer_.AddBuffer({Buffer::Kind::kInput}));
     AddGraph(graph);
-    const std::vector<runtime::Port> inputs = MakePorts(graph.inputs);
     const std::vector<runtime::Port> outputs = MakePorts(graph.outputs);
     std::vector<int64_t> entries(kernels_.size());
     std::ranges::transform(kernels_, entries.begin(), &PlacedKernel::entry);
@@ -44,7 +46,7 @@ class Planner {
                                       .threads = target.threads,
                                       .weight_bytes = weight_bytes_,
                                       .arena_bytes = memory_.arena_bytes()},
-                                     signature, entries, inputs, outputs);
+                                     signature, entries, inputs_.ports(), outputs);
   }
 
  private:
@@ -60,7 +62,10 @@ class Planner {
   void AddNode(const Node& node) {
     if (node.Is<kind::Routine>()) return AddRoutine(node);
     if (node.Is<kind::Append>()) return AddAppend(node);
-    if (node.Is<kind::Size>()) return writer_.Assign(Bind(node.found, node.sizes));
+    if (node.Is<kind::Size>()) {
+      inputs_.Derive(node.found[0], node.sizes[0]);
+      return writer_.Assign(Bind(node.found, node.sizes));
+    }
     if (node.Is<kind::Require>())
       return Require(node, node.sizes, node.As<kind::Require>().message);
     if (node.Is<kind::If>()) return AddIf(node);
@@ -125,8 +130,9 @@ class Planner {
   }
 
   void Require(const Node& node, const Exprs& sizes, const std::string& message) {
-    writer_.AddStep(
-        {.kind = Step::Kind::kRequire, .sizes = sizes, .message = node.origin + ": " + message});
+    writer_.AddStep({.kind = Step::Kind::kRequire,
+                     .sizes = sizes,
+                     .message = node.origin + ": " + message + inputs_.Blame(sizes[0])});
   }
 
   void Copy(const ValueRef& from, const ValueRef& to, const Expr& bytes_further = 0) {
@@ -227,6 +233,7 @@ class Planner {
   const PlaceWeights& place_weights_;
   PlanWriter writer_;
   MemoryPlan memory_;
+  InputSizes inputs_;
   int64_t weight_bytes_ = 0;
 };
 

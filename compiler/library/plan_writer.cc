@@ -134,8 +134,9 @@ void PlanWriter::Conditionally(const Steps& steps) {
 
 runtime::Port PlanWriter::MakePort(const std::string& name, DType dtype, const Exprs& shape,
                                    runtime::Address address) {
-  return {Append(name), DlpackCode(dtype), int64_t{8} * SizeOf(dtype), Append(RegistersFor(shape)),
-          address};
+  return {
+      Append(name), DlpackCode(dtype), int64_t{8} * SizeOf(dtype), Append(RegistersFor(shape)), 0,
+      address};
 }
 
 std::string PlanWriter::Finish(runtime::Plan plan, const std::string& signature,

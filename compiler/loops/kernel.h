@@ -19,7 +19,7 @@ struct For {
   int64_t unroll = 1;  // Only GPUs take more than one.
 };
 
-// Independent tasks, then a barrier. It stands only at the top of a kernel, and its body sees no
+// Independent tasks, then a barrier. It stands in no loop and no other region, and its body sees no
 // variable from outside but the kernel's sizes.
 struct Parallel {
   Expr variable;
@@ -31,8 +31,8 @@ struct Parallel {
   int workers = 0;
 };
 
-// A grid of a GPU's thread blocks, which starts when the launch before it has ended. Like a
-// parallel region, it stands only at the top of a kernel, and sees only the kernel's sizes.
+// A grid of a GPU's thread blocks, which starts when the launch before it has ended. It
+// stands only at the top of a kernel, and sees only the kernel's sizes.
 struct Launch {
   Expr block;
   Expr thread;

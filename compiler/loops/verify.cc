@@ -23,10 +23,12 @@ class Verifier {
   void operator()(const For& s) {
     Expect(s.begin, Type());
     Expect(s.end, Type());
+    ++loops_;
     VerifyBlock(s.body, s.variable);
+    --loops_;
   }
   void operator()(const Parallel& s) {
-    Check(depth_ == 1, "a parallel region is nested");
+    Check(loops_ == 0, "a parallel region is nested");
     Expect(s.count, Type());
     Verifier(kernel_).VerifyTask(s);
   }
@@ -65,13 +67,13 @@ class Verifier {
 
  private:
   void VerifyTask(const Parallel& region) {
-    depth_ = 1;
+    depth_ = loops_ = 1;
     if (region.worker.defined()) (*this)(Let{region.worker, 0});
     VerifyBlock(region.body, region.variable);
   }
 
   void VerifyThread(const Launch& launch) {
-    depth_ = 1;
+    depth_ = loops_ = 1;
     in_launch_ = true;
     assignable_[launch.block.get()] = false;
     VerifyBlock(launch.body, launch.thread);
@@ -91,6 +93,7 @@ class Verifier {
   const Kernel& kernel_;
   std::unordered_map<const ExprNode*, bool> assignable_;  // For each variable in scope.
   int depth_ = 0;
+  int loops_ = 0;  // Around the statement, with any region or launch.
   bool in_launch_ = false;
 };
 

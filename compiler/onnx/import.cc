@@ -9,6 +9,7 @@
 #include "compiler/onnx/likeness.h"
 #include "compiler/onnx/mixing.h"
 #include "compiler/onnx/model_file.h"
+#include "compiler/onnx/open_size_list.h"
 #include "compiler/onnx/opsets.h"
 #include "compiler/onnx/survey.h"
 #include "compiler/onnx/sweep.h"
@@ -103,13 +104,15 @@ class Importer {
       throw;
     }
     Built built = Build(model.batched_inputs, 1);
-    if (model.samples > 1 && request.leading_size == LeadingSize::kUnsaid && blockers_.empty())
+    if (samples_ > 1 && request.leading_size == LeadingSize::kUnsaid && blockers_.empty())
       ExpectOneMeaning(model, built);
+    if (!built.swept.blockers.empty() && blockers_.empty()) ExpectNoCureInFixing(model, built);
     std::ranges::move(built.swept.blockers, std::back_inserter(blockers_));
     CheckOutputTypes();
     RefuseIfBlocked();
     model.graph = std::move(built.graph);
     model.examples = examples_;
+    TakeRequiredSizes(model.graph, model.open);
     for (const Port& output : model.graph.outputs)
       Attempt("output " + Quoted(output.name), [&] { ExpectTensor(output.value, "it"); });
     RefuseIfBlocked();
@@ -133,16 +136,25 @@ class Importer {
   }
 
   void BindInputs(const ShapeRequest& request, ImportedModel& model) {
-    shapes_ = BindShapes(inputs_, request);
+    BoundShapes bound = BindShapes(inputs_, request);
+    shapes_ = std::move(bound.shapes);
+    model.open = std::move(bound.open);
     model.batched_inputs = request.leading_size == LeadingSize::kWholeInput
                                ? std::vector<bool>(inputs_.size())
                                : FindBatchedInputs(inputs_, shapes_);
     examples_.resize(inputs_.size());
     for (size_t i = 0; i < inputs_.size(); ++i) {
-      Concerning("input " + Quoted(inputs_[i].name), [&] { CheckedElementCount(shapes_[i]); });
-      if (model.batched_inputs[i]) model.samples = shapes_[i][0];
+      Concerning("input " + Quoted(inputs_[i].name), [&] { CheckedProduct(shapes_[i]); });
+      if (model.batched_inputs[i]) {
+        model.samples = shapes_[i][0];
+        const OpenSize* open = FindOpenSize(model.samples, model.open);
+        samples_ =
+            open != nullptr ? std::max<int64_t>(open->samples.back(), 2) : Fixed(model.samples);
+      }
       const Tensor* file = request.files ? &(*request.files)[i] : nullptr;
-      if (file == nullptr || file->size() > kMaxFixedElements || model.batched_inputs[i]) continue;
+      if (file == nullptr || file->size() > kMaxFixedElements || model.batched_inputs[i] ||
+          !AsDims(shapes_[i]))
+        continue;
       examples_[i] = file->dtype() == inputs_[i].dtype
                          ? *file
                          : Tensor::Of(inputs_[i].dtype, file->dims(), file->ToVector<double>());
@@ -158,7 +170,7 @@ class Importer {
       GraphBuilder builder(graph.nodes, "");
       Values values;
       for (size_t i = 0; i < inputs_.size(); ++i) {
-        const Shape shape = ToShape(shapes_[i]);
+        const Shape& shape = shapes_[i];
         const ValueRef input =
             NewValue(inputs_[i].dtype, batched[i] ? With(shape, 0, samples) : shape);
         Note(input).example = examples_[i];
@@ -177,22 +189,34 @@ class Importer {
     }
   }
 
+  // Some models need a size at compile time, as for the rank after a Squeeze without axes.
+  void ExpectNoCureInFixing(const ImportedModel& model, const Built& open) {
+    if (model.open.empty()) return;
+    OpenSizes sizes = model.open;
+    TakeRequiredSizes(open.graph, sizes);
+    for (Shape& shape : shapes_) shape = ToShape(UsualDims(shape, sizes));
+    if (!Build(model.batched_inputs, 1).swept.blockers.empty()) return;
+    const std::string& blocker = open.swept.blockers[0];
+    Fail(Status::kUsage, "{}\n  the model compiles with its open sizes fixed, for example by: {}",
+         blocker.substr(0, blocker.find('\n')), FlagsThatFix(open.graph.inputs, sizes));
+  }
+
   // The node, if any, from which on one run on all the samples may differ from a run on each.
   std::optional<std::string> WhereMeaningsPart(const ImportedModel& model, const Built& single) {
-    const Built whole = Build(model.batched_inputs, model.samples);
+    const Built whole = Build(model.batched_inputs, samples_);
     if (whole.swept.misfits) return std::nullopt;  // There is no such run.
     const bool single_builds = single.swept.blockers.empty();
     // A limit of the compiler leaves open what that run would give.
     if (!whole.swept.blockers.empty())
       return single_builds ? std::optional(whole.swept.blockers[0]) : std::nullopt;
     if (auto origin = WhereElementsPart(model, single, whole)) return origin;
-    return single_builds ? FindOtherShape(single.graph, whole.graph, model.samples) : std::nullopt;
+    return single_builds ? FindOtherShape(single.graph, whole.graph, samples_) : std::nullopt;
   }
 
   std::optional<std::string> WhereElementsPart(const ImportedModel& model, const Built& single,
                                                const Built& whole) {
     // A number that is left open cannot hide in a folded constant.
-    const Expr any_number = SizeVariable("samples", model.samples);
+    const Expr any_number = SizeVariable("samples", samples_);
     const Built open = Build(model.batched_inputs, any_number);
     std::optional<std::string> doubt;
     if (open.swept.blockers.empty()) {
@@ -202,11 +226,11 @@ class Importer {
     // Not every use of an open number can be followed. With a fixed one, the graph for one sample
     // shows whether it hides anywhere.
     const Graph graph = WithoutItemLookups(whole.graph);
-    const auto [mixing, axes] = TrackSamples(graph, model.batched_inputs, model.samples);
+    const auto [mixing, axes] = TrackSamples(graph, model.batched_inputs, samples_);
     if (mixing) return doubt ? doubt : mixing;
     if (!single.swept.blockers.empty() || !(doubt || whole.swept.reads_shapes)) return doubt;
     const std::optional<std::string> difference =
-        FindDifference(WithoutItemLookups(single.graph), graph, axes, model.samples);
+        FindDifference(WithoutItemLookups(single.graph), graph, axes, samples_);
     return difference && doubt ? doubt : difference;
   }
 
@@ -220,14 +244,15 @@ class Importer {
          "part ways at {2}\n"
          "  for a batch, as of {1} separate runs: --per-sample\n"
          "  for one run on all {1}, as of steps in time: --whole-input",
-         Quoted(inputs_[first].name), model.samples, *origin);
+         Quoted(inputs_[first].name), samples_, *origin);
   }
 
   onnx::ModelProto proto_;
   Functions functions_;
   SweepSource source_;
   std::vector<DeclaredInput> inputs_;
-  std::vector<Dims> shapes_;
+  std::vector<Shape> shapes_;
+  int64_t samples_ = 1;  // The batch at which its meaning is judged.
   std::vector<std::optional<Tensor>> examples_;
   std::vector<std::string> blockers_;
 };

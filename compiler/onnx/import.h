@@ -11,9 +11,10 @@ namespace tunesmith {
 
 struct ImportedModel {
   Graph graph;
+  OpenSizes open;
 
   // A model that fixes its batch at one is imported for one sample, whatever batch was asked for.
-  int64_t samples = 1;
+  Expr samples = 1;
   std::vector<bool> batched_inputs;
 
   // For each input that is small: what the user's file gives, and it may have been fixed to.

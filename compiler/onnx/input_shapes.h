@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "support/tensor.h"
+#include "compiler/onnx/size_wish.h"
+#include "compiler/open_sizes.h"
 
 namespace tunesmith {
 
@@ -18,8 +19,8 @@ enum class LeadingSize : uint8_t {
 
 // What the user has said about the shapes of a model's inputs.
 struct ShapeRequest {
-  std::map<std::string, Dims> by_input;  // An empty name stands for the only input.
-  std::map<std::string, int64_t> by_dimension;
+  std::map<std::string, ShapeWish> by_input;  // An empty name stands for the only input.
+  std::map<std::string, SizeWish> by_dimension;
   std::optional<std::vector<Tensor>> files;  // One for each input, in order.
   LeadingSize leading_size = LeadingSize::kUnsaid;
 };
@@ -36,12 +37,18 @@ struct DeclaredInput {
   std::optional<std::vector<Dimension>> shape;  // Missing when even the rank is open.
 };
 
-// The shape of each input. A dimension that is still open is an error that shows the flag to add.
-std::vector<Dims> BindShapes(const std::vector<DeclaredInput>& inputs, const ShapeRequest& request);
+struct BoundShapes {
+  std::vector<Shape> shapes;  // Of each input.
+  OpenSizes open;
+};
+
+// Dimensions of one name have one size. An input with no rank is an error that shows the flag to
+// add.
+BoundShapes BindShapes(const std::vector<DeclaredInput>& inputs, const ShapeRequest& request);
 
 // For each input, whether it is a batch of what the model takes one at a time: its first dimension
 // is fixed at one, but given as more.
 std::vector<bool> FindBatchedInputs(const std::vector<DeclaredInput>& inputs,
-                                    const std::vector<Dims>& shapes);
+                                    const std::vector<Shape>& shapes);
 
 }  // namespace tunesmith

@@ -17,6 +17,15 @@ ValueRef Binary(GraphBuilder& graph, std::string name, Op op, int smooth_inputs,
                      [&](const Exprs& x) { return tunesmith::Elementwise(op, x); });
 }
 
+// What two dimensions broadcast to, given that they do. A length and the part of a table of
+// positions that it takes must come out as that length, or all later shapes would be a choice.
+Expr Joint(GraphBuilder& graph, const Expr& a, const Expr& b) {
+  if (AsInteger(a) || AsInteger(b)) return AsInteger(a) ? a : b;
+  const bool a_will_do = IsOneWhenever(b, a);
+  if (IsOneWhenever(a, b) && (!a_will_do || a.op() == Op::kMin)) return b;
+  return a_will_do ? a : graph.Dimension(Select(tunesmith::Equal(a, 1), b, a));
+}
+
 Expr Matches(const Expr& dim, const Expr& wanted) {
   return Or(tunesmith::Equal(dim, wanted), tunesmith::Equal(dim, 1));
 }
@@ -128,9 +137,7 @@ Shape Broadcast(GraphBuilder& graph, const Shape& a, const Shape& b) {
     if (!SameSize(*dim, other) && !IsInteger(other, 1)) {
       graph.Require(Or(Matches(*dim, other), tunesmith::Equal(other, 1)),
                     "the shapes {} and {} do not broadcast", {a, b});
-      if (!AsInteger(*dim))
-        *dim = AsInteger(other) ? other
-                                : graph.Dimension(Select(tunesmith::Equal(*dim, 1), other, *dim));
+      *dim = Joint(graph, *dim, other);
     }
     ++dim;
   }

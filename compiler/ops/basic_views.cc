@@ -52,7 +52,8 @@ ValueRef Expand(GraphBuilder& graph, const ValueRef& x, const Shape& shape) {
     Exprs source(at.end() - RankOf(x), at.end());
     for (int axis = 0; axis < RankOf(x); ++axis) {
       const Expr& dim = x->shape[axis];
-      if (IsInteger(dim, 1) || !SameSize(dim, shape.end()[axis - RankOf(x)]))
+      const Expr& wanted = shape.end()[axis - RankOf(x)];
+      if (IsInteger(dim, 1) || !(SameSize(dim, wanted) || IsOneWhenever(wanted, dim)))
         source[axis] = source[axis] * Select(tunesmith::Equal(dim, 1), 0, 1);
     }
     return source;

@@ -67,7 +67,8 @@ Expr CheckedProduct(const Exprs& sizes) {
 int64_t Fixed(const Expr& dim) {
   const std::optional<int64_t> size = AsInteger(dim);
   if (!size)
-    throw NotConstant("it needs a size at compile time that depends on the data", {}, {dim});
+    throw NotConstant("it needs a size at compile time that depends on the data or on an open size",
+                      {}, {dim});
   return *size;
 }
 

@@ -21,48 +21,38 @@ struct Run {
 };
 
 // Leaves out axes of one element.
-std::vector<Run> MatchRuns(const Dims& from, const Dims& to) {
+std::vector<Run> MatchRuns(const Shape& from, const Shape& to) {
   std::vector<Run> runs;
   int i = 0;
   int j = 0;
-  for (int64_t covered = 1, filled = 1; i < from.size() || j < to.size();) {
-    const bool take_input = i < from.size() && (covered <= filled || j == to.size());
+  for (Expr covered = 1, filled = 1; i < from.size() || j < to.size();) {
+    const bool take_input =
+        i < from.size() && (Nominal(covered) <= Nominal(filled) || j == to.size());
     const int axis = take_input ? i++ : j++;
-    const int64_t size = take_input ? from[axis] : to[axis];
-    if (size == 1) continue;
-    if (covered == filled) runs.emplace_back();
+    const Expr& size = take_input ? from[axis] : to[axis];
+    if (IsInteger(size, 1)) continue;
+    if (SameSize(covered, filled)) {
+      runs.emplace_back();
+      covered = filled = 1;
+    }
     (take_input ? runs.back().from : runs.back().to).push_back(axis);
-    (take_input ? covered : filled) *= size;
+    Expr& count = take_input ? covered : filled;
+    count = count * size;
   }
   return runs;
-}
-
-// For sizes that are not fixed, the one reshape that is recognised: axes of one element come or go.
-std::optional<Exprs> StridesWithOtherUnitAxes(const Value& x, const Shape& shape) {
-  const auto long_axes = [](const Shape& dims) {
-    AxisSet axes;
-    for (const Expr& dim : dims) axes.push_back(!IsInteger(dim, 1));
-    return axes;
-  };
-  const AxisSet from = long_axes(x.shape);
-  const AxisSet to = long_axes(shape);
-  if (!Same(Within(from, x.shape), Within(to, shape))) return std::nullopt;
-  return Replace(to, Exprs(shape.size(), 0), Within(from, x.strides));
 }
 
 // The strides that show `x` in another shape without moving it, if there are any.
 std::optional<Exprs> ReshapedStrides(const Value& x, const Shape& shape) {
   if (IsRowMajor(x)) return RowMajorStrides(shape);
-  const std::optional<Dims> from = AsDims(x.shape);
-  const std::optional<Dims> to = AsDims(shape);
-  if (!from || !to) return StridesWithOtherUnitAxes(x, shape);
   Exprs strides(shape.size(), 0);
-  for (const Run& run : MatchRuns(*from, *to)) {
+  for (const Run& run : MatchRuns(x.shape, shape)) {
     for (size_t k = 1; k < run.from.size(); ++k) {
       const int inner = run.from[k];
-      if (!Same(x.strides[run.from[k - 1]], x.strides[inner] * x.shape[inner])) return std::nullopt;
+      if (!SameSize(x.strides[run.from[k - 1]], x.strides[inner] * x.shape[inner]))
+        return std::nullopt;
     }
-    Expr stride = x.strides[run.from.back()];
+    Expr stride = run.from.empty() ? 0 : x.strides[run.from.back()];
     for (auto axis = run.to.rbegin(); axis != run.to.rend(); ++axis) {
       strides[*axis] = std::exchange(stride, stride * shape[*axis]);
     }
@@ -73,14 +63,10 @@ std::optional<Exprs> ReshapedStrides(const Value& x, const Shape& shape) {
 // The order for a copy of `x` that can be reshaped, and keeps innermost what is innermost now. So
 // a channel shuffle stays channels-last.
 AxisOrder OrderForReshape(const Value& x, const Shape& shape) {
-  const std::optional<Dims> from = AsDims(x.shape);
-  const std::optional<Dims> to = AsDims(shape);
-  const std::optional<Dims> strides = AsDims(x.strides);
-  if (!from || !to || !strides) return RowMajorOrder(x.shape.size());
-  Exprs run_strides(from->size(), INT64_MAX);
-  for (const Run& run : MatchRuns(*from, *to)) {
+  Exprs run_strides(x.shape.size(), INT64_MAX);
+  for (const Run& run : MatchRuns(x.shape, shape)) {
     int64_t least = INT64_MAX;
-    for (const int axis : run.from) least = std::min(least, (*strides)[axis]);
+    for (const int axis : run.from) least = std::min(least, Nominal(x.strides[axis]));
     for (const int axis : run.from) run_strides[axis] = least;
   }
   return OrderOf(run_strides);

@@ -20,7 +20,7 @@ void FoldScales(Graph& graph);
 
 // Turns a graph for one sample into one that gives each of `samples` what a run of its own would.
 // The marked inputs, and the outputs, grow along their first dimension.
-void RunPerSample(Graph& graph, int64_t samples, const std::vector<bool>& batched_inputs);
+void RunPerSample(Graph& graph, const Expr& samples, const std::vector<bool>& batched_inputs);
 
 // Gives every value its strides. Views and reshapes then need no nodes, and copies are added where
 // a reader needs another layout.

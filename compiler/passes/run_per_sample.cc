@@ -35,7 +35,7 @@ bool DrawsNoise(const Node& node) {
 
 class Batcher {
  public:
-  Batcher(Graph& graph, int64_t samples) : graph_(graph), samples_(samples) {}
+  Batcher(Graph& graph, Expr samples) : graph_(graph), samples_(std::move(samples)) {}
 
   void Run(const std::vector<bool>& batched_inputs) {
     for (size_t index = 0; index < graph_.inputs.size(); ++index) {
@@ -71,7 +71,7 @@ class Batcher {
     Refuse(
         "{}: {}, so this model, whose batch is fixed at 1, cannot run at batch {}\n"
         "  export it with an open batch dimension, or give --whole-input for one run on all {}",
-        origin, reason, samples_, samples_);
+        origin, reason, ToString(samples_), ToString(samples_));
   }
 
   bool FitsInKernels() const {
@@ -177,7 +177,7 @@ class Batcher {
   }
 
   Graph& graph_;
-  int64_t samples_;
+  Expr samples_;
   std::vector<Node> nodes_;
   Values singles_;  // The batched inputs, as the graph for one sample has them.
   std::unordered_map<ValueRef, Batch> batches_;
@@ -185,8 +185,8 @@ class Batcher {
 
 }  // namespace
 
-void RunPerSample(Graph& graph, int64_t samples, const std::vector<bool>& batched_inputs) {
-  if (samples > 1) Batcher(graph, samples).Run(batched_inputs);
+void RunPerSample(Graph& graph, const Expr& samples, const std::vector<bool>& batched_inputs) {
+  if (!IsInteger(samples, 1)) Batcher(graph, samples).Run(batched_inputs);
 }
 
 }  // namespace tunesmith

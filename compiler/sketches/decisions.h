@@ -10,6 +10,7 @@ struct NamedDecision {
   std::string_view name;
   int64_t Choices::* field;
   std::vector<int64_t> values;  // Ascending.
+  bool packs = false;
 };
 
 template <typename Choices>
@@ -65,8 +66,8 @@ class SketchWithNamedChoices final : public Sketch {
 
   static std::vector<Decision> Unnamed(const Decisions<Choices>& named) {
     std::vector<Decision> decisions;
-    for (const auto& [name, field, values] : named)
-      decisions.push_back({std::string(name), values});
+    for (const auto& [name, field, values, packs] : named)
+      decisions.push_back({std::string(name), values, packs});
     return decisions;
   }
 

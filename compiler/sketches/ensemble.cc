@@ -35,8 +35,8 @@ int Ensemble::Version() const {
 std::vector<Sketch::Decision> Ensemble::Decisions() const {
   std::vector<Sketch::Decision> decisions;
   for (size_t index = 0; index < members_.size(); ++index) {
-    for (const auto& [name, values] : members_[index].sketch->decisions())
-      decisions.push_back({fmt::format("{}.{}", index, name), values});
+    for (const auto& [name, values, packs] : members_[index].sketch->decisions())
+      decisions.push_back({fmt::format("{}.{}", index, name), values, packs});
   }
   return decisions;
 }

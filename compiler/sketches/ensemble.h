@@ -40,9 +40,9 @@ class Ensemble {
 
   const std::vector<Member>& members() const { return members_; }
 
- private:
-  std::vector<ChoiceList> Divide(Choices choices) const;
+  std::vector<ChoiceList> Divide(Choices choices) const;  // Among the members.
 
+ private:
   std::vector<Member> members_;
 };
 

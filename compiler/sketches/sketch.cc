@@ -52,6 +52,23 @@ ChoiceList Sketch::Sample(Random& random) const {
   return choices;
 }
 
+ChoiceList Sketch::ChoicesNear(const Schedule& schedule) const {
+  ChoiceList choices;
+  for (const Decision& decision : decisions_) {
+    const auto found = schedule.decisions.find(decision.name);
+    choices.push_back(decision.Nearest(found == schedule.decisions.end() ? 0 : found->second));
+  }
+  return choices;
+}
+
+ChoiceList Sketch::FromWinners(const Winners& winners) const {
+  const auto winner = std::ranges::find(winners.back(), name_, &Schedule::sketch);
+  if (winner == winners.back().end()) return Favourite();
+  ChoiceList choices = ChoicesNear(*winner);
+  Legalize(choices);
+  return choices;
+}
+
 ChoiceList Sketch::Favourite() const {
   constexpr int kStarts = 4;
   Random random;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compiler/tiles/program.h"
+#include "support/schedule.h"
 #include "support/target.h"
 
 namespace tunesmith {
@@ -18,6 +19,9 @@ inline size_t Below(size_t count, Random& random) { return random() % count; }
 // One of each decision's values, in the order of the decisions.
 using ChoiceList = std::vector<int64_t>;
 
+// For each sample of an open workload, the schedules that were measured at its size, best first.
+using Winners = std::vector<std::vector<Schedule>>;
+
 // A family of schedules, fitted to one workload and one target, as the search sees it. Sketches
 // are written against named choices, and MakeSketch gives them this form.
 class Sketch {
@@ -25,6 +29,7 @@ class Sketch {
   struct Decision {
     std::string name;
     std::vector<int64_t> values;  // Ascending.
+    bool packs = false;           // It decides how constants are packed.
 
     int64_t Nearest(int64_t wanted) const;
   };
@@ -41,6 +46,11 @@ class Sketch {
   // These give legal choices: any, and those with the best estimate that a descent finds.
   ChoiceList Sample(Random& random) const;
   virtual ChoiceList Favourite() const;
+  // For an open workload: legal choices that follow the winners, as far as they are of this sketch.
+  virtual ChoiceList FromWinners(const Winners& winners) const;
+
+  // The nearest to those of a schedule for any workload. They need not be legal.
+  ChoiceList ChoicesNear(const Schedule& schedule) const;
 
   // Changes choices that do not fit the hardware into near ones that do, and all that mean the
   // same code into one of them. Legal choices are those that it leaves alone.

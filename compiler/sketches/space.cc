@@ -4,18 +4,10 @@
 #include <cmath>
 
 #include "compiler/backend.h"
+#include "compiler/sketches/by_size.h"
 
 namespace tunesmith {
 namespace {
-
-ChoiceList ChoicesOf(const Sketch& sketch, const Schedule& schedule) {
-  ChoiceList choices;
-  for (const Sketch::Decision& decision : sketch.decisions()) {
-    const auto found = schedule.decisions.find(decision.name);
-    choices.push_back(decision.Nearest(found == schedule.decisions.end() ? 0 : found->second));
-  }
-  return choices;
-}
 
 // Made legal.
 Schedule ToSchedule(const Sketch& sketch, ChoiceList choices) {
@@ -26,16 +18,23 @@ Schedule ToSchedule(const Sketch& sketch, ChoiceList choices) {
   return schedule;
 }
 
-}  // namespace
-
-ScheduleSpace::ScheduleSpace(const Workload& workload, const Target& target) {
+Sketches AllThatFit(const Workload& workload, const Target& target) {
+  Sketches sketches;
   for (FitSketch* fit : BackendOf(target).sketches) {
     if (std::unique_ptr<Sketch> sketch = fit(workload, target))
-      sketches_.push_back(std::move(sketch));
+      sketches.push_back(std::move(sketch));
   }
   for (ComposeSketches* compose : BackendOf(target).compositions)
-    std::ranges::move(compose(workload, target), std::back_inserter(sketches_));
+    std::ranges::move(compose(workload, target), std::back_inserter(sketches));
+  return sketches;
 }
+
+}  // namespace
+
+ScheduleSpace::ScheduleSpace(const Workload& workload, const Target& target)
+    : sketches_(!workload.samples.empty() && BackendOf(target).chooses_by_size
+                    ? ComposeBySize(workload, target, AllThatFit)
+                    : AllThatFit(workload, target)) {}
 
 const std::vector<Schedule>& ScheduleSpace::favourites() const {
   std::call_once(favourites_found_, [&] { favourites_ = FindFavourites(); });
@@ -69,7 +68,12 @@ bool ScheduleSpace::Contains(const Schedule& schedule) const { return Adapt(sche
 std::optional<Schedule> ScheduleSpace::Adapt(const Schedule& schedule) const {
   const Sketch* sketch = Find(schedule);
   if (sketch == nullptr) return std::nullopt;
-  return ToSchedule(*sketch, ChoicesOf(*sketch, schedule));
+  return ToSchedule(*sketch, sketch->ChoicesNear(schedule));
+}
+
+Schedule ScheduleSpace::FromWinners(const Winners& winners) const {
+  const Sketch& sketch = Get(fallback());
+  return ToSchedule(sketch, sketch.FromWinners(winners));
 }
 
 Schedule ScheduleSpace::Sample(Random& random) const {
@@ -79,7 +83,7 @@ Schedule ScheduleSpace::Sample(Random& random) const {
 
 Schedule ScheduleSpace::Mutate(const Schedule& schedule, Random& random) const {
   const Sketch& sketch = Get(schedule);
-  ChoiceList choices = ChoicesOf(sketch, schedule);
+  ChoiceList choices = sketch.ChoicesNear(schedule);
   do {
     const size_t index = Below(choices.size(), random);
     const std::vector<int64_t>& values = sketch.decisions()[index].values;
@@ -91,8 +95,8 @@ Schedule ScheduleSpace::Mutate(const Schedule& schedule, Random& random) const {
 Schedule ScheduleSpace::Cross(const Schedule& a, const Schedule& b, Random& random) const {
   if (a.sketch != b.sketch) return Mutate(a, random);
   const Sketch& sketch = Get(a);
-  ChoiceList choices = ChoicesOf(sketch, a);
-  const ChoiceList others = ChoicesOf(sketch, b);
+  ChoiceList choices = sketch.ChoicesNear(a);
+  const ChoiceList others = sketch.ChoicesNear(b);
   for (size_t index = 0; index < choices.size(); ++index) {
     if (Below(2, random) == 0) choices[index] = others[index];
   }
@@ -101,7 +105,7 @@ Schedule ScheduleSpace::Cross(const Schedule& a, const Schedule& b, Random& rand
 
 std::vector<Schedule> ScheduleSpace::Neighbours(const Schedule& schedule) const {
   const Sketch& sketch = Get(schedule);
-  const ChoiceList choices = ChoicesOf(sketch, schedule);
+  const ChoiceList choices = sketch.ChoicesNear(schedule);
   std::vector<Schedule> neighbours;
   for (size_t index = 0; index < choices.size(); ++index) {
     const std::vector<int64_t>& values = sketch.decisions()[index].values;
@@ -123,18 +127,18 @@ std::vector<Schedule> ScheduleSpace::Neighbours(const Schedule& schedule) const 
 
 double ScheduleSpace::EstimateCycles(const Schedule& schedule) const {
   const Sketch& sketch = Get(schedule);
-  return sketch.EstimateCycles(ChoicesOf(sketch, schedule));
+  return sketch.EstimateCycles(sketch.ChoicesNear(schedule));
 }
 
 double ScheduleSpace::ArithmeticShare(const Schedule& schedule) const {
   const Sketch& sketch = Get(schedule);
-  return sketch.ArithmeticShare(ChoicesOf(sketch, schedule));
+  return sketch.ArithmeticShare(sketch.ChoicesNear(schedule));
 }
 
 Program ScheduleSpace::Lower(const Schedule& schedule) const {
   Check(Contains(schedule), "an illegal schedule is lowered");
   const Sketch& sketch = Get(schedule);
-  return sketch.Lower(ChoicesOf(sketch, schedule));
+  return sketch.Lower(sketch.ChoicesNear(schedule));
 }
 
 }  // namespace tunesmith

@@ -26,6 +26,9 @@ class ScheduleSpace {
   // The legal schedule nearest to one for another workload or target, if its sketch fits here.
   std::optional<Schedule> Adapt(const Schedule& schedule) const;
 
+  // For an open workload, with the fallback's sketch.
+  Schedule FromWinners(const Winners& winners) const;
+
   Schedule Sample(Random& random) const;
 
   // The rest take legal schedules.

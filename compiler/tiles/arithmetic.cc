@@ -12,6 +12,8 @@ LeftOperand AsItLies(const Contraction& form, const Axes& rows, const Slices& sl
 
 Arithmetic::Right InPanels(ProgramBuilder& program, const Contraction& form, const Panels& panels,
                            int lanes, bool streams) {
+  if (form.has_open_depth())
+    return [=, &form](const Expr& first) { return InPlace(form, panels, lanes, first); };
   return std::bind_front(&PackedPanels::From, PackPanels(program, form, panels, lanes, streams));
 }
 

@@ -15,6 +15,8 @@ constexpr int64_t kLongRun = 32;
 constexpr int64_t kLongestBody = 128;
 constexpr int64_t kBlockSizes[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024};
 
+int64_t TypicalExtent(const Axis& axis) { return static_cast<int64_t>(PointsIn({axis})); }
+
 // The least block size that cuts `count` into as many blocks as `size` does.
 int64_t LeastEquivalent(int64_t size, int64_t count) {
   return *std::ranges::find_if(
@@ -32,9 +34,9 @@ BlockedProduct::BlockedProduct(Contraction contraction, MicroKernel micro_kernel
       rows(static_cast<int64_t>(PointsIn(form.rows))),
       fixed_rows(AsDims(ExtentsOf(form.rows))),
       line(form.rows.size() > 1 ? AsInteger(form.rows.back().extent).value_or(0) : 0),
-      vectors(CeilDiv(*AsInteger(form.column.extent), lanes)),
+      vectors(CeilDiv(TypicalExtent(form.column), lanes)),
       depth(static_cast<int64_t>(PointsIn(form.nest.reduced))),
-      run(*AsInteger(form.nest.reduced.back().extent)),
+      run(TypicalExtent(form.nest.reduced.back())),
       constant(PacksAtCompileTime(form.workload, SourceOf(form.b))) {}
 
 std::vector<int64_t> BlockedProduct::BlockSizes() {
@@ -44,7 +46,8 @@ std::vector<int64_t> BlockedProduct::BlockSizes() {
 std::vector<int64_t> BlockedProduct::SliceLengths() const {
   // Slices keep their sums in the output, which needs the sums' type for that. And a last tile that
   // repeats rows would add their sums twice.
-  if (form.nest.value.dtype() != kernel.sums.dtype || !fixed_rows) return {depth};
+  if (form.nest.value.dtype() != kernel.sums.dtype || !fixed_rows || !form.is_regular())
+    return {depth};
   const Axes& axes = form.nest.reduced;
   std::set<int64_t> lengths;
   int64_t inner = 1;
@@ -71,6 +74,7 @@ void BlockedProduct::Legalize(ProductChoices& c) const {
   if ((c.row_block == 1 && !c.by_line) || c.column_block == 1) c.tiles_inner = 1;
   if (c.tiles_inner == 0 || c.by_line || !constant) c.prefetch = 0;
   if (c.prefetch != 0 || c.vectors == 1 || !constant) c.streams = 0;
+  if (form.has_open_depth()) c.look_ahead = 0;
   while (c.unroll > std::min(run, c.slice)) c.unroll /= 2;
   while (run >= kLongRun && c.unroll * c.rows * c.vectors > kLongestBody) c.unroll /= 2;
   c.unroll = std::max(c.unroll, kernel.depth());
@@ -90,7 +94,11 @@ ProductTiling BlockedProduct::TilingFor(const ProductChoices& c) const {
 }
 
 Panels BlockedProduct::PanelsFor(const ProductChoices& choices) const {
-  return {*AsInteger(form.column.extent), choices.vectors * lanes};
+  const Expr& columns = form.column.extent;
+  // Only packing can fill up a last vector.
+  const bool overlaps =
+      !AsInteger(columns) || (form.has_open_depth() && !IsInteger(columns % lanes, 0));
+  return {TypicalExtent(form.column), choices.vectors * lanes, overlaps ? columns : Expr(), lanes};
 }
 
 void BlockedProduct::Lower(LoopBuilder& loops, const ProductChoices& choices,
@@ -101,8 +109,11 @@ void BlockedProduct::Lower(LoopBuilder& loops, const ProductChoices& choices,
   const Axes tiled(split, form.rows.end());
   // Rows that are counted at run time get tiles as tall as a typical count would.
   const Expr count = Product(ExtentsOf(tiled));
-  const RowTiles tiles = AsInteger(count) ? RowTiles::Balanced(*AsInteger(count), tiling.tiles)
-                                          : RowTiles::Equal(count, tiling.rows);
+  const RowTiles tiles = AsInteger(count)     ? RowTiles::Balanced(*AsInteger(count), tiling.tiles)
+                         : IsOpenEnded(count) ? RowTiles::Halving(count, tiling.rows)
+                                              : RowTiles::Equal(count, tiling.rows);
+  const Panels panels = PanelsFor(tiling);
+  const Expr items = Product(ExtentsOf(form.batch));
   const Slices slices(form.nest.reduced, tiling.slice);
   const bool results_are_far =
       tiling.panels > 1 && form.workload.repeats == 1 &&
@@ -113,11 +124,11 @@ void BlockedProduct::Lower(LoopBuilder& loops, const ProductChoices& choices,
     return PanelProduct{
         .kernel = kernel,
         .left = factors.left(tiled, slices, others),
-        .right = factors.right(item * tiling.panels),
+        .right = factors.right(item * panels.CountAtRunTime()),
         .accumulator = IntoResults(form, tiled, others, slices.count, results_are_far,
                                    factors.correction ? factors.correction(worker) : Correction()),
         .tiles = tiles,
-        .panels = PanelsFor(tiling),
+        .panels = panels,
         .slices = slices,
         .unroll = tiling.unroll,
         .tiles_inner = tiling.tiles_inner != 0,
@@ -125,23 +136,23 @@ void BlockedProduct::Lower(LoopBuilder& loops, const ProductChoices& choices,
         .looks_ahead = tiling.look_ahead != 0};
   };
 
-  Exprs grid = {tiling.by_line ? 1 : batch, tiling.row_blocks, tiling.column_blocks};
+  Exprs grid = {tiling.by_line ? 1 : items, tiling.row_blocks, tiling.column_blocks};
   if (tiling.columns_outer) std::swap(grid[1], grid[2]);
   // Only a correction limits the threads, to those that it has scratch for.
   loops.Parallel(Product(grid), factors.correction ? target.threads : 0,
                  [&](const Expr& task, const Expr& worker) {
                    Exprs cell = Unravel(task, grid);
                    if (tiling.columns_outer) std::swap(cell[1], cell[2]);
-                   const IndexRange its_panels =
-                       ShareOf(loops, "panel", cell[2], tiling.column_blocks, tiling.panels);
+                   const IndexRange its_panels = ShareOf(
+                       loops, "panel", cell[2], tiling.column_blocks, panels.CountAtRunTime());
                    const IndexRange block =
                        ShareOf(loops, "row", cell[1], tiling.row_blocks,
                                tiling.by_line ? Product(ExtentsOf(lines)) : tiles.count());
                    if (!tiling.by_line)
-                     return product_for(batch == 1 ? 0 : cell[0], {}, worker)
+                     return product_for(IsInteger(items, 1) ? 0 : cell[0], {}, worker)
                          .Multiply(loops, block, its_panels);
                    loops.For("line", block.begin, block.end, [&](const Expr& index) {
-                     loops.For("item", batch, [&](const Expr& item) {
+                     loops.For("item", items, [&](const Expr& item) {
                        product_for(item, PointAt(lines, index), worker)
                            .Multiply(loops, {0, tiles.count()}, its_panels);
                      });

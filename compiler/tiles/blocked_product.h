@@ -62,8 +62,9 @@ struct BlockedProduct {
   Target target;
 
   int lanes;
+  // Counts that only a run can tell are the typical ones.
   int64_t batch;
-  int64_t rows;  // A typical count, unless `fixed_rows`.
+  int64_t rows;
   bool fixed_rows;
   int64_t line;     // The innermost of several axes of rows, if it is fixed. Otherwise 0.
   int64_t vectors;  // Across all columns.

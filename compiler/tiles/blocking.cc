@@ -46,6 +46,7 @@ Expr RowTiles::FirstRow(const Expr& tile) const {
 }
 
 void RowTiles::ForEach(LoopBuilder& loops, const IndexRange& tiles, const Body& body) const {
+  if (halving_) return ForWholeAndHalves(loops, tiles, body);
   if (!balanced_) {
     const auto for_tiles = [&](const std::function<Expr(const Expr& row)>& limited) {
       loops.For("tile", tiles.begin, tiles.end, [&](const Expr& tile) {
@@ -70,7 +71,43 @@ void RowTiles::ForEach(LoopBuilder& loops, const IndexRange& tiles, const Body& 
   });
 }
 
+void RowTiles::ForWholeAndHalves(LoopBuilder& loops, const IndexRange& tiles,
+                                 const Body& body) const {
+  const int64_t half = CeilDiv(tallest_, 2);
+  const Expr whole = loops.Let(
+      "whole", Select(Less(rows_, tallest_), 0, (rows_ + (tallest_ - half - 1)) / tallest_));
+  loops.For("tile", tiles.begin, Min(tiles.end, tallest_ == 1 ? rows_ : whole),
+            [&](const Expr& tile) {
+              const Expr first = loops.Let("row", Min(FirstRow(tile), rows_ - tallest_));
+              Exprs rows;
+              for (int64_t row = 0; row < tallest_; ++row) rows.push_back(first + row);
+              body(tile, rows);
+            });
+  if (tallest_ == 1) return;
+  const Expr rest = Select(And(LessEqual(tiles.begin, whole), Less(whole, tiles.end)),
+                           rows_ - FirstRow(whole), 0);
+  loops.For("half", (rest + (half - 1)) / half, [&](const Expr& index) {
+    Exprs rows;
+    for (int64_t row = 0; row < half; ++row)
+      rows.push_back(loops.Let("row", Min(FirstRow(whole) + index * half + row, rows_ - 1)));
+    body(whole, rows);
+  });
+}
+
+Expr Panels::CountAtRunTime() const {
+  if (!overlapped.defined()) return count();
+  return Select(Less(overlapped, lanes), 0, (overlapped + (width - 1)) / width);
+}
+
+Expr Panels::ColumnOf(const Expr& panel, const Expr& within) const {
+  const Expr column = panel * width + within;
+  return overlapped.defined() ? Min(column, overlapped - lanes) : column;
+}
+
 void Panels::ForEach(LoopBuilder& loops, const IndexRange& panels, const Body& body) const {
+  if (overlapped.defined())
+    return loops.For("panel", panels.begin, panels.end,
+                     [&](const Expr& panel) { body(panel, width); });
   ForEitherKind(
       loops, "panel", panels, columns / width, count(),
       [&](const Expr& panel, bool whole) { body(panel, whole ? width : columns % width); });
@@ -78,8 +115,12 @@ void Panels::ForEach(LoopBuilder& loops, const IndexRange& panels, const Body& b
 
 Slices::Slices(const Axes& whole) : Slices(whole, CountOf(whole)) {}
 
-Slices::Slices(Axes whole, int64_t steps)
-    : depth(std::move(whole)), length(steps), count(CountOf(depth) / steps) {
+Slices::Slices(Axes whole, int64_t steps) : depth(std::move(whole)), length(steps), count(1) {
+  if (!AsInteger(Product(ExtentsOf(depth)))) {
+    within = depth;
+    return;
+  }
+  count = CountOf(depth) / steps;
   for (auto axis = depth.rbegin(); axis != depth.rend() && (steps > 1 || within.empty()); ++axis) {
     const int64_t extent = std::min(steps, *AsInteger(axis->extent));
     within.insert(within.begin(), {axis->variable, extent});

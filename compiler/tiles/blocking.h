@@ -32,6 +32,13 @@ class RowTiles {
   // count of rows may be known only at run time.
   static RowTiles Equal(const Expr& rows, int64_t height) { return {rows, height, std::nullopt}; }
 
+  // The same for rows that may be any number. A short remainder goes in tiles of half the height.
+  static RowTiles Halving(const Expr& rows, int64_t height) {
+    RowTiles tiles = Equal(rows, height);
+    tiles.halving_ = true;
+    return tiles;
+  }
+
   Expr count() const;
   Expr FirstRow(const Expr& tile) const;
 
@@ -43,17 +50,28 @@ class RowTiles {
   RowTiles(Expr rows, int64_t tallest, std::optional<int64_t> balanced)
       : rows_(std::move(rows)), tallest_(tallest), balanced_(balanced) {}
 
+  void ForWholeAndHalves(LoopBuilder& loops, const IndexRange& tiles, const Body& body) const;
+
   Expr rows_;
   int64_t tallest_;
   std::optional<int64_t> balanced_;  // Their count.
+  bool halving_ = false;
 };
 
 // Columns, a few vectors at a time. The last panel may be narrower.
 struct Panels {
   int64_t columns;
   int64_t width;
+  // If given, the columns are so many instead. All panels are then whole, and a vector that would
+  // pass the end is moved back. So there are no panels, if the columns do not fill one vector.
+  Expr overlapped;
+  int lanes = 1;
 
-  int64_t count() const { return CeilDiv(columns, width); }
+  int64_t count() const { return CeilDiv(columns, width); }  // Unless they are overlapped.
+  Expr CountAtRunTime() const;
+
+  // The first column of a vector that starts `within` a panel.
+  Expr ColumnOf(const Expr& panel, const Expr& within) const;
 
   // `body` is written once for each width.
   using Body = std::function<void(const Expr& panel, int64_t width)>;
@@ -63,7 +81,7 @@ struct Panels {
 // The depth, in equal parts that a cache can hold.
 struct Slices {
   explicit Slices(const Axes& whole);
-  // `steps` is some whole inner axes times a divisor of the next.
+  // `steps` is some whole inner axes times a divisor of the next. An open depth is one slice.
   Slices(Axes whole, int64_t steps);
 
   Axes depth;

@@ -36,8 +36,11 @@ void ForTerms(LoopBuilder& loops, const Depth& depth, size_t axis, const Expr& b
   const int64_t step = depth.step;
   loops.For(variable->name, begin / step, end / step,
             [&](const Expr& index) { add(outer, index * step, step); });
-  if (const int64_t rest = step == 1 ? 0 : AsInteger(extent).value() % step; rest > 0)
-    loops.If(Equal(end, extent), [&] { add(outer, extent - rest, rest); });
+  if (const std::optional<int64_t> rest = AsInteger(extent % step); !rest) {
+    loops.For("rest", end / step * step, end, [&](const Expr& index) { add(outer, index, 1); });
+  } else if (*rest > 0) {
+    loops.If(Equal(end, extent), [&] { add(outer, extent - *rest, *rest); });
+  }
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "compiler/tiles/operands.h"
 
+#include "compiler/expr/size.h"
 #include "compiler/loops/vectorize.h"
 #include "runtime/kernel.h"
 
@@ -32,6 +33,17 @@ LeftOperand InPlace(const Expr& load, const Axes& rows, const Slices& slices,
           .read =
               [=](const Expr& start, const Exprs& at) {
                 return Load(SourceOf(load), load.dtype(), start + OffsetOf(at, strides));
+              }};
+}
+
+RightOperand InPlace(const Contraction& form, const Panels& panels, int lanes, const Expr& first) {
+  const Bindings item = PointAt(form.batch, first / panels.CountAtRunTime());
+  return {.locate = [](const Expr& panel, const Expr&) { return panel; },
+          .read =
+              [=, &form](const Expr& panel, const Expr& step, int vector) {
+                return Widened(Vectorize(form.b, form.column.variable,
+                                         {panels.ColumnOf(panel, vector * lanes), lanes},
+                                         item + PointAt(form.nest.reduced, step)));
               }};
 }
 
@@ -70,7 +82,8 @@ PackedPanels PackPanels(ProgramBuilder& program, const Contraction& form, const 
                         int lanes, bool streams) {
   const Axes& depth = form.nest.reduced;
   const Expr& column = form.column.variable;
-  const int64_t count = AsInteger(Product(ExtentsOf(form.batch))).value() * panels.count();
+  const Expr across = panels.CountAtRunTime();
+  const Expr count = Product(ExtentsOf(form.batch)) * across;
   PackedPanels packed{.dtype = form.b.dtype(),
                       .lanes = lanes,
                       .width = panels.width,
@@ -79,20 +92,22 @@ PackedPanels PackPanels(ProgramBuilder& program, const Contraction& form, const 
   const auto fill = [&](LoopBuilder& loops, int source, int destination) {
     const Expr element = Load(source, packed.dtype, form.b.arg(0));
     const Expr padded = Load(source, packed.dtype, form.b.arg(0), Less(column, panels.columns), 0);
-    const int64_t tasks = CeilDiv(count * packed.depth * packed.width, kElementsWorthATask);
+    const int64_t tasks = CeilDiv(
+        std::max<int64_t>(Typical(count), 1) * packed.depth * packed.width, kElementsWorthATask);
     loops.ParallelFor("panel", count, tasks, [&](const Expr& index) {
-      const Expr item = index / panels.count();
-      const Expr panel = index % panels.count();
+      const Expr item = index / across;
+      const Expr panel = index % across;
       loops.For(depth, [&](const Bindings& point) {
         const Expr step = Substitute(Ravel(VariablesOf(depth), ExtentsOf(depth)), point);
         loops.For("vector", panels.width / lanes, [&](const Expr& vector) {
-          const Piece piece{panel * panels.width + vector * lanes, lanes};
+          const Piece piece{panels.ColumnOf(panel, vector * lanes), lanes};
           const auto store = [&](const Expr& value) {
             loops.Store(destination,
-                        Ramp(packed.Locate(item * panels.count() + panel, step, vector), 1, lanes),
+                        Ramp(packed.Locate(item * across + panel, step, vector), 1, lanes),
                         Vectorize(value, column, piece, point + PointAt(form.batch, item)));
           };
-          if (panels.columns % panels.width == 0) return store(element);
+          if (panels.overlapped.defined() || panels.columns % panels.width == 0)
+            return store(element);
           // A masked gather is several times as slow as a plain one.
           loops.If(
               LessEqual(piece.start + lanes, panels.columns), [&] { store(element); },

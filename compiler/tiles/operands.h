@@ -33,6 +33,10 @@ struct RightOperand {
 LeftOperand InPlace(const Expr& load, const Axes& rows, const Slices& slices,
                     const Bindings& others = {});
 
+// Reads a second factor with one axis of depth where it lies, from panel `first` of the batch on.
+// Its vectors must be whole.
+RightOperand InPlace(const Contraction& form, const Panels& panels, int lanes, const Expr& first);
+
 // Panels that follow each other in a buffer, each a matrix of the depth by a whole panel's columns.
 struct PackedPanels {
   int buffer;

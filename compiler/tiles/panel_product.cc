@@ -61,7 +61,7 @@ void MultiplyTile(LoopBuilder& loops, const PanelProduct& product, const TileSit
     }
   };
   // A short run is one piece of straight code.
-  const int64_t run = AsInteger(axes.back().extent).value();
+  const int64_t run = AsInteger(axes.back().extent).value_or(INT64_MAX);
   tile.Sum({axes, run < 2 * product.unroll ? run : product.unroll}, add);
   product.accumulator.take(loops, site, tile);
 }
@@ -73,8 +73,8 @@ void PanelProduct::Multiply(LoopBuilder& loops, const IndexRange& some_tiles,
   loops.For("slice", slices.count, [&](const Expr& slice) {
     const auto multiply = [&](const Exprs& rows, const Expr& panel, int64_t width,
                               const Expr& ahead) {
-      const TileSite site{slice, rows,
-                          CutIntoVectors(panel * panels.width, width, kernel.sums.lanes)};
+      TileSite site{slice, rows, CutIntoVectors(0, width, kernel.sums.lanes)};
+      for (Piece& piece : site.columns) piece.start = panels.ColumnOf(panel, piece.start);
       MultiplyTile(loops, *this, site, panel, ahead);
     };
     if (!tiles_inner) {

@@ -38,7 +38,7 @@ ProgramBuilder::ProgramBuilder(const Workload& workload, Temporaries temporaries
   }
 }
 
-int ProgramBuilder::Pack(int operand, int64_t elements,
+int ProgramBuilder::Pack(int operand, const Expr& elements,
                          const std::function<void(LoopBuilder&, int, int)>& fill) {
   const DType dtype = workload_.operands[operand].dtype;
   if (!PacksAtCompileTime(workload_, operand)) {
@@ -49,7 +49,8 @@ int ProgramBuilder::Pack(int operand, int64_t elements,
   }
   LoopBuilder packer({{dtype}, {dtype}}, {});
   fill(packer, 1, 0);
-  packings_.push_back({operand, elements * SizeOf(dtype), std::move(packer).Finish()});
+  packings_.push_back(
+      {operand, AsInteger(elements).value() * SizeOf(dtype), std::move(packer).Finish()});
   return operand;
 }
 

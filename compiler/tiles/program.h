@@ -33,7 +33,7 @@ class ProgramBuilder {
 
   // Has `fill` write a copy of an operand in another order, and returns the buffer that holds it.
   // That happens at compile time if it can, and otherwise first thing, into scratch.
-  int Pack(int operand, int64_t elements,
+  int Pack(int operand, const Expr& elements,
            const std::function<void(LoopBuilder& loops, int source, int packed)>& fill);
 
   void Adopt(Packing packing) { packings_.push_back(std::move(packing)); }

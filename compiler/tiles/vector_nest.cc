@@ -184,10 +184,27 @@ void VectorNest::LowerAcrossPoints(LoopBuilder& loops, const Options& options) c
         if (*rest > 0) LowerPieces(loops, point, CutIntoVectors(steps * step, *rest, lanes_));
         return;
       }
-      loops.For("rest", steps * step, vector_axis_.extent,
-                [&](const Expr& index) { LowerPieces(loops, point, {{index}}); });
+      int64_t wider = step;
+      for (const int width : TailWidths(step)) {
+        loops.For("rest", vector_axis_.extent / wider * (wider / width),
+                  vector_axis_.extent / width,
+                  [&](const Expr& index) { LowerPieces(loops, point, {{index * width, width}}); });
+        wider = width;
+      }
     });
   });
+}
+
+// For what whole steps leave of an extent that only a run can tell. Each divides the one before.
+std::vector<int> VectorNest::TailWidths(int64_t step) const {
+  constexpr int kNarrowVector = 4;
+  std::vector<int> widths;
+  if (IsOpenEnded(vector_axis_.extent)) {
+    if (step > lanes_ && lanes_ > 1) widths.push_back(lanes_);
+    if (lanes_ > kNarrowVector && lanes_ % kNarrowVector == 0) widths.push_back(kNarrowVector);
+  }
+  widths.push_back(1);
+  return widths;
 }
 
 // Masks are slow, and a copy with padding needs them only at its borders.
@@ -264,9 +281,17 @@ void VectorNest::LowerAlongReduction(LoopBuilder& loops, const Bindings& point,
   };
 
   const int64_t step = lanes_ * vectors;
-  const Expr rest = vector_axis_.extent % step;
-  add_runs(0, vector_axis_.extent / step, step);
-  add_runs(vector_axis_.extent - rest, AsInteger(rest) ? 1 : rest, AsInteger(rest).value_or(1));
+  const Expr& extent = vector_axis_.extent;
+  add_runs(0, extent / step, step);
+  if (const std::optional<int64_t> rest = AsInteger(extent % step)) {
+    add_runs(extent - *rest, 1, *rest);
+  } else {
+    int64_t wider = step;
+    for (const int width : TailWidths(step)) {
+      add_runs(extent - extent % wider, extent % wider / width, width);
+      wider = width;
+    }
+  }
   StoreResults(loops, nest_, vector_axis_.variable, {0}, point, result);
 }
 

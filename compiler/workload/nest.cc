@@ -42,7 +42,7 @@ void SortByStride(Axes& axes, const Exprs& indices) {
     for (const Expr& index : indices) {
       const std::optional<Expr> stride = StrideOf(index, axis.variable);
       if (!stride) break;
-      if (!IsInteger(*stride, 0)) return std::abs(Typical(*stride));
+      if (!IsInteger(*stride, 0)) return std::abs(Nominal(*stride));
     }
     return INT64_MAX;
   });
@@ -53,9 +53,10 @@ bool WalksAsOne(const Expr& e, const Axis& outer, const Axis& inner,
                 std::unordered_set<const ExprNode*>& accepted) {
   if (!accepted.insert(e.get()).second) return true;
   if (e.dtype() == DType::kI64) {
-    const std::optional<int64_t> outer_stride = FixedStrideOf(e, outer.variable);
-    const std::optional<int64_t> inner_stride = FixedStrideOf(e, inner.variable);
-    if (outer_stride && inner_stride) return IsInteger(*inner_stride * inner.extent, *outer_stride);
+    const std::optional<Expr> outer_stride = StrideOf(e, outer.variable);
+    const std::optional<Expr> inner_stride = StrideOf(e, inner.variable);
+    if (outer_stride && inner_stride && IsSize(*outer_stride) && IsSize(*inner_stride))
+      return SameSize(*inner_stride * inner.extent, *outer_stride);
   }
   return std::ranges::all_of(
       e.args(), [&](const Expr& arg) { return WalksAsOne(arg, outer, inner, accepted); });

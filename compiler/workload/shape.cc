@@ -49,7 +49,7 @@ Exprs RowMajorStrides(const Shape& shape) {
 
 AxisOrder OrderOf(const Exprs& strides) {
   AxisOrder order = RowMajorOrder(strides.size());
-  std::ranges::stable_sort(order, std::greater(), [&](int axis) { return Typical(strides[axis]); });
+  std::ranges::stable_sort(order, std::greater(), [&](int axis) { return Nominal(strides[axis]); });
   return order;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/expr/size.h"
+
 namespace tunesmith {
 namespace {
 
@@ -62,6 +64,30 @@ int ArgumentCount(const Workload& workload) {
   return static_cast<int>(std::ranges::count_if(workload.operands, [](const Operand& operand) {
     return operand.role != Operand::Role::kTemporary;
   }));
+}
+
+Expr BulkOf(const Workload& workload) {
+  const Shape& shape = workload.operands[0].shape;
+  const Expr rows = Product({shape.begin(), shape.end() - (shape.empty() ? 0 : 1)});
+  return AsInteger(rows) ? Product(shape) : rows;
+}
+
+Workload WithSizes(Workload workload, const Exprs& sizes) {
+  const Bindings bindings = Bind(workload.sizes, sizes);
+  for (Operand& operand : workload.operands) {
+    operand.shape = Substitute(operand.shape, bindings);
+    operand.strides = Substitute(operand.strides, bindings);
+  }
+  for (Stage& stage : workload.stages) {
+    stage = Substituted(std::move(stage), bindings);
+    for (Axes* axes : {&stage.spatial, &stage.reduced}) {
+      for (Axis& axis : *axes) axis.extent = Substitute(axis.extent, bindings);
+    }
+  }
+  workload.sizes = sizes;
+  std::erase_if(workload.sizes, [](const Expr& size) { return AsInteger(size).has_value(); });
+  workload.samples.clear();
+  return workload;
 }
 
 double FlopsOf(const Workload& workload) {

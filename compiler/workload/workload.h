@@ -33,6 +33,7 @@ struct Workload {
   std::vector<Operand> operands;  // The output, then inputs and constants, then temporaries.
   std::vector<Stage> stages;      // They run in order.
   Exprs sizes;                    // The variables for dimensions that are known only at run time.
+  std::vector<Dims> samples;      // Values of those at which to be fast, by ascending bulk.
   Numerics numerics;
   // Of a recurrence, one axis: all the stages run for each of its points, and a temporary holds
   // what the step before left in it.
@@ -43,6 +44,13 @@ struct Workload {
 
 // How many operands the caller passes: all but the temporaries.
 int ArgumentCount(const Workload& workload);
+
+// The measure of its size by which a sample is chosen for a call: the rows of its output, or if
+// those are fixed, all its elements.
+Expr BulkOf(const Workload& workload);
+
+// With other values or variables in place of its sizes, and no samples.
+Workload WithSizes(Workload workload, const Exprs& sizes);
 
 // Arithmetic operations and bytes of arguments. Both are zero for a workload sized at run time.
 double FlopsOf(const Workload& workload);

@@ -10,10 +10,13 @@ from ._error import INTERNAL, UNAVAILABLE, Error, StrPath
 
 
 class Options(TypedDict, total=False):
-    """The flags that the commands share. `shapes` is --shape, and `dims` is --dim."""
+    """The flags that the commands share. `shapes` is --shape, and `dims` is --dim.
 
-    shapes: Mapping[str, Sequence[int]] | None
-    dims: Mapping[str, int] | None
+    A size such as "1..512" is open.
+    """
+
+    shapes: Mapping[str, Sequence[int | str]] | None
+    dims: Mapping[str, int | str] | None
     per_sample: bool
     whole_input: bool
     inputs: StrPath | None

@@ -17,11 +17,14 @@ _ONNX_NAMES = {"float32": "float", "float64": "double"}
 
 @dataclass(frozen=True)
 class NodeArg:
-    """An input or output. `type` is like "tensor(float)". None is a size that the data decides."""
+    """An input or output. `type` is like "tensor(float)".
+
+    In `shape`, an open size is its name. None is one that has no name, or that the data decides.
+    """
 
     name: str
     type: str
-    shape: list[int | None]
+    shape: list[int | str | None]
 
 
 class InferenceSession:
@@ -67,7 +70,9 @@ class InferenceSession:
 
 def _describe(port: Mapping[str, Any]) -> NodeArg:
     element = _ONNX_NAMES.get(port["dtype"], port["dtype"])
-    return NodeArg(port["name"], f"tensor({element})", list(port["shape"]))
+    names = port.get("dimensions", [None] * len(port["shape"]))
+    shape = [name or size for size, name in zip(port["shape"], names, strict=True)]
+    return NodeArg(port["name"], f"tensor({element})", shape)
 
 
 def _expect_among(names: Iterable[str], known: Mapping[str, object], kind: str) -> None:

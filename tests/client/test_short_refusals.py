@@ -16,19 +16,20 @@ def short_error(*arguments, **options):
     return message
 
 
-def test_many_open_inputs_get_one_line_of_flags_that_works():
-    model = save_model([node("Sum", MANY)], dict.fromkeys(MANY, ["batch", 3, "past"]))
-    message = short_error(model, status=2)
-    assert "63 inputs" in message
-    flags = re.findall(r"--dim \S+", message)
-    assert flags == ["--dim batch=1", "--dim past=1"]
+def squeezed_sum(shape):
+    return save_model([node("Sum", MANY, "t"), node("Squeeze", "t")], dict.fromkeys(MANY, shape))
+
+
+def test_many_open_inputs_that_must_be_fixed_get_one_line_of_flags_that_works():
+    model = squeezed_sum(["batch", 3, "past"])
+    flags = re.findall(r"--dim \S+", short_error(model, status=2))
+    assert flags == ["--dim batch=1", "--dim past=128"]
     tune("tasks", model, *" ".join(flags).split())
     assert "and 51 more" in short_error(model, "--shape", "typo=1", status=2)
 
 
 def test_many_inputs_without_names_for_their_dimensions():
-    model = save_model([node("Sum", MANY)], dict.fromkeys(MANY, [None, 3]))
-    assert "--inputs" in short_error(model, status=2)
+    assert "--shape past.0.key=1x3" in short_error(squeezed_sum([None, 3]), status=2)
 
 
 def test_many_unsupported_operators():

@@ -58,7 +58,6 @@ def test_a_small_layer_is_one_kernel_and_a_large_one_a_loop(size, uses):
     weights = {"w": random(1, 4 * size, 5), "r": random(1, 4 * size, size)}
     layer = node("LSTM", "x w r", ["", "y"], hidden_size=size)
     model = save_model([layer], {"x": ["steps", 1, 5]}, weights)
-    assert "--shape" in error_of("tasks", model, status=2)
     workloads = tune_json("tasks", model, "--dim", "steps=33")["workloads"]
     assert sorted(w["uses"] for w in workloads if "matmul" in w["key"]) == uses
 

@@ -8,18 +8,16 @@ def shapes_of(*arguments):
     return [item["shape"] for item in tune_json("tasks", *arguments)["inputs"]]
 
 
-def test_an_open_dimension_is_never_guessed():
+def test_a_dimension_stays_open_until_it_is_given_one_size():
     model = save_model([node("Relu", "x")], {"x": [None, "steps", 120]})
-    message = error_of("tasks", model, status=2)
-    assert "[?, steps, 120]" in message
-    assert "--shape x=1x1x120" in message
-    assert "--shape" in error_of("compile", model, "--dim", "steps=4", "-o", "m.so", status=2)
+    assert shapes_of(model) == [[None, None, 120]]
+    assert shapes_of(model, "--dim", "steps=4") == [[None, 4, 120]]
+    assert shapes_of(model, "--shape", "x=2x1..150x120") == [[2, None, 120]]
     assert shapes_of(model, "--shape", "x=2x150x120") == [[2, 150, 120]]
 
 
 def test_a_named_dimension_is_shared_between_inputs():
     model = save_model([node("Add", "a b")], {"a": ["batch", 4], "b": ["batch", 1]})
-    assert "--dim batch=1" in error_of("tasks", model, status=2)
     assert shapes_of(model, "--dim", "batch=8") == [[8, 4], [8, 1]]
     assert shapes_of(model, "--shape", "a=3x4") == [[3, 4], [3, 1]]
     assert "--dim" in error_of("tasks", model, "--shape", "a=3x4", "--dim", "batch=8", status=2)
@@ -102,4 +100,4 @@ def test_an_open_dimension_is_not_taken_for_a_fixed_batch():
 
 def test_a_name_with_two_sizes_decides_nothing():
     model = save_model([node("Sum", "a b c")], dict.fromkeys("abc", ["n"]))
-    assert "--shape c=" in error_of("tasks", model, "--shape", "a=4", "--shape", "b=1", status=2)
+    assert shapes_of(model, "--shape", "a=4", "--shape", "b=1") == [[4], [1], [None]]

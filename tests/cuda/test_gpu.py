@@ -225,3 +225,14 @@ def test_a_worker_refuses_a_gpu_that_it_does_not_have(service, flags, status, me
     result = subprocess.run([WORKER, *service.flags, *flags], capture_output=True, text=True)
     assert result.returncode == status
     assert message in result.stderr
+
+
+def test_one_library_takes_every_open_size():
+    nodes = [node("MatMul", "x w", "t"), node("Gemm", "t x", "u", transB=1), node("Softmax", "u")]
+    w = random(8, 8) / 3
+    model = save_model(nodes, {"x": ["length", 8]}, {"w": w})
+    tune(model, "--trials", 1, "--dim", "length=2,5", *CUDA)
+    tune("compile", model, "-o", "m.so", "--dim", "length=2,5", "--require-tuned", *CUDA)
+    for x in (random(0, 8), random(1, 8), random(37, 8)):
+        powers = np.exp(x @ w @ x.T)
+        assert_right(run("m.so", [x])[0], powers / powers.sum(1, keepdims=True))

@@ -45,7 +45,7 @@ std::vector<Tensor> RandomInputs(const Workload& workload, uint64_t seed) {
 }
 
 Tensor Execute(const Workload& workload, const Program& program, const Target& target,
-               const std::vector<Tensor>& inputs) {
+               const std::vector<Tensor>& inputs, const Dims& sizes) {
   const Candidate candidate = BuildCandidate(program, target);
   runtime::Pool pool;
   Check(pool.Start(target.threads), "no threads");
@@ -65,8 +65,10 @@ Tensor Execute(const Workload& workload, const Program& program, const Target& t
     arguments[packing.operand] = pair[0];
   }
   const LoadedCode kernel(candidate.kernel);
-  kernel(pool.Call(arguments.data(), nullptr,
-                   buffers.emplace_back(candidate.kernel.scratch_bytes).data()));
+  const Expr scratch =
+      Substitute(program.kernel.scratch_bytes, Bind(program.kernel.sizes, ToShape(sizes)));
+  kernel(pool.Call(arguments.data(), sizes.data(),
+                   buffers.emplace_back(AsInteger(scratch).value()).data()));
   Check(std::ranges::none_of(buffers, &GuardedBuffer::Underrun), "a kernel wrote before a buffer");
 
   const std::vector<int> is_element = ElementsOf(workload.operands[0]);

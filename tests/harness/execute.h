@@ -15,9 +15,9 @@ Target HostWithLanes(int lanes, int threads);
 std::vector<Tensor> RandomInputs(const Workload& workload, uint64_t seed);
 
 // Compiles a program and runs it here between guard pages. Returns the span of the output, with
-// zeros in the gaps of a strided one.
+// zeros in the gaps of a strided one. If the program is open, the workload is that for its `sizes`.
 Tensor Execute(const Workload& workload, const Program& program, const Target& target,
-               const std::vector<Tensor>& inputs);
+               const std::vector<Tensor>& inputs, const Dims& sizes = {});
 
 // Compiles a model with its fallbacks and runs it on seeded inputs.
 std::vector<Tensor> RunModel(const Model& model);

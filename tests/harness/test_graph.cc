@@ -1,13 +1,22 @@
 #include "tests/harness/test_graph.h"
 
+#include "compiler/expr/size.h"
 #include "compiler/graph/extract.h"
 #include "compiler/ops/operators.h"
 
 namespace tunesmith {
 
-ValueRef TestGraph::Input(const Dims& dims, DType dtype) {
+ValueRef TestGraph::Input(const Dims& dims, DType dtype) { return OpenInput(ToShape(dims), dtype); }
+
+Expr TestGraph::Open(const Dims& samples) {
+  const std::string name = "S" + std::to_string(model_.open.size());
+  model_.open.push_back({SizeVariable(name, runtime::kMaxOpenSize), name, samples, samples[0]});
+  return model_.open.back().size;
+}
+
+ValueRef TestGraph::OpenInput(const Shape& shape, DType dtype) {
   std::vector<Port>& inputs = model_.graph.inputs;
-  inputs.push_back({"x" + std::to_string(inputs.size()), NewValue(dtype, ToShape(dims))});
+  inputs.push_back({"x" + std::to_string(inputs.size()), NewValue(dtype, shape)});
   return inputs.back().value;
 }
 

@@ -11,6 +11,9 @@ namespace tunesmith {
 class TestGraph {
  public:
   ValueRef Input(const Dims& dims, DType dtype = DType::kF32);
+  // A size that each call gives, with the samples at which to be fast.
+  Expr Open(const Dims& samples);
+  ValueRef OpenInput(const Shape& shape, DType dtype = DType::kF32);
   ValueRef Weights(const Dims& dims, DType dtype = DType::kF32);
   static ValueRef Integers(const Dims& values);
 

@@ -39,6 +39,12 @@ class ContractionSketch {
                     {std::bind_front(arithmetic_.left, std::cref(form)),
                      arithmetic_.right(program, form, product().PanelsFor(choices), product().lanes,
                                        choices.streams != 0)});
+    // Columns that do not fill a vector have no panel.
+    if (const Panels panels = product().PanelsFor(choices); panels.overlapped.defined()) {
+      const VectorNest narrow(form.nest, product().target);
+      program.loops().If(Less(panels.overlapped, panels.lanes),
+                         [&] { narrow.Lower(program.loops(), narrow.BestOptions()); });
+    }
     return std::move(program).Finish();
   }
 
@@ -57,7 +63,9 @@ std::unique_ptr<Sketch> FitContraction(const Workload& workload, const Target& t
   const std::optional<Contraction> contraction = MatchContraction(workload, FirstFactor::kCopied);
   if (!contraction) return nullptr;
   const std::optional<Arithmetic> arithmetic = ArithmeticFor(*contraction, target);
-  if (!arithmetic) return nullptr;
+  if (!arithmetic || (contraction->has_open_depth() &&
+                      RangeOf(contraction->column.extent).max < arithmetic->kernel.sums.lanes))
+    return nullptr;
   return MakeSketch(ContractionSketch(*contraction, *arithmetic, target));
 }
 

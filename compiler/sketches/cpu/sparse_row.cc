@@ -74,8 +74,9 @@ class SparseRowSketch {
 
 std::unique_ptr<Sketch> FitSparseRow(const Workload& workload, const Target& target) {
   std::optional<Contraction> form = MatchContraction(workload, FirstFactor::kInPlace);
-  if (!form || !form->rows.empty() || !form->batch.empty() || form->a.dtype() != kFloat ||
-      form->b.dtype() != kFloat || !PacksAtCompileTime(workload, SourceOf(form->b)))
+  if (!form || !form->is_regular() || !form->rows.empty() || !form->batch.empty() ||
+      form->a.dtype() != kFloat || form->b.dtype() != kFloat ||
+      !PacksAtCompileTime(workload, SourceOf(form->b)))
     return nullptr;
   const int64_t depth = *AsInteger(Product(ExtentsOf(form->nest.reduced)));
   const int64_t columns = *AsInteger(form->column.extent);

@@ -12,7 +12,8 @@ bool IsZero(const Expr& e) { return e.op() == Op::kConstant && e->value.real() =
 
 std::optional<GpuProduct> MatchGpuProduct(const Workload& workload, const GpuModel& gpu) {
   const std::optional<Contraction> form = MatchContraction(workload, FirstFactor::kInPlace);
-  if (!form || !IsFloat(form->a.dtype()) || (IsGuarded(form->a) && !IsZero(form->a.arg(2))))
+  if (!form || !form->is_regular() || !IsFloat(form->a.dtype()) ||
+      (IsGuarded(form->a) && !IsZero(form->a.arg(2))))
     return std::nullopt;
   const auto size = [](const Axes& axes) { return *AsInteger(Product(ExtentsOf(axes))); };
   return GpuProduct{*form,

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/onnx/size_wish.h"
+#include "compiler/open_sizes.h"
+
+namespace tunesmith {
+
+// Gives a model's open dimensions their variables, and then their samples.
+class OpenSizeList {
+ public:
+  struct Dimension {
+    std::string name;
+    std::string label;  // What to call its variable, if it has no name.
+    SizeRole role = SizeRole::kLength;
+    std::optional<SizeWish> wish;
+    Expr follows;                    // If given, it is likely to equal that sum of earlier ones.
+    std::optional<int64_t> example;  // Its size in the user's file.
+  };
+
+  Expr Add(Dimension dimension);
+  // For a dimension that is sure to be a sum of earlier ones. Returns that.
+  Expr AddSum(const std::string& name, const Expr& sum);
+
+  OpenSizes Finish() &&;
+
+ private:
+  OpenSizes sizes_;
+  std::vector<Dimension> dimensions_;  // One for each of them.
+};
+
+// Where the graph takes just one size for an open dimension, as for an image's channels, makes that
+// its only sample.
+void TakeRequiredSizes(const Graph& graph, OpenSizes& open);
+
+}  // namespace tunesmith

@@ -1,0 +1,213 @@
+// Every variant is right at every size. It only expects that of its sample, and so has the tiles
+// and the tasks that suit it. All read one packing of the weights, which the largest decides.
+
+#include "compiler/sketches/by_size.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/backend.h"
+#include "compiler/expr/size.h"
+#include "compiler/loops/inline.h"
+#include "compiler/sketches/ensemble.h"
+
+namespace tunesmith {
+namespace {
+
+using Variants = std::vector<Ensemble::Member>;
+
+// A sketch whose decisions about packing are made.
+class PackedAs final : public Sketch {
+ public:
+  PackedAs(const Sketch& sketch, const ChoiceList& leader)
+      : Sketch(sketch.name(), sketch.version(), Narrowed(sketch.decisions(), leader)),
+        sketch_(sketch) {}
+
+  bool Allows(const ChoiceList& choices) const {
+    return std::ranges::equal(choices, decisions(), [](int64_t choice, const Decision& decision) {
+      return !decision.packs || choice == decision.values[0];
+    });
+  }
+
+  void Legalize(ChoiceList& choices) const override { sketch_.Legalize(choices); }
+  double EstimateCycles(const ChoiceList& choices) const override {
+    return Allows(choices) ? sketch_.EstimateCycles(choices) : HUGE_VAL;
+  }
+  Program Lower(const ChoiceList& choices) const override { return sketch_.Lower(choices); }
+
+ private:
+  static std::vector<Decision> Narrowed(std::vector<Decision> decisions, const ChoiceList& leader) {
+    for (size_t index = 0; index < decisions.size(); ++index) {
+      if (decisions[index].packs) decisions[index].values = {leader[index]};
+    }
+    return decisions;
+  }
+
+  const Sketch& sketch_;
+};
+
+// Those of the first winner that is of the sketch and packs as it must. Otherwise its favourite.
+ChoiceList FollowerOf(const ChoiceList& leader, const Sketch& sketch,
+                      const std::vector<Schedule>& winners) {
+  const PackedAs bound(sketch, leader);
+  for (const Schedule& winner : winners) {
+    if (winner.sketch != sketch.name()) continue;
+    ChoiceList choices = sketch.ChoicesNear(winner);
+    sketch.Legalize(choices);
+    if (bound.Allows(choices)) return choices;
+  }
+  return bound.Favourite();
+}
+
+// That of the variants, if they have one.
+std::string NameOf(const Ensemble& variants) {
+  const std::string& first = variants.members().front().sketch->name();
+  return first == variants.members().back().sketch->name() ? first : "by_size:" + variants.Name();
+}
+
+bool PackAlike(const Packing& a, const Packing& b) {
+  return a.operand == b.operand && ToString(a.kernel) == ToString(b.kernel);
+}
+
+class BySizeSketch final : public Sketch {
+ public:
+  BySizeSketch(Workload workload, Ensemble variants)
+      : Sketch(NameOf(variants), variants.Version(), variants.Decisions()),
+        workload_(std::move(workload)),
+        variants_(std::move(variants)) {
+    for (const auto& [part, sketch] : variants_.members())
+      bulks_.push_back(static_cast<double>(Typical(BulkOf(part.workload))));
+  }
+
+  // Legalizing only ever lowers a choice, so this settles.
+  void Legalize(ChoiceList& choices) const override {
+    const size_t count = Leader().decisions().size();
+    for (ChoiceList before; before != choices;) {
+      before = choices;
+      for (size_t index = 0; index < choices.size(); ++index) {
+        if (decisions()[index].packs)
+          choices[index] = choices[choices.size() - count + index % count];
+      }
+      variants_.Legalize(choices);
+      for (size_t index = 0; index < choices.size(); ++index) {
+        if (!decisions()[index].packs) continue;
+        int64_t& led = choices[choices.size() - count + index % count];
+        led = std::min(led, choices[index]);
+      }
+    }
+  }
+
+  ChoiceList Favourite() const override { return FromWinners(Winners(bulks_.size())); }
+
+  ChoiceList FromWinners(const Winners& winners) const override {
+    const ChoiceList leader = Leader().FromWinners(winners);
+    ChoiceList choices;
+    for (size_t index = 0; index + 1 < bulks_.size(); ++index) {
+      std::ranges::copy(FollowerOf(leader, *variants_.members()[index].sketch, winners[index]),
+                        std::back_inserter(choices));
+    }
+    choices.insert(choices.end(), leader.begin(), leader.end());
+    Legalize(choices);
+    return choices;
+  }
+
+  // Each size counts alike, however little time it takes.
+  double EstimateCycles(const ChoiceList& choices) const override {
+    double logarithms = 0;
+    for (const double cycles : variants_.EstimateCycles(choices)) logarithms += std::log(cycles);
+    return std::exp(logarithms / static_cast<double>(bulks_.size()));
+  }
+
+  Program Lower(const ChoiceList& choices) const override {
+    const std::vector<ChoiceList> lists = variants_.Divide(choices);
+    Program whole;
+    for (size_t index = lists.size(); index-- > 0;) {
+      const Program variant = variants_.members()[index].sketch->Lower(lists[index]);
+      if (index + 1 == lists.size()) {
+        whole.packings = variant.packings;
+        whole.kernel = {{variant.kernel.buffers.begin(),
+                         variant.kernel.buffers.begin() + ArgumentCount(workload_)},
+                        workload_.sizes};
+      }
+      Check(std::ranges::equal(variant.packings, whole.packings, PackAlike),
+            "the variants of a kernel pack their weights differently");
+      AddVariant(whole.kernel, variant.kernel, Suits(index));
+    }
+    return whole;
+  }
+
+ private:
+  const Sketch& Leader() const { return *variants_.members().back().sketch; }
+
+  // Code for more rows does better on fewer than the reverse, so the line is nearer the lower.
+  Expr Suits(size_t variant) const {
+    if (variant + 1 == bulks_.size()) return Bool(true);
+    const double line = bulks_[variant] * std::cbrt(bulks_[variant + 1] / bulks_[variant]);
+    return LessEqual(BulkOf(workload_), static_cast<int64_t>(line));
+  }
+
+  // Puts it before those that are there. They all use the same scratch.
+  void AddVariant(Kernel& whole, const Kernel& variant, const Expr& condition) const {
+    Inlining inlining{.sizes = Bind(variant.sizes, whole.sizes)};
+    for (int index = 0; index < variant.buffers.size(); ++index) {
+      const bool is_argument = index < ArgumentCount(workload_);
+      inlining.buffers.push_back({is_argument ? index : static_cast<int>(whole.buffers.size())});
+      if (is_argument) continue;
+      KernelBuffer& buffer = whole.buffers.emplace_back(variant.buffers[index]);
+      buffer.offset = Substitute(buffer.offset, inlining.sizes);
+    }
+    Block body = inlining.Apply(variant.body);
+    whole.body = IsInteger(condition, 1) ? body : Block{If{condition, body, std::move(whole.body)}};
+    const Expr scratch = Substitute(variant.scratch_bytes, inlining.sizes);
+    if (!Same(scratch, whole.scratch_bytes))
+      whole.scratch_bytes = Select(condition, scratch, whole.scratch_bytes);
+  }
+
+  Workload workload_;
+  Ensemble variants_;
+  std::vector<double> bulks_;  // Of their samples.
+};
+
+Variants VariantsFor(const Dims& sample, const Workload& workload, const Target& target,
+                     ComposeSketches* fit) {
+  Exprs sizes;
+  for (const Expr& size : workload.sizes) sizes.push_back(Expecting(size, sample[sizes.size()]));
+  const Part part{WithSizes(workload, sizes)};
+  Variants variants;
+  for (std::unique_ptr<Sketch>& sketch : fit(part.workload, target))
+    variants.push_back({part, std::move(sketch)});
+  return variants;
+}
+
+}  // namespace
+
+Sketches ComposeBySize(const Workload& workload, const Target& target, ComposeSketches* fit) {
+  std::vector<Variants> by_sample;
+  for (const Dims& sample : workload.samples)
+    by_sample.push_back(VariantsFor(sample, workload, target, fit));
+
+  Sketches sketches;
+  // The first `plain` samples get the sketch that fits everything.
+  const std::string everything = BackendOf(target).plain_schedule().sketch;
+  const auto add = [&](const std::string& name, size_t plain) {
+    Variants way;
+    for (const Variants& fitting : by_sample) {
+      const auto variant =
+          std::ranges::find(fitting, way.size() < plain ? everything : name,
+                            [](const auto& member) { return member.sketch->name(); });
+      if (variant == fitting.end()) return;
+      way.push_back(*variant);
+    }
+    sketches.push_back(std::make_unique<BySizeSketch>(workload, Ensemble(std::move(way))));
+  };
+  for (const auto& [part, sketch] : by_sample.back()) {
+    add(sketch->name(), 0);
+    // Attention for one query is no work for a product's tiles, and has no weights to share.
+    const bool may_mix = sketch->name() == "contraction" &&
+                         std::ranges::none_of(sketch->decisions(), &Sketch::Decision::packs);
+    if (may_mix && by_sample.size() > 1) add(sketch->name(), 1);
+  }
+  return sketches;
+}
+
+}  // namespace tunesmith

@@ -1,0 +1,93 @@
+#include "compiler/take_samples.h"
+
+#include <algorithm>
+#include <map>
+
+#include "compiler/graph/extract.h"
+
+namespace tunesmith {
+namespace {
+
+// Code for such a size serves all larger ones, and those would take long to measure.
+constexpr double kMostElements = 1 << 28;
+
+bool IsWorthASample(const Workload& fixed) {
+  return std::ranges::all_of(fixed.operands, [](const Operand& operand) {
+    double elements = 1;
+    for (const Expr& dim : operand.shape) elements *= static_cast<double>(*AsInteger(dim));
+    return elements >= 1 && (elements <= kMostElements || operand.role == Operand::Role::kConstant);
+  });
+}
+
+// A key holds a formula as text, which no sample could give a value.
+bool HasFormula(const Node& node, const Exprs& sizes) {
+  for (const Operation& operation : node.operations) {
+    for (const OpAttribute& attribute : operation.attributes) {
+      const std::string text = ToString(attribute);
+      const auto is_named = [&](const Expr& size) { return text.find(size->name) != text.npos; };
+      if (std::ranges::any_of(sizes, is_named)) return true;
+    }
+  }
+  return false;
+}
+
+Task FixedTask(Node node, const Task& open, const Dims& sample) {
+  const Bindings sizes = Bind(open.workload.sizes, ToShape(sample));
+  for (Values* values : {&node.outputs, &node.inputs}) {
+    for (ValueRef& value : *values) {
+      value = std::make_shared<Value>(*value);
+      value->shape = Substitute(value->shape, sizes);
+      value->strides = CanonicalStrides(*value);
+      value->strides = Substitute(value->strides, sizes);
+    }
+  }
+  Workload fixed = WithSizes(open.workload, ToShape(sample));
+  fixed.key = ToString(KeyOf(node));
+  for (size_t index = 0; index <= node.inputs.size(); ++index)
+    fixed.operands[index].strides = (index == 0 ? node.output() : node.inputs[index - 1])->strides;
+  return {std::move(fixed), open.uses};
+}
+
+void Sample(const Node& node, const std::vector<Bindings>& runs, Task& task) {
+  Workload& workload = task.workload;
+  if (workload.sizes.empty() || !workload.samples.empty()) return;
+  std::map<int64_t, Dims> by_bulk;
+  for (const Bindings& run : runs) {
+    const std::optional<Dims> sizes = AsDims(Substitute(workload.sizes, run));
+    if (sizes && IsWorthASample(WithSizes(workload, ToShape(*sizes))))
+      by_bulk[*AsInteger(Substitute(BulkOf(workload), run))] = *sizes;
+  }
+  for (const auto& [bulk, sizes] : by_bulk) workload.samples.push_back(sizes);
+  if (HasFormula(node, workload.sizes)) return;
+  for (const Dims& sizes : workload.samples) task.samples.push_back(FixedTask(node, task, sizes));
+}
+
+// Follows the runs at the samples' sizes through a graph, as far as no data decides.
+void Follow(const Graph& graph, std::vector<Bindings> runs, std::vector<Task>& tasks) {
+  const auto except_where = [&](const Expr& condition, int64_t value) {
+    std::vector<Bindings> others = runs;
+    std::erase_if(
+        others, [&](const Bindings& run) { return IsInteger(Substitute(condition, run), value); });
+    return others;
+  };
+  for (const Node& node : graph.nodes) {
+    if (node.Is<kind::Require>()) runs = except_where(node.sizes[0], 0);
+    if (node.Is<kind::Size>()) {
+      for (Bindings& run : runs) run.emplace_back(node.found[0], Substitute(node.sizes[0], run));
+    }
+    if (node.Is<kind::Compute>()) Sample(node, runs, tasks[node.compute().task]);
+    if (node.Is<kind::Loop>()) Follow(node.bodies()[0], runs, tasks);
+    if (node.Is<kind::If>()) {
+      for (const int branch : {0, 1})
+        Follow(node.bodies()[branch], except_where(node.sizes[0], branch), tasks);
+    }
+  }
+}
+
+}  // namespace
+
+void TakeSamples(Model& model) {
+  if (!model.open.empty()) Follow(model.graph, SamplesOf(model.open), model.tasks);
+}
+
+}  // namespace tunesmith

@@ -1,0 +1,107 @@
+// Holds the kernels of open workloads to their definitions, at sizes that they do not expect.
+
+#include <gtest/gtest.h>
+
+#include "compiler/sketches/space.h"
+#include "support/accuracy.h"
+#include "tests/harness/execute.h"
+#include "tests/harness/property.h"
+#include "tests/harness/test_graph.h"
+
+namespace tunesmith {
+namespace {
+
+Dims DrawSamples() { return {Draw(1, 3), Draw(4, 90)}; }
+
+ValueRef DrawDense(TestGraph& graph) {
+  const int64_t depth = Draw(1, 70);
+  const int64_t columns = Draw(2, 70);
+  const ValueRef x = graph.OpenInput({graph.Open({1, 2}), graph.Open(DrawSamples()), depth});
+  const ValueRef y = graph.Apply("MatMul", {x, graph.Weights({depth, columns})});
+  return graph.Apply("Add", {y, graph.Weights({columns})});
+}
+
+ValueRef DrawAttention(TestGraph& graph) {
+  const Expr heads = DrawFlag() ? graph.Open({1, 2}) : Expr(2);
+  const Expr keys = graph.Open(DrawSamples());
+  const int64_t depth = Draw(1, 40);
+  const ValueRef q = graph.OpenInput({heads, graph.Open(DrawSamples()), depth});
+  const ValueRef k =
+      graph.Apply("Transpose", {graph.OpenInput({keys, heads, depth})}, {{"perm", Dims{1, 2, 0}}});
+  const ValueRef weights = graph.Apply("Softmax", {graph.Apply("MatMul", {q, k})});
+  return graph.Apply("MatMul", {weights, graph.OpenInput({heads, keys, Draw(16, 50)})});
+}
+
+ValueRef DrawOpenProduct(TestGraph& graph) {
+  const Expr depth = graph.Open(DrawSamples());
+  return graph.Apply("MatMul", {graph.OpenInput({graph.Open(DrawSamples()), depth}),
+                                graph.OpenInput({depth, graph.Open(DrawSamples())})});
+}
+
+ValueRef DrawOpenConvolution(TestGraph& graph) {
+  const int64_t groups = DrawFrom<int64_t>({1, 2, 12});
+  const ValueRef x = graph.OpenInput({graph.Open({1, 2}), 12, graph.Open(DrawSamples()),
+                                      DrawFlag() ? graph.Open(DrawSamples()) : Expr(9)});
+  return graph.Apply(
+      "Conv", {x, graph.Weights({12, 12 / groups, 3, 3})},
+      {{"pads", Dims{2, 2, 1, 1}}, {"strides", DrawList(2, 1, 2)}, {"group", groups}});
+}
+
+void ExpectRightAtAnySize(int cases, ValueRef (*draw)(TestGraph&)) {
+  CheckProperty(cases, [&] {
+    const Target target = HostWithLanes(DrawFrom<int>({4, 8, 16}), static_cast<int>(Draw(1, 3)));
+    TestGraph graph;
+    Random random(Draw(0, 1 << 30));
+    for (const Task& task : graph.Finish({draw(graph)}).tasks) {
+      const Workload& open = task.workload;
+      Check(!open.samples.empty(), "it has no samples: " + open.key);
+      const ScheduleSpace space(open, target);
+      const Schedule schedule = DrawFlag() ? space.fallback() : space.Sample(random);
+      const Program program = space.Lower(schedule);
+      for (const int64_t most : {2, 20, 45}) {
+        const Dims sizes = DrawList(open.sizes.size(), most == 2 ? 0 : 1, most);
+        const Workload fixed = WithSizes(open, ToShape(sizes));
+        const std::vector<Tensor> data = RandomInputs(fixed, 1);
+        const auto mismatch = Compare(Execute(fixed, program, target, data, sizes),
+                                      Execute(fixed, {LowerReference(fixed, 1)}, target, data))
+                                  .mismatch;
+        Check(!mismatch, fmt::format("{} at {} under {}: {}", open.key, ToString(sizes),
+                                     ToString(schedule), mismatch.value_or("")));
+      }
+    }
+  });
+}
+
+TEST(BySizeTest, DenseLayersAreRightAtAnySize) { ExpectRightAtAnySize(16, DrawDense); }
+TEST(BySizeTest, AttentionIsRightAtAnySize) { ExpectRightAtAnySize(10, DrawAttention); }
+TEST(BySizeTest, AProductWithNoFixedSizeIsRight) { ExpectRightAtAnySize(10, DrawOpenProduct); }
+TEST(BySizeTest, ConvolutionsAreRightAtAnySize) { ExpectRightAtAnySize(8, DrawOpenConvolution); }
+
+Model OpenDenseModel() {
+  TestGraph graph;
+  const ValueRef x = graph.OpenInput({graph.Open({1, 96}), 256});
+  return graph.Finish({graph.Apply("MatMul", {x, graph.Weights({256, 512})})});
+}
+
+TEST(BySizeTest, ASampleHasTheKeyOfAFixedBuild) {
+  const Task open = OpenDenseModel().tasks.at(0);
+  ASSERT_EQ(open.samples.size(), 2);
+  EXPECT_EQ(open.samples[0].workload.key, DenseModel(1, 256, 512).tasks[0].workload.key);
+  EXPECT_EQ(open.samples[1].workload.key, DenseModel(96, 256, 512).tasks[0].workload.key);
+}
+
+TEST(BySizeTest, VariantsFollowTheWinnersThatCanShareOnePacking) {
+  const ScheduleSpace space(OpenDenseModel().tasks.at(0).workload, HostWithLanes(16, 2));
+  const auto winner = [](int64_t rows, int64_t vectors, int64_t unroll) {
+    return Schedule{"contraction", 0, {{"rows", rows}, {"vectors", vectors}, {"unroll", unroll}}};
+  };
+  const Schedule schedule =
+      space.FromWinners({{winner(1, 8, 1), winner(1, 3, 2)}, {{"paired"}, winner(6, 3, 4)}});
+  EXPECT_EQ(schedule.decisions.at("0.vectors"), 3);
+  EXPECT_EQ(schedule.decisions.at("0.unroll"), 2);
+  EXPECT_EQ(schedule.decisions.at("1.rows"), 6);
+  EXPECT_EQ(space.Lower(schedule).packings.size(), 1);
+}
+
+}  // namespace
+}  // namespace tunesmith
