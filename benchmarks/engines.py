@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tunesmith import InferenceSession
 
 Inputs = list[NDArray[Any]]
-Runner = Callable[[], object]
+Runner = Callable[[], Any]
 
 
 def bind(session: Any, inputs: Inputs) -> Runner:

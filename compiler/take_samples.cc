@@ -19,20 +19,45 @@ bool IsWorthASample(const Workload& fixed) {
   });
 }
 
-// A key holds a formula as text, which no sample could give a value.
-bool HasFormula(const Node& node, const Exprs& sizes) {
-  for (const Operation& operation : node.operations) {
-    for (const OpAttribute& attribute : operation.attributes) {
-      const std::string text = ToString(attribute);
-      const auto is_named = [&](const Expr& size) { return text.find(size->name) != text.npos; };
-      if (std::ranges::any_of(sizes, is_named)) return true;
+// A key holds a formula as text. Those of a chain are its links' sizes and strides, and so have
+// values. Nothing if there is another.
+std::optional<std::vector<Operation>> OperationsAt(const Node& node, const Bindings& sizes) {
+  std::map<std::string, int64_t> values;
+  for (const ValueRef& operand : OperandsOf(node)) {
+    for (const Exprs& list : {operand->shape, CanonicalStrides(*operand)}) {
+      for (const Expr& size : list) values[ToString(size)] = *AsInteger(Substitute(size, sizes));
     }
   }
-  return false;
+  std::vector<Operation> operations = node.operations;
+  for (Operation& operation : operations) {
+    OpAttributes fixed;
+    for (OpAttribute attribute : operation.attributes) {
+      const Dims shape = fixed.Integers("gives").value_or(Dims());
+      for (size_t index = 0; index < attribute.items.size(); ++index) {
+        Literal& item = attribute.items[index];
+        const std::string text = ToString(item);
+        const auto is_named = [&](const auto& size) {
+          return text.find(size.first->name) != text.npos;
+        };
+        if (std::holds_alternative<std::string>(item) && std::ranges::any_of(sizes, is_named)) {
+          if (!values.contains(text)) return std::nullopt;
+          item = values.at(text);
+        }
+        if (attribute.name == "layout" && index < shape.size() && shape[index] == 1)
+          item = int64_t{0};
+      }
+      fixed.Add(std::move(attribute));
+    }
+    operation.attributes = fixed;
+  }
+  return operations;
 }
 
-Task FixedTask(Node node, const Task& open, const Dims& sample) {
+std::optional<Task> FixedTask(Node node, const Task& open, const Dims& sample) {
   const Bindings sizes = Bind(open.workload.sizes, ToShape(sample));
+  const std::optional<std::vector<Operation>> operations = OperationsAt(node, sizes);
+  if (!operations) return std::nullopt;
+  node.operations = *operations;
   for (Values* values : {&node.outputs, &node.inputs}) {
     for (ValueRef& value : *values) {
       value = std::make_shared<Value>(*value);
@@ -45,7 +70,7 @@ Task FixedTask(Node node, const Task& open, const Dims& sample) {
   fixed.key = ToString(KeyOf(node));
   for (size_t index = 0; index <= node.inputs.size(); ++index)
     fixed.operands[index].strides = (index == 0 ? node.output() : node.inputs[index - 1])->strides;
-  return {std::move(fixed), open.uses};
+  return Task{std::move(fixed), open.uses};
 }
 
 void Sample(const Node& node, const std::vector<Bindings>& runs, Task& task) {
@@ -58,8 +83,10 @@ void Sample(const Node& node, const std::vector<Bindings>& runs, Task& task) {
       by_bulk[*AsInteger(Substitute(BulkOf(workload), run))] = *sizes;
   }
   for (const auto& [bulk, sizes] : by_bulk) workload.samples.push_back(sizes);
-  if (HasFormula(node, workload.sizes)) return;
-  for (const Dims& sizes : workload.samples) task.samples.push_back(FixedTask(node, task, sizes));
+  for (const Dims& sizes : workload.samples) {
+    if (std::optional<Task> fixed = FixedTask(node, task, sizes))
+      task.samples.push_back(std::move(*fixed));
+  }
 }
 
 // Follows the runs at the samples' sizes through a graph, as far as no data decides.

@@ -317,6 +317,19 @@ bool IsShort(const Expr& size, int times) {
   return Fits(size, room);
 }
 
+bool NeverNegative(const Expr& index, const Axes& axes) { return StaysBelow(-index, 1, axes); }
+
+bool StaysBelow(const Expr& index, const Expr& size, const Axes& axes) {
+  Bindings corner;
+  for (const Axis& axis : axes) {
+    const std::optional<int64_t> stride = FixedStrideOf(index, axis.variable);
+    if (!stride) return false;
+    corner.emplace_back(axis.variable, *stride > 0 ? axis.extent - 1 : 0);
+  }
+  const Expr most = Substitute(index, corner);
+  return IsSize(most) && IsInteger(Canonical(Less(most, size)), 1);
+}
+
 double PointsIn(const Axes& axes) {
   double points = 1;
   for (const Axis& axis : axes) {

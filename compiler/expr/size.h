@@ -51,6 +51,10 @@ std::optional<Expr> AsSize(const Expr& e);
 // Whether an expression is short enough to be copied and compared freely, or within `times` that.
 bool IsShort(const Expr& size, int times = 1);
 
+// Whether an index that is linear in `axes` is sure not to be negative, and to be less than `size`.
+bool NeverNegative(const Expr& index, const Axes& axes);
+bool StaysBelow(const Expr& index, const Expr& size, const Axes& axes);
+
 // The points of some axes, with typical extents where they are not fixed.
 double PointsIn(const Axes& axes);
 

@@ -16,8 +16,9 @@ bool SlidesWith(const Expr& input, const DenseConvolution::Slide& slide) {
     indices.insert(indices.end(), condition.args().begin(), condition.args().end());
   }
   return std::ranges::all_of(indices, [&](const Expr& index) {
-    const std::optional<int64_t> step = FixedStrideOf(index, slide.tap.variable);
-    return step && *step * slide.stride == FixedStrideOf(index, slide.position.variable);
+    const std::optional<Expr> step = StrideOf(index, slide.tap.variable);
+    const std::optional<Expr> leap = StrideOf(index, slide.position.variable);
+    return step && leap && IsSize(*step) && IsSize(*leap) && SameSize(*step * slide.stride, *leap);
   });
 }
 
@@ -58,7 +59,7 @@ bool FoldGroups(Nest& nest, int64_t& groups) {
 }  // namespace
 
 std::optional<DenseConvolution> MatchDenseConvolution(const Workload& workload) {
-  if (workload.stages.size() != 1 || !workload.sizes.empty()) return std::nullopt;
+  if (workload.stages.size() != 1 || !HasOnlyOpenSizes(workload)) return std::nullopt;
   int64_t groups = 1;
   Nest nest = Flatten(workload, workload.stages[0]);
   if (!IsPlainProduct(workload, nest) || nest.spatial.size() < 2 || nest.reduced.size() < 2 ||

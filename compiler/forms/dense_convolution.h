@@ -27,6 +27,13 @@ struct DenseConvolution {
   // The outer one first. With a one-dimensional window, that one has a single position and tap.
   std::array<Slide, 2> slides;
 
+  // The number of the slide whose position is along `axis`, or 2.
+  int SlideAlong(const Axis& axis) const {
+    return Same(axis.variable, slides[0].position.variable)   ? 0
+           : Same(axis.variable, slides[1].position.variable) ? 1
+                                                              : 2;
+  }
+
   int64_t channels() const { return *AsInteger(channel.extent); }
   int64_t filters() const { return *AsInteger(filter.extent); }
   int64_t group_filters() const { return filters() / groups; }

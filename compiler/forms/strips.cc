@@ -32,8 +32,7 @@ struct Need {
 };
 
 bool StaysInBounds(const Expr& index, const Expr& size, const Axes& axes) {
-  const std::optional<Interval> bounds = BoundsOf(index, axes);
-  return bounds && bounds->min >= 0 && bounds->max < AsInteger(size);
+  return NeverNegative(index, axes) && StaysBelow(index, size, axes);
 }
 
 // Follows one axis of the output back through the stages.
@@ -44,7 +43,7 @@ class StripMatcher {
     form_.members.back().row = row;
     for (const Axis& axis : outer) {
       form_.items.push_back(
-          {SizeVariable("item" + axis.variable->name, *AsInteger(axis.extent)), axis.extent});
+          {SizeVariable("item" + axis.variable->name, RangeOf(axis.extent).max), axis.extent});
       form_.members.back().item.emplace_back(axis.variable, form_.items.back().variable);
     }
   }
@@ -121,11 +120,11 @@ class StripMatcher {
       member.item.emplace_back(stage.at[dimension], index);
       row[dimension] = 1;
     }
-    member.row_elements = *AsInteger(Product(row));
+    member.row_elements = Product(row);
     member.strides = DenseStrides(row, OrderOf(operand.strides));
     for (const auto& [dimension, index] : item) member.strides[dimension] = 0;
     member.strides[*row_dimension] = member.row_elements;
-    return true;
+    return member.overlap() == 0 || AsInteger(member.row_elements);
   }
 
   bool IsTemporary(int operand) const { return operand >= ArgumentCount(form_.workload); }
@@ -158,7 +157,7 @@ Stage WithoutIdlePadding(const Stage& stage, const Workload& workload) {
 int64_t Strips::BytesFor(int64_t height) const {
   int64_t bytes = 0;
   for (size_t index = 0; index < members.size(); ++index) {
-    bytes += members[index].RowsFor(height) * members[index].row_elements *
+    bytes += members[index].RowsFor(height) * Typical(members[index].row_elements) *
              SizeOf(workload.stages[index].value.dtype());
   }
   return bytes;
@@ -166,7 +165,7 @@ int64_t Strips::BytesFor(int64_t height) const {
 
 Workload Strips::Restricted(const Exprs& firsts, const Exprs& counts) const {
   Workload strip = workload;
-  strip.sizes = VariablesOf(items);
+  for (const Axis& item : items) strip.sizes.push_back(item.variable);
   for (size_t index = 0; index < members.size(); ++index) {
     const Member& member = members[index];
     const Expr& row = member.row.variable;
@@ -188,8 +187,8 @@ std::optional<Strips> MatchStrips(const Workload& workload) {
   const auto is_empty = [](const Stage& stage) {
     return PointsIn(stage.spatial + stage.reduced) == 0;
   };
-  if (!workload.sizes.empty() || !workload.steps.empty() || workload.stages.back().operand != 0 ||
-      std::ranges::any_of(workload.stages, is_empty))
+  if (!HasOnlyOpenSizes(workload) || !workload.steps.empty() ||
+      workload.stages.back().operand != 0 || std::ranges::any_of(workload.stages, is_empty))
     return std::nullopt;
   // The innermost axis is left to the vectors.
   const Axes axes = Flatten(workload, workload.stages.back()).spatial;
@@ -197,9 +196,14 @@ std::optional<Strips> MatchStrips(const Workload& workload) {
   for (Axes outer; outer.size() + 1 < axes.size(); outer.push_back(axes[outer.size()])) {
     if (auto form = StripMatcher(workload, outer, axes[outer.size()]).Match())
       best = std::move(form);
-    const Expr row =
-        Product(ExtentsOf(axes)) / Product(ExtentsOf(outer)) / axes[outer.size()].extent;
-    if (best && best->BytesFor(1) + *AsInteger(row) * sizeof(float) <= kLongestRowBytes) break;
+    const auto is_fixed = [](const Member& member) {
+      return AsInteger(member.row_elements).has_value();
+    };
+    const std::optional<int64_t> row =
+        AsInteger(Product(ExtentsOf({axes.begin() + std::ssize(outer) + 1, axes.end()})));
+    if (best && row && std::ranges::all_of(best->members, is_fixed) &&
+        best->BytesFor(1) + *row * sizeof(float) <= kLongestRowBytes)
+      break;
   }
   return best;
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "compiler/expr/size.h"
 #include "compiler/workload/workload.h"
 
 namespace tunesmith {
@@ -20,7 +21,7 @@ struct Strips {
     Bindings item;  // Its axes that tell items apart, in terms of those below.
     // Of what it writes, as a strip of one item lies in memory.
     Exprs strides;
-    int64_t row_elements = 0;
+    Expr row_elements = 0;
 
     // The rows that it shares with the next row of the output.
     int64_t overlap() const { return std::max<int64_t>(0, span - scale); }
@@ -31,8 +32,9 @@ struct Strips {
   Axes items;
   std::vector<Member> members;  // One for each stage.
 
-  int64_t rows() const { return *AsInteger(members.back().row.extent); }
-  // Of the temporaries, for so many rows of the output.
+  const Expr& rows() const { return members.back().row.extent; }
+  int64_t typical_rows() const { return static_cast<int64_t>(PointsIn({members.back().row})); }
+  // Of the temporaries, typically, for so many rows of the output.
   int64_t BytesFor(int64_t height) const;
 
   // The workload for one item, in which each stage has its count of rows from its first on. Indices

@@ -72,12 +72,15 @@ std::optional<SlidingWindow> MatchWindow(const Workload& workload) {
                        .channel = nest.spatial.back(),
                        .tap_rows = {nest.reduced.begin(), nest.reduced.end() - 1},
                        .tap = nest.reduced.back()};
-  if (!AsDims(ExtentsOf(nest.reduced + Axes{window.pixel, window.channel}))) return std::nullopt;
+  const bool is_open = IsOpenEnded(window.pixel.extent);
+  if (!AsDims(ExtentsOf(nest.reduced + Axes{window.channel})) ||
+      !(is_open || AsInteger(window.pixel.extent)))
+    return std::nullopt;
   const Expr input = Unwidened(SplitTerm(window));
   if (input.op() != Op::kLoad || FixedStrideOf(input.arg(0), window.channel.variable) != 1 ||
       AsInteger(window.tap.extent) > kMaxTapsInRow || PointsIn(nest.reduced) > 4096 ||
-      !SplitGuard(window, input) || DependsOnSizes(window.pixel_guard, workload) ||
-      !FindInterior(window)) {
+      !SplitGuard(window, input) ||
+      (!is_open && (DependsOnSizes(window.pixel_guard, workload) || !FindInterior(window)))) {
     return std::nullopt;
   }
   const std::optional<int64_t> pixel_stride = FixedStrideOf(input.arg(0), window.pixel.variable);

@@ -9,9 +9,9 @@ namespace tunesmith {
 // A stage seen as a window that slides over channels-last data, and keeps the channels apart.
 struct SlidingWindow {
   Nest nest;
-  Axes rows;  // The spatial axes outside the next two. Only these may be sized at run time.
+  Axes rows;  // The spatial axes outside the next two.
   Axis pixel;
-  Axis channel;
+  Axis channel;   // It is fixed, as the taps are.
   Axes tap_rows;  // The reduced axes outside the next.
   Axis tap;
 
@@ -21,7 +21,7 @@ struct SlidingWindow {
   Expr weights;              // A load that is the same for every pixel, if there is one.
   int64_t pixel_stride = 0;  // In the input.
   int64_t tap_stride = 0;
-  Interval interior;  // The pixels whose taps are all in bounds.
+  Interval interior;  // The pixels whose taps are all in bounds, if their count is fixed.
 };
 
 std::optional<SlidingWindow> MatchWindow(const Workload& workload);

@@ -66,7 +66,10 @@ AxisOrder OrderForReshape(const Value& x, const Shape& shape) {
   Exprs run_strides(x.shape.size(), INT64_MAX);
   for (const Run& run : MatchRuns(x.shape, shape)) {
     int64_t least = INT64_MAX;
-    for (const int axis : run.from) least = std::min(least, Nominal(x.strides[axis]));
+    for (const int axis : run.from) {
+      // An axis that only repeats, as grouped heads do, lies nowhere.
+      if (!IsInteger(x.strides[axis], 0)) least = std::min(least, Nominal(x.strides[axis]));
+    }
     for (const int axis : run.from) run_strides[axis] = least;
   }
   return OrderOf(run_strides);

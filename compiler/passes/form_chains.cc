@@ -22,8 +22,11 @@ constexpr size_t kMostInAttention = 8;
 
 using Chain = std::vector<int>;  // Of nodes, in order.
 
+// With one item of an open batch. Zero if any other size is open.
 int64_t BytesIn(const Value& value) {
-  return *AsInteger(Product(value.shape)) * SizeOf(value.dtype);
+  Shape shape = value.shape;
+  if (shape.size() > 2 && !AsInteger(shape[0])) shape[0] = 1;
+  return AsInteger(Product(shape)).value_or(0) * SizeOf(value.dtype);
 }
 
 bool IsLoneProduct(const Node& node) {
@@ -144,7 +147,8 @@ class ChainFinder {
     if (index == Readers::kCaller || taken_[index] || !nodes_[index].Is<kind::Compute>())
       return false;
     const Node& node = nodes_[index];
-    return node.compute().steps.empty() && SizesUsedBy(node).empty() && IsSmooth(node);
+    return node.compute().steps.empty() && HasOnlyOpenSizes({.sizes = SizesUsedBy(node)}) &&
+           IsSmooth(node);
   }
 
   // Whether a node's result can be a temporary of a chain that has all its readers.

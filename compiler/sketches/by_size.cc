@@ -1,5 +1,5 @@
 // Every variant is right at every size. It only expects that of its sample, and so has the tiles
-// and the tasks that suit it. All read one packing of the weights, which the largest decides.
+// and the tasks that suit it. All read one packing of the weights, as one of them would have it.
 
 #include "compiler/sketches/by_size.h"
 
@@ -46,17 +46,22 @@ class PackedAs final : public Sketch {
   const Sketch& sketch_;
 };
 
-// Those of the first winner that is of the sketch and packs as it must. Otherwise its favourite.
-ChoiceList FollowerOf(const ChoiceList& leader, const Sketch& sketch,
+// Those of the first winner that is of the sketch and packs as it must. Otherwise the best near
+// `own`, which the sketch would have if it were free.
+ChoiceList FollowerOf(const ChoiceList& leader, const Sketch& sketch, ChoiceList own,
                       const std::vector<Schedule>& winners) {
   const PackedAs bound(sketch, leader);
+  if (bound.Allows(own)) return own;
   for (const Schedule& winner : winners) {
     if (winner.sketch != sketch.name()) continue;
     ChoiceList choices = sketch.ChoicesNear(winner);
     sketch.Legalize(choices);
     if (bound.Allows(choices)) return choices;
   }
-  return bound.Favourite();
+  for (size_t index = 0; index < own.size(); ++index)
+    own[index] = bound.decisions()[index].Nearest(own[index]);
+  sketch.Legalize(own);
+  return Descend(bound, own);
 }
 
 // That of the variants, if they have one.
@@ -81,7 +86,7 @@ class BySizeSketch final : public Sketch {
 
   // Legalizing only ever lowers a choice, so this settles.
   void Legalize(ChoiceList& choices) const override {
-    const size_t count = Leader().decisions().size();
+    const size_t count = variants_.members().back().sketch->decisions().size();
     for (ChoiceList before; before != choices;) {
       before = choices;
       for (size_t index = 0; index < choices.size(); ++index) {
@@ -100,15 +105,20 @@ class BySizeSketch final : public Sketch {
   ChoiceList Favourite() const override { return FromWinners(Winners(bulks_.size())); }
 
   ChoiceList FromWinners(const Winners& winners) const override {
-    const ChoiceList leader = Leader().FromWinners(winners);
-    ChoiceList choices;
-    for (size_t index = 0; index + 1 < bulks_.size(); ++index) {
-      std::ranges::copy(FollowerOf(leader, *variants_.members()[index].sketch, winners[index]),
-                        std::back_inserter(choices));
+    const Variants& variants = variants_.members();
+    std::vector<ChoiceList> free;
+    for (const auto& [part, sketch] : variants)
+      free.push_back(sketch->FromWinners({winners[free.size()]}));
+    std::vector<ChoiceList> ways;
+    for (const ChoiceList& leader : free) {
+      ChoiceList& choices = ways.emplace_back();
+      for (size_t index = 0; index < free.size(); ++index) {
+        std::ranges::copy(FollowerOf(leader, *variants[index].sketch, free[index], winners[index]),
+                          std::back_inserter(choices));
+      }
+      Legalize(choices);
     }
-    choices.insert(choices.end(), leader.begin(), leader.end());
-    Legalize(choices);
-    return choices;
+    return std::ranges::min(ways, {}, [&](const ChoiceList& way) { return EstimateCycles(way); });
   }
 
   // Each size counts alike, however little time it takes.
@@ -137,8 +147,6 @@ class BySizeSketch final : public Sketch {
   }
 
  private:
-  const Sketch& Leader() const { return *variants_.members().back().sketch; }
-
   // Code for more rows does better on fewer than the reverse, so the line is nearer the lower.
   Expr Suits(size_t variant) const {
     if (variant + 1 == bulks_.size()) return Bool(true);
@@ -167,6 +175,16 @@ class BySizeSketch final : public Sketch {
   Ensemble variants_;
   std::vector<double> bulks_;  // Of their samples.
 };
+
+// Only those are ever packed.
+bool SumsWeights(const Workload& workload) {
+  return std::ranges::any_of(workload.stages, [&](const Stage& stage) {
+    return stage.term.defined() &&
+           std::ranges::any_of(FindAll(stage.term, Op::kRead), [&](const Expr& read) {
+             return workload.operands[SourceOf(read)].role == Operand::Role::kConstant;
+           });
+  });
+}
 
 Variants VariantsFor(const Dims& sample, const Workload& workload, const Target& target,
                      ComposeSketches* fit) {
@@ -203,9 +221,8 @@ Sketches ComposeBySize(const Workload& workload, const Target& target, ComposeSk
   for (const auto& [part, sketch] : by_sample.back()) {
     add(sketch->name(), 0);
     // Attention for one query is no work for a product's tiles, and has no weights to share.
-    const bool may_mix = sketch->name() == "contraction" &&
-                         std::ranges::none_of(sketch->decisions(), &Sketch::Decision::packs);
-    if (may_mix && by_sample.size() > 1) add(sketch->name(), 1);
+    if (by_sample.size() > 1 && sketch->name() != everything && !SumsWeights(workload))
+      add(sketch->name(), 1);
   }
   return sketches;
 }

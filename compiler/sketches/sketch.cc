@@ -4,9 +4,8 @@
 #include <cmath>
 
 namespace tunesmith {
-namespace {
 
-// Changes two decisions at a time, since so many trade against each other: rows against vectors.
+// Two at a time, since so many decisions trade against each other: rows against vectors.
 ChoiceList Descend(const Sketch& sketch, ChoiceList choices) {
   const std::vector<Sketch::Decision>& decisions = sketch.decisions();
   double best = sketch.EstimateCycles(choices);
@@ -32,8 +31,6 @@ ChoiceList Descend(const Sketch& sketch, ChoiceList choices) {
   }
   return choices;
 }
-
-}  // namespace
 
 int64_t Sketch::Decision::Nearest(int64_t wanted) const {
   if (std::ranges::binary_search(values, wanted)) return wanted;

@@ -69,6 +69,9 @@ class Sketch {
   std::vector<Decision> decisions_;
 };
 
+// The choices at which changes of two decisions at a time stop lowering the estimate.
+ChoiceList Descend(const Sketch& sketch, ChoiceList choices);
+
 // Returns null if its sketch does not fit the workload.
 using FitSketch = std::unique_ptr<Sketch>(const Workload& workload, const Target& target);
 

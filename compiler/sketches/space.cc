@@ -72,7 +72,13 @@ std::optional<Schedule> ScheduleSpace::Adapt(const Schedule& schedule) const {
 }
 
 Schedule ScheduleSpace::FromWinners(const Winners& winners) const {
-  const Sketch& sketch = Get(fallback());
+  const auto won = [&](const std::unique_ptr<Sketch>& sketch) {
+    return std::ranges::all_of(winners, [&](const std::vector<Schedule>& ranked) {
+      return ranked.empty() || ranked[0].sketch == sketch->name();
+    });
+  };
+  const auto winner = std::ranges::find_if(sketches_, won);
+  const Sketch& sketch = winner != sketches_.end() ? **winner : Get(fallback());
   return ToSchedule(sketch, sketch.FromWinners(winners));
 }
 

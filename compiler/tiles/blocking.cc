@@ -26,11 +26,11 @@ void ForEitherKind(LoopBuilder& loops, std::string_view name, const IndexRange& 
 
 }  // namespace
 
-IndexRange ShareOf(LoopBuilder& loops, std::string_view name, const Expr& part, int64_t parts,
+IndexRange ShareOf(LoopBuilder& loops, std::string_view name, const Expr& part, const Expr& parts,
                    const Expr& count) {
-  if (parts == 1) return {0, count};
+  if (IsInteger(parts, 1)) return {0, count};
   const Expr begin = loops.Let(name, part * count / parts);
-  return {begin, IsInteger(count, parts) ? begin + 1 : loops.Let(name, (part + 1) * count / parts)};
+  return {begin, Same(count, parts) ? begin + 1 : loops.Let(name, (part + 1) * count / parts)};
 }
 
 Bindings PointAt(const Axes& axes, const Expr& position) {

@@ -15,7 +15,7 @@ struct IndexRange {
 };
 
 // One of `parts` nearly equal shares of the indices below `count`.
-IndexRange ShareOf(LoopBuilder& loops, std::string_view name, const Expr& part, int64_t parts,
+IndexRange ShareOf(LoopBuilder& loops, std::string_view name, const Expr& part, const Expr& parts,
                    const Expr& count);
 
 // The point of `axes` that comes at `position` in row-major order.
@@ -32,7 +32,12 @@ class RowTiles {
   // count of rows may be known only at run time.
   static RowTiles Equal(const Expr& rows, int64_t height) { return {rows, height, std::nullopt}; }
 
-  // The same for rows that may be any number. A short remainder goes in tiles of half the height.
+  // For a buffer that has room for the rows up to the end of the last tile.
+  static RowTiles Whole(const Expr& rows, int64_t height) {
+    return Equal((rows + (height - 1)) / height * height, height);
+  }
+  // Like Equal, for rows that may be any number. A short remainder goes in tiles of half the
+  // height.
   static RowTiles Halving(const Expr& rows, int64_t height) {
     RowTiles tiles = Equal(rows, height);
     tiles.halving_ = true;

@@ -3,7 +3,6 @@
 #include "compiler/tiles/blocking.h"
 #include "compiler/tiles/vector_nest.h"
 #include "runtime/kernel.h"
-#include "support/arithmetic.h"
 
 namespace tunesmith {
 namespace {
@@ -71,9 +70,10 @@ class StripWriter {
     constexpr int kLanes = 16;
     const Strips::Member& member = form_.members[stage];
     const int buffer = buffers_[OperandOf(stage)].buffer;
-    const int64_t distance = member.scale * tiling_.height * member.row_elements;
+    const int64_t row = AsInteger(member.row_elements).value();
+    const int64_t distance = member.scale * tiling_.height * row;
     const auto lanes = static_cast<int>(std::min<int64_t>(kLanes, distance));
-    ForVectors(loops_, member.overlap() * member.row_elements, lanes, [&](const Piece& piece) {
+    ForVectors(loops_, member.overlap() * row, lanes, [&](const Piece& piece) {
       const auto at = [&](int64_t on) { return Ramp(start + piece.start + on, 1, piece.lanes); };
       loops_.Store(buffer, at(0), Load(buffer, TypeOf(stage), at(distance)));
     });
@@ -83,9 +83,11 @@ class StripWriter {
   DType TypeOf(size_t stage) const { return form_.workload.stages[stage].value.dtype(); }
 
   // Of one thread's temporary.
-  int64_t ElementsOf(size_t stage) const {
+  Expr ElementsOf(size_t stage) const {
     const Strips::Member& member = form_.members[stage];
-    return RoundUp(member.RowsFor(tiling_.height) * member.row_elements, runtime::kAlignment);
+    using runtime::kAlignment;
+    return (member.RowsFor(tiling_.height) * member.row_elements + (kAlignment - 1)) / kAlignment *
+           kAlignment;
   }
 
   LoopBuilder& loops_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "compiler/tiles/long_sum.h"
 #include "compiler/tiles/vector_nest.h"
@@ -36,10 +37,10 @@ WindowTiles::WindowTiles(ProgramBuilder& program, const SlidingWindow& window, c
 void WindowTiles::Slide(const Bindings& row) const {
   if (tiling_.channels_outer) {
     return ForChannels([&](const Channels& channels) {
-      ForPixels([&](const Piece& pixels) { WriteTile(row, pixels, channels); });
+      ForPixels([&](const Pixels& pixels) { WriteTile(row, pixels, channels); });
     });
   }
-  ForPixels([&](const Piece& pixels) {
+  ForPixels([&](const Pixels& pixels) {
     ForChannels([&](const Channels& channels) { WriteTile(row, pixels, channels); });
   });
 }
@@ -51,20 +52,51 @@ void WindowTiles::ForChannels(const std::function<void(const Channels&)>& body) 
 }
 
 // Interior tiles share a loop. The others have fixed positions, so their guards fold away.
-void WindowTiles::ForPixels(const std::function<void(const Piece&)>& body) const {
+void WindowTiles::ForPixels(const std::function<void(const Pixels&)>& body) const {
+  if (!AsInteger(window_.pixel.extent)) return ForOpenPixels(body);
   const auto size = static_cast<int>(tiling_.pixels);
   const int64_t pixels = *AsInteger(window_.pixel.extent);
   const int64_t first = CeilDiv(window_.interior.min, size);
   const int64_t end = std::max(first, (window_.interior.max + 1) / size);
   const auto fixed_tiles = [&](int64_t from, int64_t to) {
-    for (const Piece& tile : CutIntoVectors(from, to - from, size)) body(tile);
+    for (const Piece& tile : CutIntoVectors(from, to - from, size)) body({tile});
   };
   fixed_tiles(0, std::min(first * size, pixels));
-  loops_.For("tile", first, end, [&](const Expr& tile) { body({tile * size, size}); });
+  loops_.For("tile", first, end, [&](const Expr& tile) { body({{tile * size, size}}); });
   fixed_tiles(end * size, pixels);
 }
 
-void WindowTiles::WriteTile(const Bindings& row, const Piece& pixels,
+// The borders are taken to be half a window wide, and go pixel by pixel. So does any tile between
+// them that turns out to be short, or to reach the padding.
+void WindowTiles::ForOpenPixels(const std::function<void(const Pixels&)>& body) const {
+  const auto size = static_cast<int>(tiling_.pixels);
+  const Expr& pixels = window_.pixel.extent;
+  const Expr border =
+      IsInteger(window_.pixel_guard, 1) ? 0 : Min(window_.tap.extent / 2, pixels / 2);
+  const Expr middle = pixels - border * 2;
+  const Expr tiles = (middle + (size - 1)) / size;
+  const auto inside = [&](const Expr& pixel, const Expr& tap) {
+    return Substitute(window_.pixel_guard,
+                      {{window_.pixel.variable, pixel}, {window_.tap.variable, tap}});
+  };
+  loops_.For("tile", -1, tiles + 1, [&](const Expr& tile) {
+    const Expr between = border + Max(Min(tile * size, middle - size), 0);
+    const Expr first = loops_.Let(
+        "first", Select(Less(tile, 0), 0, Select(Less(tile, tiles), between, pixels - border)));
+    const Expr count =
+        Select(And(LessEqual(0, tile), Less(tile, tiles)), Min(middle, size), border);
+    loops_.If(
+        And(Equal(count, size),
+            And(inside(first, 0), inside(first + (size - 1), window_.tap.extent - 1))),
+        [&] { body({{first, size}}); },
+        [&] {
+          loops_.For("pixel", first, first + count,
+                     [&](const Expr& pixel) { body({{pixel}, true}); });
+        });
+  });
+}
+
+void WindowTiles::WriteTile(const Bindings& row, const Pixels& pixels,
                             const Channels& channels) const {
   const Nest& nest = window_.nest;
   Exprs totals;
@@ -94,7 +126,7 @@ void WindowTiles::WriteTile(const Bindings& row, const Piece& pixels,
 
 // The row's weights stay in registers, and each input goes to all its pixels at once. So it is
 // loaded only once, and no step waits for the one before.
-void WindowTiles::AddRowOfTaps(const Bindings& row, const Piece& pixels, const Piece& channels,
+void WindowTiles::AddRowOfTaps(const Bindings& row, const Pixels& pixels, const Piece& channels,
                                std::span<const Expr> totals) const {
   const auto point = [&](int pixel, int tap) {
     return row +
@@ -113,12 +145,17 @@ void WindowTiles::AddRowOfTaps(const Bindings& row, const Piece& pixels, const P
         uses[pixel * window_.pixel_stride + tap * window_.tap_stride].emplace_back(pixel, tap);
     }
   }
-  for (const auto& [offset, pairs] : uses) {
-    const Expr input = load(window_.term, pairs[0].first, pairs[0].second);
-    for (const auto& [pixel, tap] : pairs) {
-      loops_.Assign(totals[pixel], Combine(window_.nest.reducer, totals[pixel],
-                                           weights.empty() ? input : input * weights[tap]));
-    }
+  for (const auto& users : std::views::values(uses)) {
+    const Expr inside =
+        pixels.tested ? Substitute(window_.pixel_guard, point(users[0].first, users[0].second))
+                      : Bool(true);
+    loops_.If(inside, [&] {
+      const Expr input = load(window_.term, users[0].first, users[0].second);
+      for (const auto& [pixel, tap] : users) {
+        loops_.Assign(totals[pixel], Combine(window_.nest.reducer, totals[pixel],
+                                             weights.empty() ? input : input * weights[tap]));
+      }
+    });
   }
 }
 

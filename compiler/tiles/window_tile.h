@@ -27,11 +27,15 @@ class WindowTiles {
 
  private:
   using Channels = std::vector<Piece>;
+  struct Pixels : Piece {
+    bool tested = false;  // Only a run can tell which of their taps are in bounds.
+  };
 
   void ForChannels(const std::function<void(const Channels&)>& body) const;
-  void ForPixels(const std::function<void(const Piece&)>& body) const;
-  void WriteTile(const Bindings& row, const Piece& pixels, const Channels& channels) const;
-  void AddRowOfTaps(const Bindings& row, const Piece& pixels, const Piece& channels,
+  void ForPixels(const std::function<void(const Pixels&)>& body) const;
+  void ForOpenPixels(const std::function<void(const Pixels&)>& body) const;
+  void WriteTile(const Bindings& row, const Pixels& pixels, const Channels& channels) const;
+  void AddRowOfTaps(const Bindings& row, const Pixels& pixels, const Piece& channels,
                     std::span<const Expr> totals) const;
 
   LoopBuilder& loops_;

@@ -26,12 +26,14 @@ Expr ToLoad(const Expr& read, const Operand& operand, const Axes& axes) {
   if (!read->padded) return Load(SourceOf(read), read.dtype(), offset);
   Expr guard = Bool(true);
   for (size_t axis = 0; axis < indices.size(); ++axis) {
-    const std::optional<Interval> bounds = BoundsOf(indices[axis], axes);
-    const std::optional<int64_t> size = AsInteger(operand.shape[axis]);
-    if (!bounds || bounds->min < 0) guard = And(guard, LessEqual(0, indices[axis]));
-    if (!bounds || !size || bounds->max >= *size) {
-      guard = And(guard, Less(indices[axis], operand.shape[axis]));
-    }
+    const Expr& index = indices[axis];
+    const Expr& size = operand.shape[axis];
+    const bool is_open = IsOpenEnded(size);
+    const std::optional<Interval> bounds = BoundsOf(index, axes);
+    if (is_open ? !NeverNegative(index, axes) : !bounds || bounds->min < 0)
+      guard = And(guard, LessEqual(0, index));
+    if (is_open ? !StaysBelow(index, size, axes) : !bounds || !(bounds->max < AsInteger(size)))
+      guard = And(guard, Less(index, size));
   }
   return Load(SourceOf(read), read.dtype(), offset, guard, read.args().back());
 }

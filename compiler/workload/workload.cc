@@ -66,6 +66,11 @@ int ArgumentCount(const Workload& workload) {
   }));
 }
 
+bool HasOnlyOpenSizes(const Workload& workload) {
+  return std::ranges::all_of(workload.sizes,
+                             [](const Expr& size) { return IsSize(size) && IsOpenEnded(size); });
+}
+
 Expr BulkOf(const Workload& workload) {
   const Shape& shape = workload.operands[0].shape;
   const Expr rows = Product({shape.begin(), shape.end() - (shape.empty() ? 0 : 1)});

@@ -45,6 +45,9 @@ struct Workload {
 // How many operands the caller passes: all but the temporaries.
 int ArgumentCount(const Workload& workload);
 
+// Whether it is fixed but for sizes that may be anything. A strip or a step of a whole is not.
+bool HasOnlyOpenSizes(const Workload& workload);
+
 // The measure of its size by which a sample is chosen for a call: the rows of its output, or if
 // those are fixed, all its elements.
 Expr BulkOf(const Workload& workload);

@@ -47,7 +47,39 @@ ValueRef DrawOpenConvolution(TestGraph& graph) {
       {{"pads", Dims{2, 2, 1, 1}}, {"strides", DrawList(2, 1, 2)}, {"group", groups}});
 }
 
-void ExpectRightAtAnySize(int cases, ValueRef (*draw)(TestGraph&)) {
+ValueRef DrawOpenWinograd(TestGraph& graph) {
+  const auto side = [&] { return DrawFlag() ? graph.Open(DrawSamples()) : Expr(Draw(3, 9)); };
+  const ValueRef x = graph.OpenInput({graph.Open({1, 2}), side(), side(), 16});
+  return graph.Apply(
+      "Conv",
+      {graph.Apply("Transpose", {x}, {{"perm", Dims{0, 3, 1, 2}}}), graph.Weights({24, 16, 3, 3})},
+      {{"pads", Dims{2, 2, 1, 1}}});
+}
+
+ValueRef DrawOpenWindow(TestGraph& graph) {
+  const int64_t channels = Draw(2, 40);
+  const ValueRef input =
+      graph.OpenInput({1, graph.Open(DrawSamples()), graph.Open(DrawSamples()), channels});
+  const ValueRef x = graph.Apply("Transpose", {input}, {{"perm", Dims{0, 3, 1, 2}}});
+  const int64_t taps = Draw(2, 5);
+  const int64_t before = Draw(1, taps - 1);
+  Attributes window = {{"kernel_shape", Dims{2, taps}},
+                       {"strides", DrawList(2, 1, 2)},
+                       {"pads", Dims{1, before, 1, taps - before}}};
+  if (DrawFlag()) return graph.Apply("MaxPool", {x}, window);
+  window["group"] = channels;
+  return graph.Apply("Conv", {x, graph.Weights({channels, 1, 2, taps})}, window);
+}
+
+ValueRef DrawMobileBlock(TestGraph& graph) {
+  const ValueRef x = graph.OpenInput({graph.Open({1, 3}), 3, 64, 64});
+  const ValueRef wide = graph.Apply("Conv", {x, graph.Weights({32, 3, 1, 1})});
+  return graph.Apply("Conv", {wide, graph.Weights({32, 1, 3, 3})},
+                     {{"pads", Dims(4, 1)}, {"group", int64_t{32}}});
+}
+
+// With a `sketch`, that must fit the model's first workload, and only that is run.
+void ExpectRightAtAnySize(int cases, ValueRef (*draw)(TestGraph&), const std::string& sketch = "") {
   CheckProperty(cases, [&] {
     const Target target = HostWithLanes(DrawFrom<int>({4, 8, 16}), static_cast<int>(Draw(1, 3)));
     TestGraph graph;
@@ -56,10 +88,13 @@ void ExpectRightAtAnySize(int cases, ValueRef (*draw)(TestGraph&)) {
       const Workload& open = task.workload;
       Check(!open.samples.empty(), "it has no samples: " + open.key);
       const ScheduleSpace space(open, target);
-      const Schedule schedule = DrawFlag() ? space.fallback() : space.Sample(random);
+      Schedule schedule = DrawFlag() ? space.fallback() : space.Sample(random);
+      Check(sketch.empty() || space.Adapt({sketch}), sketch + " does not fit " + open.key);
+      while (!sketch.empty() && schedule.sketch != sketch) schedule = space.Sample(random);
       const Program program = space.Lower(schedule);
       for (const int64_t most : {2, 20, 45}) {
         const Dims sizes = DrawList(open.sizes.size(), most == 2 ? 0 : 1, most);
+        if (FlopsOf(WithSizes(open, ToShape(sizes))) > 5e7) continue;
         const Workload fixed = WithSizes(open, ToShape(sizes));
         const std::vector<Tensor> data = RandomInputs(fixed, 1);
         const auto mismatch = Compare(Execute(fixed, program, target, data, sizes),
@@ -68,6 +103,7 @@ void ExpectRightAtAnySize(int cases, ValueRef (*draw)(TestGraph&)) {
         Check(!mismatch, fmt::format("{} at {} under {}: {}", open.key, ToString(sizes),
                                      ToString(schedule), mismatch.value_or("")));
       }
+      if (!sketch.empty()) break;
     }
   });
 }
@@ -76,6 +112,17 @@ TEST(BySizeTest, DenseLayersAreRightAtAnySize) { ExpectRightAtAnySize(16, DrawDe
 TEST(BySizeTest, AttentionIsRightAtAnySize) { ExpectRightAtAnySize(10, DrawAttention); }
 TEST(BySizeTest, AProductWithNoFixedSizeIsRight) { ExpectRightAtAnySize(10, DrawOpenProduct); }
 TEST(BySizeTest, ConvolutionsAreRightAtAnySize) { ExpectRightAtAnySize(8, DrawOpenConvolution); }
+TEST(BySizeTest, WinogradIsRightAtAnySize) {
+  ExpectRightAtAnySize(8, DrawOpenWinograd, "winograd");
+}
+TEST(BySizeTest, WindowsAreRightAtAnySize) { ExpectRightAtAnySize(12, DrawOpenWindow, "window"); }
+TEST(BySizeTest, AttentionRunsInStrips) {
+  ExpectRightAtAnySize(8, DrawAttention,
+                       "strips:contraction+stages+stages+stages+stages+contraction");
+}
+TEST(BySizeTest, AChainRunsInStripsAtAnyBatch) {
+  ExpectRightAtAnySize(3, DrawMobileBlock, "strips:contraction+window");
+}
 
 Model OpenDenseModel() {
   TestGraph graph;

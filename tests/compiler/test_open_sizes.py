@@ -116,10 +116,15 @@ def test_sizes_that_clash_name_the_input_and_leave_the_session_usable():
         total((2, 4), (2, 4), (3, 4))
     with pytest.raises(tunesmith.Error, match=r'"c" has shape \[2, 5\], expected \[any, 4\]'):
         total((2, 4), (2, 4), (2, 5))
-    with pytest.raises(tunesmith.Error, match='"a" .* past the limits'):
-        session.run(None, dict.fromkeys("abc", np.zeros((2**31, 4), np.float32)))
     for rows, other in ((5, 1), (1, 5), (5, 5)):
         assert_right(total((rows, 4), (rows, 4), (other, 4)), np.full((5, 4), 3))
+
+
+@pytest.mark.parametrize("shape", [(2**31, 1, 0), (2**21, 2**21, 0)])
+def test_sizes_past_the_limits_fail_the_call(shape):
+    session = compiled(save_model([node("Relu", "x")], {"x": [None, None, None]}))
+    with pytest.raises(tunesmith.Error, match='"x" .* past the limits'):
+        session.run(None, {"x": np.zeros(shape, np.float32)})
 
 
 @pytest.mark.parametrize("total", ["past + new", "past + 1"])

@@ -37,14 +37,15 @@ Fitting FitToHeight(const Strips& form, const Target& target, int64_t height) {
   Exprs counts;
   for (const Strips::Member& member : form.members) {
     firsts.push_back(
-        SizeVariable(fmt::format("first{}", firsts.size()), *AsInteger(member.row.extent)));
+        SizeVariable(fmt::format("first{}", firsts.size()), RangeOf(member.row.extent).max));
     counts.push_back(SizeVariable(fmt::format("count{}", counts.size()), member.scale * height));
   }
   const Workload strip = form.Restricted(firsts, counts);
   std::vector<Part> parts;
   for (size_t stage = 0; stage < strip.stages.size(); ++stage)
     parts.push_back(PartOf(strip, stage, stage + 1));
-  const auto strips = static_cast<int64_t>(PointsIn(form.items)) * CeilDiv(form.rows(), height);
+  const auto strips =
+      static_cast<int64_t>(PointsIn(form.items)) * CeilDiv(form.typical_rows(), height);
   return {firsts, counts,
           Ensemble::ForOneThread(std::move(parts), target, CeilDiv(strips, target.threads))};
 }
@@ -54,9 +55,9 @@ std::vector<int64_t> HeightsFor(const Strips& form, const Target& target) {
   std::vector<int64_t> heights;
   for (const int64_t height : kHeights) {
     if (height > 1 &&
-        (heights.back() >= form.rows() || form.BytesFor(height) > 2 * target.l2_bytes))
+        (heights.back() >= form.typical_rows() || form.BytesFor(height) > 2 * target.l2_bytes))
       break;
-    heights.push_back(std::min(height, form.rows()));
+    heights.push_back(std::min(height, form.typical_rows()));
   }
   heights.erase(heights.begin(),
                 heights.end() - std::min(std::ssize(heights), ssize_t{kMostHeights}));
@@ -108,7 +109,7 @@ class StripsSketch final : public Sketch {
     constexpr double kRunCycles = 60;
     const StripTiling tiling = TilingFor(list);
     const std::vector<double> runs = StagesOf(list).EstimateCycles(list);
-    const auto rows = static_cast<double>(CeilDiv(form_.rows(), tiling.blocks));
+    const auto rows = static_cast<double>(CeilDiv(form_.typical_rows(), tiling.blocks));
     const auto height = static_cast<double>(tiling.height);
     const double strips = std::ceil(rows / height);
     const auto footprint = static_cast<double>(form_.BytesFor(tiling.height));
@@ -120,7 +121,7 @@ class StripsSketch final : public Sketch {
       const double made =
           0.8 * rows + 0.2 * strips * height + overlap / static_cast<double>(member.scale);
       block += runs[index] * made / height + strips * kRunCycles +
-               (strips - 1) * overlap * static_cast<double>(member.row_elements) / 4;
+               (strips - 1) * overlap * Real(Typical(member.row_elements)) / 4;
     }
     const int64_t units = CeilDiv(items_ * tiling.blocks, tiling.tasks) * tiling.tasks;
     return ParallelCycles(target_, block * static_cast<double>(units), tiling.tasks);
@@ -147,7 +148,7 @@ class StripsSketch final : public Sketch {
 
   StripTiling TilingFor(const ChoiceList& list) const {
     const int64_t wanted = TaskCount(target_, TasksPerThread(list));
-    const int64_t blocks = std::min(CeilDiv(wanted, items_), form_.rows());
+    const int64_t blocks = std::min(CeilDiv(wanted, items_), form_.typical_rows());
     return {Height(list), blocks, std::min(wanted, items_ * blocks), target_.threads};
   }
 

@@ -32,7 +32,7 @@ class WindowSketch {
         target_(target),
         window_(std::move(window)),
         lanes_(LanesOf(target, window_.term.dtype())),
-        pixels_(*AsInteger(window_.pixel.extent)),
+        pixels_(static_cast<int64_t>(PointsIn({window_.pixel}))),
         channels_(*AsInteger(window_.channel.extent)),
         taps_(*AsInteger(window_.tap.extent)),
         epilogue_cycles_(VectorCycles(window_.nest.value, window_.channel, lanes_)) {}
@@ -97,7 +97,7 @@ class WindowSketch {
   Target target_;
   SlidingWindow window_;
   int lanes_;
-  int64_t pixels_;
+  int64_t pixels_;  // Typically.
   int64_t channels_;
   int64_t taps_;
   double epilogue_cycles_;

@@ -26,11 +26,12 @@ constexpr double kMaxErrorGrowth = 640;
 // The transforms that one slide can use. A size is the number of outputs.
 struct Transforms {
   explicit Transforms(const DenseConvolution::Slide& slide)
-      : positions(*AsInteger(slide.position.extent)) {
+      : positions(static_cast<int64_t>(PointsIn({slide.position}))) {
     const auto taps =
         static_cast<int>(std::min<int64_t>(*AsInteger(slide.tap.extent), INT_MAX / 2));
-    for (int outputs = 1; outputs <= std::min<int64_t>(positions, ToomCook::kMaxPoints);
-         ++outputs) {
+    const int64_t most =
+        std::min<int64_t>(RangeOf(slide.position.extent).max, ToomCook::kMaxPoints);
+    for (int outputs = 1; outputs <= most; ++outputs) {
       const auto transform = ToomCook::For(outputs, taps, static_cast<int>(slide.stride));
       if (!transform) continue;
       sizes.push_back(outputs);
@@ -39,7 +40,7 @@ struct Transforms {
     }
   }
 
-  int64_t positions;
+  int64_t positions;  // Typically.
   std::vector<int64_t> sizes;
   std::map<int64_t, ToomCook> by_size;
   std::map<int64_t, double> growth;
@@ -82,10 +83,10 @@ class WinogradSketch {
   }
 
   Decisions<Choices> Declare() const {
-    return {{"patch_height", &Choices::patch_height, outer_.sizes},
-            {"patch_width", &Choices::patch_width, inner_.sizes},
+    return {{"patch_height", &Choices::patch_height, outer_.sizes, true},
+            {"patch_width", &Choices::patch_width, inner_.sizes, true},
             {"rows", &Choices::rows, UpTo(RegisterTile::kMaxRows)},
-            {"vectors", &Choices::vectors, UpTo(std::min<int64_t>(6, vectors_))},
+            {"vectors", &Choices::vectors, UpTo(std::min<int64_t>(6, vectors_)), true},
             {"block", &Choices::block, {1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 36}},
             {"share_inputs", &Choices::share_inputs, {0, 1}},
             {"unroll", &Choices::unroll, {1, 2, 4}},

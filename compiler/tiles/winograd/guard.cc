@@ -43,10 +43,11 @@ ErrorGuard::ErrorGuard(LoopBuilder& loops, const DenseConvolution& form,
       form_(form),
       tiling_(tiling),
       filters_(filters),
+      patches_(PatchCount(form, tiling)),
       extremes_row_(RoundUp(form.filters(), runtime::kAlignment / sizeof(float))),
-      limits_(loops.Scratch(kFloat, tiling.bundles * tiling.patches)),
+      limits_(loops.Scratch(kFloat, tiling.bundles * patches_)),
       extremes_(loops.Scratch(kFloat, extremes_row_ * 2 * tiling.threads)),
-      doubts_(loops.Scratch(DType::kBool, tiling.panels * tiling.patches)) {
+      doubts_(loops.Scratch(DType::kBool, tiling.panels * patches_)) {
   loops.For("worker", tiling.threads, [&](const Expr& worker) {
     loops.For("vector", extremes_row_ / tiling.lanes, [&](const Expr& vector) {
       const Piece piece{vector * tiling.lanes, tiling.lanes};
@@ -69,7 +70,7 @@ void ErrorGuard::WatchInputs(const Expr& patch, const Expr& bundle,
     loops_.Assign(energy, Fma(squares, filters_.Shares(channels), energy));
   });
   const double size = kRounding * tiling_.error_growth / kTolerance;
-  loops_.Store(limits_, bundle * tiling_.patches + patch,
+  loops_.Store(limits_, bundle * patches_ + patch,
                (ReduceLanes(Reducer::kSum, of_vectors) + ReduceLanes(Reducer::kSum, of_rest)) *
                    (size * size / static_cast<double>(tiling_.points())));
 }
@@ -92,7 +93,7 @@ void ErrorGuard::WatchOutputs(const Expr& patch, const Expr& panel, const Expr& 
     for (const Expr& of_pixel : squares)
       loops_.Assign(trusted, And(trusted, AnyLane(Less(limit, of_pixel))));
   });
-  loops_.Store(doubts_, panel * tiling_.patches + patch, Not(trusted));
+  loops_.Store(doubts_, panel * patches_ + patch, Not(trusted));
 }
 
 void ErrorGuard::CheckFilters() const {
@@ -108,7 +109,7 @@ void ErrorGuard::CheckFilters() const {
   const int64_t each = vectors / tiling_.bundles;
   loops_.For("bundle", tiling_.bundles, [&](const Expr& bundle) {
     const Expr highest = loops_.Assignable("highest", Constant({kFloat}, 0));
-    loops_.For("patch", tiling_.patches, [&](const Expr& patch) {
+    loops_.For("patch", patches_, [&](const Expr& patch) {
       loops_.Assign(highest, Max(highest, Limit(bundle, patch)));
     });
     loops_.For("vector", bundle * each, (bundle + 1) * each,
@@ -129,8 +130,8 @@ void ErrorGuard::CheckVector(const Expr& vector, const Expr& highest, const Expr
   const Expr room = loops_.Let(
       "room", ReduceLanes(Reducer::kMin, Select(silent, HUGE_VAL, Fma(span, span, Faint(lanes)))));
   loops_.If(Not(Less(highest, room)), [&] {
-    loops_.For("patch", tiling_.patches, [&](const Expr& patch) {
-      const Expr item = panel * tiling_.patches + patch;
+    loops_.For("patch", patches_, [&](const Expr& patch) {
+      const Expr item = panel * patches_ + patch;
       loops_.Store(doubts_, item,
                    Or(Doubts(item), Not(Less(Limit(tiling_.BundleOf(panel), patch), room))));
     });
@@ -138,7 +139,7 @@ void ErrorGuard::CheckVector(const Expr& vector, const Expr& highest, const Expr
 }
 
 Expr ErrorGuard::Limit(const Expr& bundle, const Expr& patch) const {
-  return Load(limits_, kFloat, bundle * tiling_.patches + patch);
+  return Load(limits_, kFloat, bundle * patches_ + patch);
 }
 
 // Nearly: whatever else the epilogue reads is taken at the first pixel.

@@ -52,6 +52,7 @@ class ErrorGuard {
   const DenseConvolution& form_;
   const WinogradTiling& tiling_;
   const PackedFilters& filters_;
+  Expr patches_;
   int64_t extremes_row_;
   // Buffers.
   int limits_;    // [bundle, patch]: the square of the least size, for a filter of norm 1.

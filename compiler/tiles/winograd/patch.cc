@@ -1,31 +1,16 @@
 #include "compiler/tiles/winograd/patch.h"
 
-#include <algorithm>
-
 #include "compiler/tiles/vector_nest.h"
-#include "support/arithmetic.h"
 
 namespace tunesmith {
 
 Patch::Patch(LoopBuilder& loops, const DenseConvolution& form, const WinogradTiling& tiling,
              const Expr& number)
     : loops_(loops), form_(form), tiling_(tiling) {
-  const auto slide_of = [&](const Axis& axis) {
-    return std::ranges::find_if(
-               form.slides,
-               [&](const auto& slide) { return Same(slide.position.variable, axis.variable); }) -
-           form.slides.begin();
-  };
-  Exprs counts;
-  for (const Axis& axis : form.pixels) {
-    counts.push_back(slide_of(axis) == 2 ? axis.extent
-                                         : CeilDiv(*AsInteger(axis.extent),
-                                                   tiling.transforms[slide_of(axis)]->outputs()));
-  }
-  const Exprs indices = Unravel(number, counts);
+  const Exprs indices = Unravel(number, PatchGrid(form, tiling));
   for (size_t index = 0; index < indices.size(); ++index) {
     const Expr at = loops.Let("at", indices[index]);
-    if (const auto slide = slide_of(form.pixels[index]); slide < 2) {
+    if (const int slide = form.SlideAlong(form.pixels[index]); slide < 2) {
       positions_[slide] = at * tiling.transforms[slide]->outputs();
     } else {
       others_.emplace_back(form.pixels[index].variable, at);
@@ -52,7 +37,7 @@ Expr Patch::HasRow(const Expr& row) const { return IsInside(0, positions_[0] + r
 
 Expr Patch::HasColumn(const Expr& column) const {
   const int64_t always =
-      *AsInteger(form_.slides[1].position.extent) % tiling_.transforms[1]->outputs();
+      AsInteger(form_.slides[1].position.extent % tiling_.transforms[1]->outputs()).value_or(1);
   return AsInteger(column).value_or(always) < always ? Bool(true)
                                                      : IsInside(1, positions_[1] + column);
 }
@@ -72,8 +57,7 @@ Expr Patch::IsInside(int slide, const Expr& position) const {
 }
 
 bool Patch::HangsOver(int slide) const {
-  return *AsInteger(form_.slides[slide].position.extent) % tiling_.transforms[slide]->outputs() !=
-         0;
+  return !IsInteger(form_.slides[slide].position.extent % tiling_.transforms[slide]->outputs(), 0);
 }
 
 }  // namespace tunesmith

@@ -105,14 +105,15 @@ class DirectPatch {
 void RedoDirectly(LoopBuilder& loops, const DenseConvolution& form, const WinogradTiling& tiling,
                   const PackedFilters& filters, const ErrorGuard& guard) {
   const DirectPatch direct(loops, form, tiling, filters);
-  const int64_t count = tiling.panels * tiling.patches;
-  const int64_t tasks = std::min(count, tiling.tasks());
+  const Expr patches = PatchCount(form, tiling);
+  const Expr count = tiling.panels * patches;
+  const int64_t tasks = std::min(tiling.panels * tiling.patches, tiling.tasks());
   loops.Parallel(tasks, tiling.threads, [&](const Expr& task, const Expr& worker) {
     // Doubts come in runs, so the tasks take turns.
     loops.For("turn", (count - task + (tasks - 1)) / tasks, [&](const Expr& turn) {
       const Expr item = turn * tasks + task;
       loops.If(guard.Doubts(item),
-               [&] { direct.Convolve(item % tiling.patches, item / tiling.patches, worker); });
+               [&] { direct.Convolve(item % patches, item / patches, worker); });
     });
   });
 }

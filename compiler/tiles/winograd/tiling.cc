@@ -16,7 +16,15 @@ constexpr int64_t kLine = runtime::kAlignment / sizeof(float);
 constexpr int64_t kChannelsAtOnce = 64;
 
 // An odd number of cache lines, so that rows this far apart do not compete for a few cache sets.
-int64_t OddLines(int64_t elements) { return (CeilDiv(elements, kLine) | 1) * kLine; }
+Expr OddLines(const Expr& elements) {
+  return ((elements + (kLine - 1)) / kLine / 2 * 2 + 1) * kLine;
+}
+
+// Where a run counts the patches, the last tile runs on into rows of scratch that nothing reads.
+RowTiles TilesFor(const Expr& patches, const WinogradTiling& tiling) {
+  if (AsInteger(patches)) return RowTiles::Balanced(tiling.patches, tiling.tiles);
+  return RowTiles::Whole(patches, CeilDiv(tiling.patches, tiling.tiles));
+}
 
 class Lowering {
  public:
@@ -29,13 +37,16 @@ class Lowering {
         inner_(*tiling.transforms[1]),
         channels_(form_.groups * form_.channels()),
         filters_(form_.filters()),
-        tiles_(RowTiles::Balanced(tiling.patches, tiling.tiles)),
-        block_patches_(CeilDiv(tiling.tiles, tiling.blocks) *
-                       CeilDiv(tiling.patches, tiling.tiles)),
+        patches_(PatchCount(form_, tiling)),
+        tiles_(TilesFor(patches_, tiling)),
+        block_tiles_(CeilDiv(tiling.tiles, tiling.blocks)),
+        blocks_(AsInteger(patches_) ? tiling.blocks
+                                    : (tiles_.count() + (block_tiles_ - 1)) / block_tiles_),
+        block_patches_(block_tiles_ * CeilDiv(tiling.patches, tiling.tiles)),
         input_row_(channels_ % 256 == 0 ? channels_ + kLine : RoundUp(channels_, tiling.lanes)),
-        input_plane_(
-            OddLines(input_row_ * (tiling.shares_inputs ? tiling.patches : block_patches_))),
-        product_row_(OddLines(tiling.points() * tiling.panel_width)),
+        input_plane_(OddLines(input_row_ * (tiling.shares_inputs ? tiles_.FirstRow(tiles_.count())
+                                                                 : block_patches_))),
+        product_row_(*AsInteger(OddLines(tiling.points() * tiling.panel_width))),
         weights_(program_, form_, tiling),
         guard_(loops_, form_, tiling, weights_) {
     inputs_ = loops_.Scratch(
@@ -48,16 +59,16 @@ class Lowering {
     if (tiling_.shares_inputs) {
       const int64_t tasks = std::min(tiling_.patches, tiling_.tasks());
       loops_.Parallel(tasks, tiling_.threads, [&](const Expr& task, const Expr& worker) {
-        loops_.For("patch", task * tiling_.patches / tasks, (task + 1) * tiling_.patches / tasks,
+        loops_.For("patch", task * patches_ / tasks, (task + 1) * patches_ / tasks,
                    [&](const Expr& patch) { TransformInput(patch, patch * input_row_, worker); });
       });
-      loops_.Parallel(tiling_.panels * tiling_.blocks, tiling_.threads,
+      loops_.Parallel(tiling_.panels * blocks_, tiling_.threads,
                       [&](const Expr& task, const Expr& worker) {
-                        const Block block = BlockAt(task % tiling_.blocks, worker);
-                        Finish(block, 0, task / tiling_.blocks);
+                        const Block block = BlockAt(task % blocks_, worker);
+                        Finish(block, 0, task / blocks_);
                       });
     } else {
-      loops_.Parallel(tiling_.blocks, tiling_.threads, [&](const Expr& task, const Expr& worker) {
+      loops_.Parallel(blocks_, tiling_.threads, [&](const Expr& task, const Expr& worker) {
         const Block block = BlockAt(task, worker);
         const Expr start = loops_.Let(
             "inputs", worker * tiling_.points() * input_plane_ - block.patches.begin * input_row_);
@@ -68,7 +79,7 @@ class Lowering {
                    [&](const Expr& panel) { Finish(block, start, panel); });
       });
     }
-    guard_.CheckFilters();
+    loops_.If(Less(0, patches_), [&] { guard_.CheckFilters(); });
     RedoDirectly(loops_, form_, tiling_, weights_, guard_);
     return std::move(program_).Finish();
   }
@@ -82,9 +93,11 @@ class Lowering {
   };
 
   Block BlockAt(const Expr& index, const Expr& worker) {
-    const IndexRange tiles = ShareOf(loops_, "tile", index, tiling_.blocks, tiling_.tiles);
+    const IndexRange tiles = ShareOf(loops_, "tile", index, blocks_, tiles_.count());
     const Expr first = loops_.Let("first_patch", tiles_.FirstRow(tiles.begin));
-    const Expr end = loops_.Let("end_patch", tiles_.FirstRow(tiles.end));
+    const Expr end =
+        loops_.Let("end_patch", AsInteger(patches_) ? tiles_.FirstRow(tiles.end)
+                                                    : Min(tiles_.FirstRow(tiles.end), patches_));
     return {tiles,
             {first, end},
             worker,
@@ -172,7 +185,7 @@ class Lowering {
   void Multiply(const Block& block, const Expr& inputs, const Expr& panel, const Expr& point,
                 const PackedFilters::Run& run) {
     const Expr first = tiling_.BundleOf(panel) * (channels_ / tiling_.bundles) + run.channel;
-    const Axis patch{Variable("patch"), tiling_.patches};
+    const Axis patch{Variable("patch"), patches_};
     const Slices channels({form_.channel});
     const Expr input = Load(inputs_, kFloat,
                             inputs + point * input_plane_ + first + patch.variable * input_row_ +
@@ -247,10 +260,13 @@ class Lowering {
   const ToomCook& inner_;
   int64_t channels_;  // Of all groups.
   int64_t filters_;
+  Expr patches_;
   RowTiles tiles_;
+  int64_t block_tiles_;  // At most.
+  Expr blocks_;
   int64_t block_patches_;  // At most.
   int64_t input_row_;
-  int64_t input_plane_;
+  Expr input_plane_;
   int64_t product_row_;
   PackedFilters weights_;
   ErrorGuard guard_;
@@ -261,6 +277,16 @@ class Lowering {
 };
 
 }  // namespace
+
+Exprs PatchGrid(const DenseConvolution& form, const WinogradTiling& tiling) {
+  Exprs counts;
+  for (const Axis& axis : form.pixels) {
+    const int slide = form.SlideAlong(axis);
+    const int size = slide == 2 ? 1 : tiling.transforms[slide]->outputs();
+    counts.push_back((axis.extent + (size - 1)) / size);
+  }
+  return counts;
+}
 
 Program LowerWinograd(const DenseConvolution& convolution, const WinogradTiling& tiling) {
   return Lowering(convolution, tiling).Run();

@@ -16,6 +16,8 @@ struct WinogradTiling {
   std::array<const ToomCook*, 2> transforms;  // For each slide.
   int lanes;
   int threads;
+  // For a convolution with open sizes these three are typical, and give the sizes of tiles and
+  // blocks.
   int64_t patches;
   int64_t tiles;
   int64_t blocks;
@@ -36,6 +38,12 @@ struct WinogradTiling {
   int64_t vectors() const { return panel_width / lanes; }
   int64_t tasks() const { return int64_t{4} * threads; }  // For work that divides freely.
 };
+
+// For each axis of the pixels, how many patches there are along it.
+Exprs PatchGrid(const DenseConvolution& form, const WinogradTiling& tiling);
+inline Expr PatchCount(const DenseConvolution& form, const WinogradTiling& tiling) {
+  return Product(PatchGrid(form, tiling));
+}
 
 Program LowerWinograd(const DenseConvolution& convolution, const WinogradTiling& tiling);
 
