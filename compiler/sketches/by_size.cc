@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
+#include <tuple>
 
 #include "compiler/backend.h"
 #include "compiler/expr/size.h"
@@ -46,22 +48,25 @@ class PackedAs final : public Sketch {
   const Sketch& sketch_;
 };
 
-// Those of the first winner that is of the sketch and packs as it must. Otherwise the best near
-// `own`, which the sketch would have if it were free.
-ChoiceList FollowerOf(const ChoiceList& leader, const Sketch& sketch, ChoiceList own,
-                      const std::vector<Schedule>& winners) {
-  const PackedAs bound(sketch, leader);
-  if (bound.Allows(own)) return own;
+// Those of the first winner that is of the sketch, and packs as it must.
+std::optional<ChoiceList> WinnerFor(const PackedAs& sketch, const Sketch& free,
+                                    const std::vector<Schedule>& winners) {
   for (const Schedule& winner : winners) {
     if (winner.sketch != sketch.name()) continue;
-    ChoiceList choices = sketch.ChoicesNear(winner);
+    ChoiceList choices = free.ChoicesNear(winner);
     sketch.Legalize(choices);
-    if (bound.Allows(choices)) return choices;
+    if (sketch.Allows(choices)) return choices;
   }
+  return std::nullopt;
+}
+
+// The best near `own`, which the sketch would have if it were free.
+ChoiceList GuessFor(const PackedAs& sketch, ChoiceList own) {
+  if (sketch.Allows(own)) return own;
   for (size_t index = 0; index < own.size(); ++index)
-    own[index] = bound.decisions()[index].Nearest(own[index]);
+    own[index] = sketch.decisions()[index].Nearest(own[index]);
   sketch.Legalize(own);
-  return Descend(bound, own);
+  return Descend(sketch, own);
 }
 
 // That of the variants, if they have one.
@@ -84,7 +89,7 @@ class BySizeSketch final : public Sketch {
       bulks_.push_back(static_cast<double>(Typical(BulkOf(part.workload))));
   }
 
-  // Legalizing only ever lowers a choice, so this settles.
+  // The last variant holds the shared choices. Legalizing only ever lowers one, so this settles.
   void Legalize(ChoiceList& choices) const override {
     const size_t count = variants_.members().back().sketch->decisions().size();
     for (ChoiceList before; before != choices;) {
@@ -109,16 +114,23 @@ class BySizeSketch final : public Sketch {
     std::vector<ChoiceList> free;
     for (const auto& [part, sketch] : variants)
       free.push_back(sketch->FromWinners({winners[free.size()]}));
-    std::vector<ChoiceList> ways;
+    // A packing under which more variants have been measured comes before a better estimate.
+    std::set<std::tuple<int, double, ChoiceList>> ways;
     for (const ChoiceList& leader : free) {
-      ChoiceList& choices = ways.emplace_back();
+      ChoiceList choices;
+      int guesses = 0;
       for (size_t index = 0; index < free.size(); ++index) {
-        std::ranges::copy(FollowerOf(leader, *variants[index].sketch, free[index], winners[index]),
+        const PackedAs sketch(*variants[index].sketch, leader);
+        const std::optional<ChoiceList> winner =
+            WinnerFor(sketch, *variants[index].sketch, winners[index]);
+        guesses += winner ? 0 : 1;
+        std::ranges::copy(winner ? *winner : GuessFor(sketch, free[index]),
                           std::back_inserter(choices));
       }
       Legalize(choices);
+      ways.emplace(guesses, EstimateCycles(choices), choices);
     }
-    return std::ranges::min(ways, {}, [&](const ChoiceList& way) { return EstimateCycles(way); });
+    return std::get<ChoiceList>(*ways.begin());
   }
 
   // Each size counts alike, however little time it takes.

@@ -121,7 +121,7 @@ TEST(BySizeTest, AttentionRunsInStrips) {
                        "strips:contraction+stages+stages+stages+stages+contraction");
 }
 TEST(BySizeTest, AChainRunsInStripsAtAnyBatch) {
-  ExpectRightAtAnySize(3, DrawMobileBlock, "strips:contraction+window");
+  ExpectRightAtAnySize(3, DrawMobileBlock, "strips:contraction+window+stages");
 }
 
 Model OpenDenseModel() {

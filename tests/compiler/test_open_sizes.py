@@ -6,9 +6,22 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-import tunesmith
-from driver import assert_right, error_of, make_model, node, random, run, save_data, save_model, sources, tune, tune_json
+from driver import (
+    assert_right,
+    error_of,
+    make_model,
+    node,
+    random,
+    run,
+    save_data,
+    save_model,
+    sources,
+    tune,
+    tune_json,
+)
 from onnx.reference import ReferenceEvaluator
+
+import tunesmith
 
 WIDTH = 24
 
@@ -108,7 +121,9 @@ def test_sizes_that_clash_name_the_input_and_leave_the_session_usable():
     session = compiled(save_model([node("Sum", "a b c")], inputs))
 
     def total(*shapes):
-        return session.run(None, {n: np.ones(s, np.float32) for n, s in zip("abc", shapes, strict=True)})[0]
+        return session.run(
+            None, {n: np.ones(s, np.float32) for n, s in zip("abc", shapes, strict=True)}
+        )[0]
 
     with pytest.raises(tunesmith.Error, match='"b" has size 3 on axis 0.*"batch" is 2'):
         total((2, 4), (3, 4), (2, 4))
@@ -174,7 +189,9 @@ def dense_layer(width=WIDTH):
 
 def test_tuning_an_open_model_serves_it_and_the_fixed_builds_at_its_samples():
     (model, weights), flags = dense_layer(), ["--dim", "length=2,40"]
-    assert "--dim length=2,40" in error_of("compile", model, "-o", "m.so", "--require-tuned", *flags, status=4)
+    assert "--dim length=2,40" in error_of(
+        "compile", model, "-o", "m.so", "--require-tuned", *flags, status=4
+    )
     tuned = tune_json(model, "--trials", 12, *flags)
     assert len(tuned["workloads"]) == 2
     assert sources(model, "--dim", "length=40") == {"tuned"}
