@@ -13,9 +13,9 @@ namespace {
 
 using Dimension = DeclaredInput::Dimension;
 
-// Some exporters name every open dimension "?" or "None", which does not make them equal.
+// Some exporters name every open dimension "?", "None" or "-1", which does not make them equal.
 bool IsNamed(const Dimension& dim) {
-  return !dim.name.empty() && dim.name != "?" && dim.name != "None";
+  return !dim.name.empty() && dim.name != "?" && dim.name != "None" && dim.name != "-1";
 }
 
 std::string ShapeText(const std::vector<Dimension>& shape) {
