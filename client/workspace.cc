@@ -21,7 +21,9 @@ Model ReadModel(const ModelOptions& options, const std::optional<std::vector<Ten
   if (dump.folder) ExpectPlaceForDump(*dump.folder);
   ShapeRequest request = options.shapes;
   request.files = inputs;
-  Model model = Prepare(ConvertAndImport(options.path, request), dump);
+  ImportedModel imported = ConvertAndImport(options.path, request);
+  imported.keeps_cache = options.keep_cache;
+  Model model = Prepare(std::move(imported), dump);
   if (std::ranges::any_of(model.open, &OpenSize::guessed)) {
     Note(fmt::format(
         "note: the model takes any size, and is made fast for: {}\n  one number there fixes a size",

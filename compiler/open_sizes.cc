@@ -18,8 +18,9 @@ using Spell = std::function<std::string(const Expr& dim, bool takes_lists)>;
 
 std::string FlagsFor(const std::vector<Port>& inputs, const OpenSizes& open, const Spell& spell) {
   std::vector<std::string> flags;
+  std::set<std::string> named;
   for (const OpenSize& size : open) {
-    if (IsFree(size) && !size.name.empty())
+    if (IsFree(size) && !size.name.empty() && named.insert(size.name).second)
       flags.push_back("--dim " + ShellWord(size.name + "=" + spell(size.size, true)));
   }
   for (const auto& [name, value] : inputs) {

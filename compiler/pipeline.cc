@@ -25,14 +25,20 @@ std::function<void(Graph&)> InEveryGraph(void (*pass)(Graph&)) {
   return [pass](Graph& graph) { ForEachGraph(graph, pass); };
 }
 
-void RunPasses(ImportedModel& model, const IrDump& dump, Passes which) {
+std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes which) {
+  std::vector<Cache> caches;
+  const auto keep_cache = [&](Graph& graph) {
+    if (model.keeps_cache) caches = KeepCache(graph, model.open);
+  };
   const Pass passes[] = {
       {"import", InEveryGraph(ForgetFacts), true},
       {"name-activations", InEveryGraph(NameActivations)},
+      {"spare-second-factors", InEveryGraph(SpareSecondFactors)},
       {"remove-dead-nodes", RemoveDeadNodes, true},
       {"fold-scales", InEveryGraph(FoldScales)},
       {"run-per-sample", [&](Graph& g) { RunPerSample(g, model.samples, model.batched_inputs); },
        true},
+      {"keep-cache", keep_cache, true},
       {"choose-layouts", InEveryGraph(ChooseLayouts), true},
       {"fuse", InEveryGraph(Fuse)},
       {"concatenate-in-place", InEveryGraph(ConcatenateInPlace)},
@@ -50,6 +56,7 @@ void RunPasses(ImportedModel& model, const IrDump& dump, Passes which) {
       throw std::logic_error(fmt::format("in pass {}: {}", pass.name, error.what()));
     }
   }
+  return caches;
 }
 
 int64_t WeightBytes(Graph& model) {
@@ -143,8 +150,13 @@ class TaskExtractor {
 
 Model Prepare(ImportedModel imported, const IrDump& dump, Passes passes) {
   Model model;
-  RunPasses(imported, dump, passes);
+  model.caches = RunPasses(imported, dump, passes);
   model.graph = std::move(imported.graph);
+  for (const Cache& cache : model.caches) {
+    std::erase_if(model.graph.inputs, [&](const Port& input) {
+      return std::ranges::count(cache.members, input.value, &Cache::Member::value) > 0;
+    });
+  }
   model.open = std::move(imported.open);
   model.examples = std::move(imported.examples);
   model.weight_bytes = WeightBytes(model.graph);

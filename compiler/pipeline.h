@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "compiler/cache.h"
 #include "compiler/ir_dump.h"
 #include "compiler/onnx/import.h"
 #include "compiler/workload/workload.h"
@@ -34,6 +35,7 @@ struct Model {
   Graph graph;
   std::vector<Task> tasks;
   OpenSizes open;
+  std::vector<Cache> caches;  // The graph reads them, but they are not among its inputs.
 
   int64_t weight_bytes = 0;
   std::vector<std::optional<Tensor>> examples;  // As ImportedModel has them.

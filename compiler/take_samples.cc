@@ -23,10 +23,11 @@ bool IsWorthASample(const Workload& fixed) {
 // values. Nothing if there is another.
 std::optional<std::vector<Operation>> OperationsAt(const Node& node, const Bindings& sizes) {
   std::map<std::string, int64_t> values;
-  for (const ValueRef& operand : OperandsOf(node)) {
-    for (const Exprs& list : {operand->shape, CanonicalStrides(*operand)}) {
-      for (const Expr& size : list) values[ToString(size)] = *AsInteger(Substitute(size, sizes));
-    }
+  std::vector<Exprs> lists = {node.sizes};
+  for (const ValueRef& operand : OperandsOf(node))
+    lists.insert(lists.end(), {operand->shape, CanonicalStrides(*operand)});
+  for (const Exprs& list : lists) {
+    for (const Expr& size : list) values[ToString(size)] = *AsInteger(Substitute(size, sizes));
   }
   std::vector<Operation> operations = node.operations;
   for (Operation& operation : operations) {
@@ -83,6 +84,8 @@ void Sample(const Node& node, const std::vector<Bindings>& runs, Task& task) {
       by_bulk[*AsInteger(Substitute(BulkOf(workload), run))] = *sizes;
   }
   for (const auto& [bulk, sizes] : by_bulk) workload.samples.push_back(sizes);
+  // Only `tune compile` keeps a cache, so no record could have the key of a write to it.
+  if (node.Is("keep")) return;
   for (const Dims& sizes : workload.samples) {
     if (std::optional<Task> fixed = FixedTask(node, task, sizes))
       task.samples.push_back(std::move(*fixed));

@@ -61,6 +61,7 @@ LoadedLibrary::LoadedLibrary(const Path& path, int threads, std::string prefix)
   outputs_ = ReadPorts(signature.at("outputs"));
   output_tensors_.resize(outputs_.size());
   target_ = signature.at("target");
+  keeps_cache_ = signature.contains("cache");
   threads_ = threads > 0 && !on_gpu()
                  ? threads
                  : std::min(signature.at("threads").get<int>(), runtime::UsableCores());
@@ -120,6 +121,7 @@ void LoadedLibrary::SetInputs(std::vector<Tensor> inputs) {
 
 double LoadedLibrary::Run(double* step_seconds) {
   ThrowIfInterrupted();
+  if (keeps_cache_) Find<void(void*)>("reset")(session_.get());
   const auto timed = [&](auto* function, auto... more) {
     const Stopwatch watch;
     const int status = function(session_.get(), input_tensors_.data(), input_tensors_.size(),

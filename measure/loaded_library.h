@@ -46,7 +46,8 @@ class LoadedLibrary {
   // The inputs of later runs. Refuses any of the wrong type or shape.
   void SetInputs(std::vector<Tensor> inputs);
 
-  // Returns the seconds that the run took. `step_seconds`, if not null, has room for every step.
+  // Each starts with an empty cache, if the library keeps one. Returns the seconds that it took.
+  // `step_seconds`, if not null, has room for every step.
   double Run(double* step_seconds = nullptr);
 
   // Copies of the last run's outputs.
@@ -66,6 +67,7 @@ class LoadedLibrary {
   std::vector<Port> outputs_;
   std::string target_;
   int threads_ = 0;
+  bool keeps_cache_ = false;
   std::vector<Tensor> input_data_;
   std::vector<DLTensor> input_tensors_;
   std::vector<DLTensor> output_tensors_;

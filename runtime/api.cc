@@ -19,6 +19,10 @@ const char* tunesmith_runtime_signature() { return tunesmith_plan[tunesmith_plan
 
 const char* tunesmith_runtime_last_error() { return tunesmith::runtime::LastError(); }
 
+void tunesmith_runtime_reset(Session* session) {
+  if (session != nullptr) session->Reset();
+}
+
 void tunesmith_runtime_destroy(Session* session) { tunesmith::runtime::Delete(session); }
 
 Session* tunesmith_runtime_create(int threads) {

@@ -50,10 +50,17 @@ bool CpuDevice::Accepts(const char* name, DLDevice place) const {
                  place.device_type);
 }
 
+// An input may be an output of the last run, which this run would overwrite while it needs it.
 bool CpuDevice::Import(int64_t buffer, DLDevice /*place*/, int64_t bytes, char*& address) {
   const char* source = address;
-  if (!Owns(source)) return true;
-  // An output of the last run, which this run would overwrite while it still needs it.
+  const auto buffers = (*model_.plan)[model_.plan->buffers];
+  for (int64_t index = 0; index < buffers.size; ++index) {
+    if (!own_pages_[index].Contains(source)) continue;
+    // The input takes over those pages, unless another has, and the run fills the ones it had.
+    if (buffers[index].kind != Buffer::Kind::kInput) own_pages_[index].Swap(own_pages_[buffer]);
+    return true;
+  }
+  if (!arena_.Contains(source)) return true;
   if (!Allocate(buffer, bytes, false, address)) return false;
   memmove(address, source, bytes);
   return true;
@@ -75,12 +82,6 @@ bool CpuDevice::Call(Routine routine, const RoutineCall& call, const Extents& /*
 bool CpuDevice::Copy(void* to, const void* from, int64_t bytes) {
   memcpy(to, from, bytes);
   return true;
-}
-
-bool CpuDevice::Owns(const void* address) const {
-  return arena_.Contains(address) ||
-         std::any_of(own_pages_.begin(), own_pages_.end(),
-                     [&](const Pages& pages) { return pages.Contains(address); });
 }
 
 }  // namespace tunesmith::runtime

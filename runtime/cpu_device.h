@@ -28,8 +28,6 @@ class CpuDevice final : public Device {
   bool Copy(void* to, const void* from, int64_t bytes) override;
 
  private:
-  bool Owns(const void* address) const;
-
   Model model_{};
   Pool pool_;
   Pages arena_;

@@ -58,7 +58,7 @@ bool Executor::Start(const Plan& plan, Device& device) {
       !size_arguments_.Allocate(plan.max_arguments)) {
     return Failure("out of memory");
   }
-  std::copy_n(plan[plan.registers].begin(), plan.registers.size, registers_.begin());
+  Reset();
   for (int64_t index = 0; index < plan.buffers.size; ++index) {
     const Buffer& buffer = plan[plan.buffers][index];
     if (buffer.kind == Buffer::Kind::kArena) buffers_[index] = device.arena() + buffer.offset;
@@ -67,6 +67,10 @@ bool Executor::Start(const Plan& plan, Device& device) {
     }
   }
   return true;
+}
+
+void Executor::Reset() {
+  std::copy_n((*plan_)[plan_->registers].begin(), plan_->registers.size, registers_.begin());
 }
 
 bool Executor::Bind(int64_t buffer, const DLTensor& tensor, int64_t bytes) {

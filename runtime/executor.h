@@ -13,6 +13,9 @@ class Executor {
   // The device has been started.
   bool Start(const Plan& plan, Device& device);
 
+  // Gives the registers their first values, which is all it takes to forget a cache.
+  void Reset();
+
   // Has an input buffer hold the caller's data for the next run.
   bool Bind(int64_t buffer, const DLTensor& tensor, int64_t bytes);
 

@@ -36,11 +36,15 @@ bool Pages::Grow(int64_t bytes) {
   Pages larger;
   if (!larger.Reserve(std::max(bytes, 2 * capacity_))) return false;
   std::copy_n(data_, capacity_, larger.data_);
-  std::swap(data_, larger.data_);
-  std::swap(capacity_, larger.capacity_);
-  std::swap(mapping_, larger.mapping_);
-  std::swap(mapped_bytes_, larger.mapped_bytes_);
+  Swap(larger);
   return true;
+}
+
+void Pages::Swap(Pages& other) {
+  std::swap(data_, other.data_);
+  std::swap(capacity_, other.capacity_);
+  std::swap(mapping_, other.mapping_);
+  std::swap(mapped_bytes_, other.mapped_bytes_);
 }
 
 void Pages::Release() {

@@ -18,6 +18,7 @@ class Pages {
   bool Reserve(int64_t bytes);
   // The same, but keeps the contents, and leaves room to grow again.
   bool Grow(int64_t bytes);
+  void Swap(Pages& other);
 
   char* data() const { return data_; }
   bool Contains(const void* address) const {

@@ -18,6 +18,7 @@ class Session {
   bool Start(const Model& model, int threads);
   bool Run(const DLTensor* inputs, size_t input_count, DLTensor* outputs, size_t output_count,
            double* step_seconds);
+  void Reset() { executor_.Reset(); }
 
  private:
   bool CheckInput(const Port& port, const DLTensor& tensor);

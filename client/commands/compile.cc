@@ -29,6 +29,8 @@ struct CompileOptions : WorkspaceOptions {
                 name);
     flags.AfterParsing([this] { CheckPrefix(name); });
     flags.Switch("--require-tuned", "Fail unless every workload has its own record", require_tuned);
+    flags.Switch("--keep-cache", "Keep a decoder's past and present in the session",
+                 model.keep_cache);
     WorkspaceOptions::Declare(flags, ModelOptions::Use::kBuild);
   }
 };

@@ -111,9 +111,10 @@ class Polynomial {
     return sum;
   }
 
-  // Only by a single term.
+  // Only where the divisor or the quotient is a single term.
   std::optional<Expr> DividedBy(const Polynomial& divisor) const {
-    if (divisor.terms_.size() != 1) return std::nullopt;
+    if (divisor.terms_.empty()) return std::nullopt;
+    if (divisor.terms_.size() > 1) return MultipleOf(divisor);
     const auto& [common, by] = *divisor.terms_.begin();
     Polynomial quotient(0);
     for (const auto& [atoms, factor] : terms_) {
@@ -141,6 +142,25 @@ class Polynomial {
 
   void Add(const Atoms& atoms, Wide factor) {
     if ((terms_[atoms] += factor) == 0) terms_.erase(atoms);
+  }
+
+  static Polynomial OfTerm(const Atoms& atoms, Wide factor) {
+    Polynomial term(0);
+    term.Add(atoms, factor);
+    return term;
+  }
+
+  // Some term would have to be that multiple of the sum's first.
+  std::optional<Expr> MultipleOf(const Polynomial& sum) const {
+    const Polynomial first = std::apply(OfTerm, *sum.terms_.begin());
+    for (const auto& [atoms, factor] : terms_) {
+      std::optional<Expr> times = OfTerm(atoms, factor).DividedBy(first);
+      Polynomial product(0);
+      if (times && product.Multiply(Polynomial(*times), sum) &&
+          std::is_eq(product.terms_ <=> terms_))
+        return times;
+    }
+    return std::nullopt;
   }
 
   bool Multiply(const Polynomial& a, const Polynomial& b) {

@@ -48,7 +48,7 @@ bool IsRowMajor(const Value& value);
 // Lets a size be an item of an attribute.
 Literal ToLiteral(const Expr& size);
 
-enum class Layout : uint8_t { kLikeInput, kRowMajor, kChannelsLast };
+enum class Layout : uint8_t { kLikeInput, kRowMajor, kChannelsLast, kGiven };
 
 struct Graph;
 

@@ -30,4 +30,17 @@ class NotConstant : public Unsupported {
   Exprs sizes;
 };
 
+// Puts the name of a thing in front of a refusal that arises within it.
+template <typename Action>
+auto Concerning(const std::string& thing, Action action) {
+  try {
+    return action();
+  } catch (const Unsupported& error) {
+    RefuseUnsupported("{}: {}", thing, error.what());
+  } catch (const UserError& error) {
+    if (error.status() != Status::kRefused) throw;
+    Refuse("{}: {}", thing, error.what());
+  }
+}
+
 }  // namespace tunesmith

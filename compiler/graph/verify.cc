@@ -32,6 +32,9 @@ void VerifySizes(const Graph& graph) {
   std::unordered_set<const ExprNode*> found;
   for (const Port& input : graph.inputs) {
     for (const Expr& dim : input.value->shape) found.insert(dim.get());
+    // A cache's strides have its room.
+    for (const Expr& size : FindAll(Product(input.value->strides), Op::kVariable))
+      found.insert(size.get());
   }
   for (const Node& node : graph.nodes) {
     for (const Expr& size : SizesUsedBy(node))

@@ -1,5 +1,7 @@
 #include "compiler/library/input_sizes.h"
 
+#include <algorithm>
+
 #include "support/abridge.h"
 #include "support/text.h"
 
@@ -7,10 +9,11 @@ namespace tunesmith {
 
 static_assert(runtime::kMaxInputElements == kMaxElements);
 
-InputSizes::InputSizes(const std::vector<Port>& inputs, const OpenSizes& open, PlanWriter& writer,
-                       MemoryPlan& memory) {
+InputSizes::InputSizes(const Model& model, PlanWriter& writer, MemoryPlan& memory) {
+  for (const Cache& cache : model.caches)
+    inputs_[cache.length.get()] = {Quoted(cache.members[0].name)};
   std::vector<PlanWriter::NewStep> checks;
-  for (const auto& [name, value] : inputs) {
+  for (const auto& [name, value] : model.graph.inputs) {
     Shape given = value->shape;
     int64_t open_axes = 0;
     for (size_t axis = 0; axis < given.size(); ++axis) {
@@ -21,13 +24,16 @@ InputSizes::InputSizes(const std::vector<Port>& inputs, const OpenSizes& open, P
           inputs_.try_emplace(dim.get(), std::set{Quoted(name)}).second)
         continue;
       given[axis] = Variable(fmt::format("given{}", checks.size()));
-      const std::string& called = FindOpenSize(dim, open)->name;
+      const std::string& called = FindOpenSize(dim, model.open)->name;
+      const bool is_kept = std::ranges::any_of(
+          model.caches, [&](const Cache& cache) { return DependsOn(dim, cache.length); });
       checks.push_back(
           {.kind = runtime::Step::Kind::kRequire,
            .sizes = {Equal(given[axis], dim), given[axis], dim},
-           .message = fmt::format("input {1} has size {0} on axis {2}, where {3} is {0} elsewhere",
+           .message = fmt::format("input {1} has size {0} on axis {2}, where {3} is {0} {4}",
                                   runtime::kNumberMark, Quoted(name), axis,
-                                  called.empty() ? "the batch" : "dimension " + Quoted(called))});
+                                  called.empty() ? "the batch" : "dimension " + Quoted(called),
+                                  is_kept ? "with the session's cache" : "elsewhere")});
     }
     memory.Place(value, writer.AddBuffer({runtime::Buffer::Kind::kInput}));
     ports_.push_back(writer.MakePort(name, value->dtype, given, memory.AddressOf(value)));

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "compiler/library/memory_plan.h"
-#include "compiler/open_sizes.h"
+#include "compiler/pipeline.h"
 
 namespace tunesmith {
 
@@ -14,8 +14,7 @@ namespace tunesmith {
 class InputSizes {
  public:
   // Writes the plan's first steps, which check that dimensions of one name agree.
-  InputSizes(const std::vector<Port>& inputs, const OpenSizes& open, PlanWriter& writer,
-             MemoryPlan& memory);
+  InputSizes(const Model& model, PlanWriter& writer, MemoryPlan& memory);
 
   const std::vector<runtime::Port>& ports() const { return ports_; }
 

@@ -60,6 +60,9 @@ const char* {name}_signature(void);
 int {name}_run({name}_session* session, const DLTensor* inputs, size_t n_inputs,
     DLTensor* outputs, size_t n_outputs);
 
+/* Empties the cache that a session keeps if the model was compiled with --keep-cache. */
+void {name}_reset({name}_session* session);
+
 void {name}_destroy({name}_session* session);
 
 /* Why the calling thread's last failed call failed. */
@@ -132,14 +135,16 @@ void CheckPrefix(const std::string& prefix) {
   }
 }
 
-std::string Signature(const Graph& graph, const OpenSizes& open, const Target& target,
-                      const std::string& prefix) {
-  const Json signature = {{"abi", kAbi},
-                          {"name", prefix},
-                          {"target", target.name},
-                          {"threads", target.threads},
-                          {"inputs", Describe(graph.inputs, open, true)},
-                          {"outputs", Describe(graph.outputs, open, false)}};
+std::string Signature(const Model& model, const Target& target, const std::string& prefix) {
+  Json signature = {{"abi", kAbi},
+                    {"name", prefix},
+                    {"target", target.name},
+                    {"threads", target.threads},
+                    {"inputs", Describe(model.graph.inputs, model.open, true)},
+                    {"outputs", Describe(model.graph.outputs, model.open, false)}};
+  for (const Cache& cache : model.caches) {
+    for (const Cache::Member& member : cache.members) signature["cache"].push_back(member.name);
+  }
   return signature.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

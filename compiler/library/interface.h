@@ -2,8 +2,7 @@
 
 #include <string>
 
-#include "compiler/graph/graph.h"
-#include "compiler/open_sizes.h"
+#include "compiler/pipeline.h"
 #include "support/target.h"
 
 // What a compiled library says about itself.
@@ -14,8 +13,7 @@ namespace tunesmith {
 void CheckPrefix(const std::string& prefix);
 
 // The JSON that <prefix>_signature returns.
-std::string Signature(const Graph& graph, const OpenSizes& open, const Target& target,
-                      const std::string& prefix);
+std::string Signature(const Model& model, const Target& target, const std::string& prefix);
 
 std::string Header(const Graph& graph, const Target& target, const std::string& prefix);
 

@@ -115,7 +115,7 @@ void WriteObject(const Path& path, const Model& model, const Target& target,
   WeightWriter weights(object, tasks);
   const std::string plan =
       PlanModel(model, target, kernels, std::bind_front(&WeightWriter::Place, &weights),
-                Signature(model.graph, model.open, target, prefix));
+                Signature(model, target, prefix));
   object.Finish(code, plan);
 }
 

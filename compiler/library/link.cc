@@ -13,8 +13,9 @@ std::string_view Aarch64RuntimeObject();
 
 namespace {
 
-constexpr std::string_view kExports[] = {
-    "signature", "create", "run", "destroy", "last_error", "internal_steps", "internal_profile"};
+constexpr std::string_view kExports[] = {"signature",      "create",          "run",
+                                         "reset",          "destroy",         "last_error",
+                                         "internal_steps", "internal_profile"};
 
 std::string_view RuntimeObject(const Target& target) {
   return target.isa == Isa::kNeon ? Aarch64RuntimeObject() : X86RuntimeObject();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/expr/size.h"
+#include "compiler/library/cache_plan.h"
 #include "compiler/library/input_sizes.h"
 #include "compiler/library/memory_plan.h"
 
@@ -30,12 +31,15 @@ class Planner {
         kernels_(kernels),
         place_weights_(place_weights),
         memory_(writer_),
-        inputs_(model.graph.inputs, model.open, writer_, memory_) {}
+        caches_(StartCaches()),
+        inputs_(model, writer_, memory_) {}
 
   std::string Run(const Target& target, const std::string& signature) && {
     const Graph& graph = model_.graph;
+    for (CachePlan& cache : caches_) cache.MakeRoom();
     AddGraph(graph);
     const std::vector<runtime::Port> outputs = MakePorts(graph.outputs);
+    for (CachePlan& cache : caches_) cache.Commit();
     std::vector<int64_t> entries(kernels_.size());
     std::ranges::transform(kernels_, entries.begin(), &PlacedKernel::entry);
     CpuFeatures features = 0;
@@ -50,6 +54,12 @@ class Planner {
   }
 
  private:
+  std::vector<CachePlan> StartCaches() {
+    std::vector<CachePlan> plans;
+    for (const Cache& cache : model_.caches) plans.emplace_back(cache, writer_, memory_);
+    return plans;
+  }
+
   void AddGraph(const Graph& graph) {
     memory_.CountReads(graph);
     for (const Node& node : graph.nodes) {
@@ -233,6 +243,7 @@ class Planner {
   const PlaceWeights& place_weights_;
   PlanWriter writer_;
   MemoryPlan memory_;
+  std::vector<CachePlan> caches_;
   InputSizes inputs_;
   int64_t weight_bytes_ = 0;
 };

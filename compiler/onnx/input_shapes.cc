@@ -173,9 +173,24 @@ class Binder {
     // Leading ones that are given one range are one batch.
     const bool is_batch = declared == 1 && place.axis == 0 && wish && wish->is_open();
     if (name.empty() && !is_batch) return NewSizeAt(place, wish);
-    Expr& size = is_batch ? batches_[ToString(*wish)] : by_name_[name];
+    Expr& size = is_batch ? batches_[ToString(*wish)]
+                          : (IsLengthOfPast(place, name) ? of_past_ : by_name_)[name];
     if (!size.defined()) size = NewSizeAt(place, wish);
     return size;
+  }
+
+  // A decoder's past starts empty, even where it is named for the length of what an encoder gives.
+  bool IsLengthOfPast(const Place& place, const std::string& name) const {
+    const auto is_past = [](const DeclaredInput& input) {
+      return input.name.find("past") != std::string::npos;
+    };
+    const auto has_name = [&](const DeclaredInput& input) {
+      return !is_past(input) && input.shape &&
+             std::ranges::count(*input.shape, name, &Dimension::name) > 0;
+    };
+    return is_past(inputs_[place.input]) && place.axis > 0 &&
+           RoleOf(name, place.axis, place.rank) == SizeRole::kLength &&
+           std::ranges::any_of(inputs_, has_name);
   }
 
   Expr NewSizeAt(const Place& place, std::optional<SizeWish> wish) {
@@ -222,6 +237,7 @@ class Binder {
   std::map<std::string, SizeWish> wishes_;  // By the dimension's name.
   std::set<std::string> reused_;
   std::map<std::string, Expr> by_name_;
+  std::map<std::string, Expr> of_past_;
   std::map<std::string, Expr> batches_;
   OpenSizeList open_;
 };

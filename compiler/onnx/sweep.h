@@ -17,19 +17,6 @@ namespace tunesmith {
 
 class Functions;
 
-// Puts the name of a thing in front of a refusal that arises within it.
-template <typename Action>
-auto Concerning(const std::string& thing, Action action) {
-  try {
-    return action();
-  } catch (const Unsupported& error) {
-    RefuseUnsupported("{}: {}", thing, error.what());
-  } catch (const UserError& error) {
-    if (error.status() != Status::kRefused) throw;
-    Refuse("{}: {}", thing, error.what());
-  }
-}
-
 // A model that can be swept any number of times.
 struct SweepSource {
   onnx::GraphProto& graph;

@@ -120,10 +120,13 @@ class LayoutChooser {
     if (node.Is<kind::Reshape>()) return PlaceReshape(node);
     if (node.Is(kind::Compute::Form::kView) && PlaceView(node)) return;
     if (!node.Is<kind::Compute>()) {
-      for (ValueRef& input : node.inputs) {
+      for (size_t index = 0; index < node.inputs.size(); ++index) {
+        ValueRef& input = node.inputs[index];
+        // A branch takes a cache as it lies.
+        if (node.Is<kind::If>() && !IsRowMajor(*node.bodies()[0].inputs[index].value)) continue;
         if (!IsRowMajor(*input)) input = Copy(input, RowMajorOrder(RankOf(input)), node.origin);
       }
-    } else {
+    } else if (node.compute().layout != Layout::kGiven) {
       if (node.compute().layout == Layout::kChannelsLast) MoveChannelsLast(node);
       const AxisOrder order = OutputOrder(node);
       node.output()->strides = DenseStrides(node.output()->shape, order);

@@ -3,45 +3,67 @@
 #include <algorithm>
 #include <functional>
 
+#include "compiler/expr/size.h"
 #include "compiler/forms/parts.h"
 #include "compiler/graph/extract.h"
+#include "support/arithmetic.h"
 
 namespace tunesmith {
 namespace {
 
-// The indices, in a view's dense owner, of the view's element at `at`. For a [6, 5] view of a
-// [2, 3, 5] owner, they are [i / 3, i % 3, j].
-std::optional<Exprs> IndicesInOwner(const Value& view, const Exprs& at) {
-  const std::optional<Dims> extents = AsDims(view.shape);
-  const std::optional<Dims> strides = AsDims(view.strides);
-  const std::optional<Dims> sizes = AsDims(view.owner->shape);
-  const std::optional<Dims> units = AsDims(view.owner->strides);
-  const std::optional<int64_t> offset = AsInteger(view.offset);
-  if (!extents || !strides || !sizes || !units || !offset) return std::nullopt;
-
-  Exprs indices;
-  Dims last;
-  for (size_t axis = 0; axis < sizes->size(); ++axis) {
-    last.push_back((*sizes)[axis] > 1 ? *offset / (*units)[axis] % (*sizes)[axis] : 0);
-    indices.emplace_back(last.back());
+// The axis of a dense tensor that `stride` moves along, and by how many elements.
+std::optional<std::pair<size_t, int64_t>> AxisWalkedBy(const Expr& stride, const Value& dense) {
+  for (size_t axis = 0; axis < dense.shape.size(); ++axis) {
+    if (IsInteger(dense.strides[axis], 0)) continue;
+    const std::optional<Expr> quotient = ExactQuotient(stride, dense.strides[axis]);
+    const int64_t step = quotient ? AsInteger(*quotient).value_or(0) : 0;
+    if (step > 0 && step < AsInteger(dense.shape[axis]).value_or(2)) return std::pair(axis, step);
   }
+  return std::nullopt;
+}
+
+// The indices, in its dense owner, of a view's first element.
+std::optional<Dims> CornerOf(const Value& view) {
+  const Value& owner = *view.owner;
+  Dims corner(owner.shape.size());
+  if (IsInteger(view.offset, 0)) return corner;
+  const std::optional<Dims> sizes = AsDims(owner.shape);
+  const std::optional<Dims> units = AsDims(owner.strides);
+  const std::optional<int64_t> offset = AsInteger(view.offset);
+  if (!sizes || !units || !offset) return std::nullopt;
+  for (size_t axis = 0; axis < corner.size(); ++axis)
+    corner[axis] = (*sizes)[axis] > 1 ? *offset / (*units)[axis] % (*sizes)[axis] : 0;
+  return corner;
+}
+
+// The same of its element at `at`. For a [6, 5] view of a [2, 3, 5] owner, they are
+// [i / 3, i % 3, j]. An open axis has to be walked whole.
+std::optional<Exprs> IndicesInOwner(const Value& view, const Exprs& at) {
+  const std::optional<Dims> corner = CornerOf(view);
+  if (!corner) return std::nullopt;
+  Exprs indices = ToShape(*corner);
+  Exprs last = indices;
   for (size_t own = 0; own < at.size(); ++own) {
     Expr index = at[own];
     // An axis of the view may cover several of the owner's.
-    for (int64_t stride = (*strides)[own], extent = (*extents)[own]; extent > 1 && stride > 0;) {
-      size_t axis = 0;
-      while (axis < sizes->size() &&
-             !((*units)[axis] <= stride && stride < (*units)[axis] * (*sizes)[axis]))
-        ++axis;
-      if (axis == sizes->size() || stride % (*units)[axis] != 0) return std::nullopt;
-      const int64_t step = stride / (*units)[axis];
-      const int64_t covered = std::min(extent, ((*sizes)[axis] + step - 1) / step);
-      last[axis] += step * (covered - 1);
-      if (extent % covered != 0 || last[axis] >= (*sizes)[axis]) return std::nullopt;
-      indices[axis] = indices[axis] + (covered == extent ? index : index % covered) * step;
+    for (Expr stride = view.strides[own], extent = view.shape[own];
+         RangeOf(extent).max > 1 && !IsInteger(stride, 0);) {
+      const auto walked = AxisWalkedBy(stride, *view.owner);
+      if (!walked) return std::nullopt;
+      const auto [axis, step] = *walked;
+      const Expr& size = view.owner->shape[axis];
+      const Expr covered = AsInteger(size) ? std::min(AsInteger(extent).value_or(INT64_MAX),
+                                                      CeilDiv(*AsInteger(size), step))
+                                           : size;
+      const std::optional<Expr> rest = ExactQuotient(extent, covered);
+      last[axis] = last[axis] + (covered - 1) * step;
+      if (!rest || !IsInteger(Canonical(Less(last[axis], size)), 1) ||
+          (!AsInteger(size) && !IsInteger(*rest, 1)))
+        return std::nullopt;
+      indices[axis] = indices[axis] + (IsInteger(*rest, 1) ? index : index % covered) * step;
       index = index / covered;
-      stride *= covered;
-      extent /= covered;
+      stride = stride * covered;
+      extent = *rest;
     }
   }
   return indices;
@@ -146,6 +168,10 @@ class Joiner {
     const size_t maker = MakerOf(input);
     if (maker == nodes_.size()) return {false, operand - 1};
     if (!input->owner) return {true, results_[maker]};
+    // TakeSamples needs the formulas that the attributes hold as text.
+    for (const Exprs& sizes : {input->shape, CanonicalStrides(*input)})
+      std::ranges::remove_copy_if(sizes, std::back_inserter(joined_.sizes),
+                                  [](const Expr& size) { return AsInteger(size).has_value(); });
     const OpAttributes where = PlacementOf(*input) + OpAttributes{{"offset", input->offset}};
     return {true, AddOperation({"view", where, {{true, results_[maker]}}})};
   }

@@ -2,7 +2,9 @@
 
 #include <vector>
 
+#include "compiler/cache.h"
 #include "compiler/graph/graph.h"
+#include "compiler/open_sizes.h"
 
 // Each pass is a file of its own. pipeline.cc gives their order, and applies them to bodies.
 
@@ -10,6 +12,10 @@ namespace tunesmith {
 
 // Replaces a hard-swish that is spelled out with the operator, which needs no division.
 void NameActivations(Graph& graph);
+
+// Has a product read its second factor as it is, where the model scales that, or repeats it for
+// grouped heads.
+void SpareSecondFactors(Graph& graph);
 
 // Drops the nodes that no output and no check depends on, in bodies too.
 void RemoveDeadNodes(Graph& graph);
@@ -21,6 +27,10 @@ void FoldScales(Graph& graph);
 // Turns a graph for one sample into one that gives each of `samples` what a run of its own would.
 // The marked inputs, and the outputs, grow along their first dimension.
 void RunPerSample(Graph& graph, const Expr& samples, const std::vector<bool>& batched_inputs);
+
+// Has a decoder append to its `past` inputs where they lie, and drops its `present` outputs. Each
+// cache's room becomes one more open size.
+std::vector<Cache> KeepCache(Graph& graph, OpenSizes& open);
 
 // Gives every value its strides. Views and reshapes then need no nodes, and copies are added where
 // a reader needs another layout.

@@ -43,6 +43,7 @@ class Library:
         self.create = function("create", ctypes.c_void_p, ctypes.c_int)
         self.run = function("run", ctypes.c_int, ctypes.c_void_p, *tensors, *tensors)
         self.destroy = function("destroy", None, ctypes.c_void_p)
+        self.reset = function("reset", None, ctypes.c_void_p) if "cache" in self.signature else None
         self._last_error = function("last_error", ctypes.c_char_p)
 
     def last_error(self) -> str:
@@ -56,6 +57,7 @@ class Session:
         self.library = library
         self.process = os.getpid()
         self.lock = threading.Lock()
+        self.holds_cache = False
         if ctypes.c_int(threads).value != threads:
             raise Error(f"threads is {threads}, which is out of range", USAGE)
         self._handle = library.create(threads)
@@ -78,7 +80,13 @@ class Session:
         if failure := self.library.run(self._handle, inputs, len(inputs), outputs, len(outputs)):
             status = UNAVAILABLE if failure == _DEVICE_FAILED else REFUSED
             raise Error(self.library.last_error(), status)
+        self.holds_cache = self.library.reset is not None
         return outputs
+
+    def reset(self) -> None:
+        if self.library.reset is not None:
+            self.library.reset(self._handle)
+        self.holds_cache = False
 
 
 def _destroy(library: Library, handle: int, process: int) -> None:

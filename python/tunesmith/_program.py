@@ -90,11 +90,12 @@ def compile(
     *,
     name: str | None = None,
     require_tuned: bool = False,
+    keep_cache: bool = False,
     program: StrPath = "tune",
     **options: Unpack[Options],
 ) -> CompileResult:
     """Writes a model's library to `output`, and its header beside that."""
-    own = {"output": output, "name": name, "require_tuned": require_tuned}
+    own = {"output": output, "name": name, "require_tuned": require_tuned, "keep_cache": keep_cache}
     return cast(CompileResult, _run(program, ["compile"], model, own, options))
 
 

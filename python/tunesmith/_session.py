@@ -59,13 +59,24 @@ class InferenceSession:
             _expect_among(output_names, self._output_places, "output")
             places = [self._output_places[name] for name in output_names]
         arrays = [_input(input_feed, name, dtype) for name, dtype in self._input_types.items()]
-        if self._session.process != os.getpid():
-            # Its threads did not come through the fork.
-            self._session = Session(self._session.library, self._threads)
-        session = self._session
+        if self._session.holds_cache and self._session.process != os.getpid():
+            raise Error("a cache does not come through a fork: call reset() first", USAGE)
+        session = self._own_session()
         with session.lock:
             outputs = session.run(arrays)
             return [copy_of(outputs[place], self._output_types[place]) for place in places]
+
+    def reset(self) -> None:
+        """Empties the cache of a library that was compiled with `keep_cache`."""
+        session = self._own_session()
+        with session.lock:
+            session.reset()
+
+    def _own_session(self) -> Session:
+        if self._session.process != os.getpid():
+            # Its threads did not come through the fork.
+            self._session = Session(self._session.library, self._threads)
+        return self._session
 
 
 def _describe(port: Mapping[str, Any]) -> NodeArg:

@@ -39,5 +39,12 @@ TEST(SizeTest, ARemainderOfAFixedTotalAddsUpToIt) {
   EXPECT_TRUE(SameSize(ExactQuotient(n * 12, n * 3).value(), 4));
 }
 
+TEST(SizeTest, ASumDividesItsMultiplesAndNothingElse) {
+  const Expr past = SizeVariable("past", 100);
+  const Expr n = SizeVariable("n", 100);
+  EXPECT_TRUE(SameSize(ExactQuotient((past + n) * n * 6, (past + n) * 2).value(), n * 3));
+  EXPECT_FALSE(ExactQuotient(past * 2 + n, past + n));
+}
+
 }  // namespace
 }  // namespace tunesmith

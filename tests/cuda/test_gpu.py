@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from decoders import decoder
 from driver import (
     EXAMPLE,
     EXAMPLE_DATA,
@@ -236,3 +237,17 @@ def test_one_library_takes_every_open_size():
     for x in (random(0, 8), random(1, 8), random(37, 8)):
         powers = np.exp(x @ w @ x.T)
         assert_right(run("m.so", [x])[0], powers / powers.sum(1, keepdims=True))
+
+
+def test_a_session_keeps_its_cache_on_the_gpu(monkeypatch):
+    tune("compile", decoder(), "-o", "m.so", "--keep-cache", *CUDA)
+    program = """
+import decoders, tunesmith
+session = tunesmith.InferenceSession("m.so")
+for batch in (2, 1):
+    decoders.Conversation(session, batch).say(3, 1, 1, 1, 1, 20, 1)
+    session.reset()
+print("right")
+"""
+    monkeypatch.setenv("PYTHONPATH", f"{ROOT / 'python'}:{ROOT / 'tests'}")
+    assert output_of(sys.executable, "-B", "-c", program) == b"right\n"
