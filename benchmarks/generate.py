@@ -55,10 +55,11 @@ class Contest:
         self.engines = (peer, session)
         self.position = 0
 
-    def reset(self) -> None:
+    def start(self, prompt: int) -> list[float]:
         self.position = 0
         for engine in self.engines:
             engine.reset()
+        return self.turn([prompt])
 
     def turn(self, calls: list[int]) -> list[float]:
         """Takes each call's count of tokens, and gives each engine's median seconds."""
@@ -116,19 +117,21 @@ def main() -> None:
             db=args.db or empty,
             program=args.tune,
         )
-        contest = Contest(Peer(args.model, args.threads), tunesmith.InferenceSession(library))
+        contests = [
+            Contest(Peer(args.model, args.threads), tunesmith.InferenceSession(library))
+            for _ in args.positions
+        ]
 
-    def read_prompt(count: int) -> list[float]:
-        contest.reset()
-        return contest.turn([count])
-
-    prompts = [read_prompt(args.prompt) for _ in range(args.rounds + 1)][1:]
-    rows = [row_for(f"A prompt of {args.prompt} tokens", prompts)]
-    for position in args.positions:
-        read_prompt(position)
-        turns = [contest.turn([1] * TOKENS_IN_A_TURN) for _ in range(args.rounds)]
-        rows.append(row_for(f"A token, from position {position} on", turns))
-    print_table(["Call", "ms", "Speed over ONNX Runtime"], rows)
+    prompts = [contests[0].start(args.prompt) for _ in range(args.rounds + 1)][1:]
+    rows = [[*row_for(f"A prompt of {args.prompt} tokens", prompts), ""]]
+    for contest, position in zip(contests, args.positions, strict=True):
+        contest.start(position)
+    rounds = [[one.turn([1] * TOKENS_IN_A_TURN) for one in contests] for _ in range(args.rounds)]
+    for index, position in enumerate(args.positions):
+        row = row_for(f"A token, from position {position} on", [turns[index] for turns in rounds])
+        growth = statistics.median(turns[index][1] / turns[0][1] for turns in rounds)
+        rows.append([*row, f"{growth:.2f}x"])
+    print_table(["Call", "ms", "Speed over ONNX Runtime", "Time over the first position"], rows)
 
 
 if __name__ == "__main__":

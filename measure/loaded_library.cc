@@ -58,6 +58,11 @@ LoadedLibrary::LoadedLibrary(const Path& path, int threads, std::string prefix)
   }
   inputs_ = ReadPorts(signature.at("inputs"));
   usual_inputs_ = ReadPorts(signature.at("inputs"), "usual_shape");
+  for (size_t input = 0; input < inputs_.size(); ++input) {
+    const auto shapes = signature["inputs"][input].value("sample_shapes", std::vector<Dims>());
+    sample_inputs_.resize(std::max(sample_inputs_.size(), shapes.size()), usual_inputs_);
+    for (size_t at = 0; at < shapes.size(); ++at) sample_inputs_[at][input].dims = shapes[at];
+  }
   outputs_ = ReadPorts(signature.at("outputs"));
   output_tensors_.resize(outputs_.size());
   target_ = signature.at("target");

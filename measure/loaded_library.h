@@ -36,6 +36,8 @@ class LoadedLibrary {
   const std::vector<Port>& inputs() const { return inputs_; }
   // The same with each open dimension at its usual size.
   const std::vector<Port>& usual_inputs() const { return usual_inputs_; }
+  // And at each of the sizes that it was made fast for.
+  const std::vector<std::vector<Port>>& sample_inputs() const { return sample_inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
   bool has_open_sizes() const;
   const std::string& target() const { return target_; }
@@ -64,6 +66,7 @@ class LoadedLibrary {
   std::unique_ptr<void, void (*)(void*)> session_{nullptr, nullptr};
   std::vector<Port> inputs_;
   std::vector<Port> usual_inputs_;
+  std::vector<std::vector<Port>> sample_inputs_;
   std::vector<Port> outputs_;
   std::string target_;
   int threads_ = 0;

@@ -46,6 +46,18 @@ void AddProfile(LoadedLibrary& library, Report& report) {
   report.text = fmt::format("{}\n{}{}", FormatTable(table), bounds, report.text);
 }
 
+void AddSizes(const std::vector<SizedLatency>& sizes, Report& report) {
+  if (sizes.empty()) return;
+  Table table = {{"ms", "size"}};
+  for (const SizedLatency& size : sizes) {
+    table.push_back({Milliseconds(size.seconds), size.Name()});
+    Json shapes = Json::object();
+    for (const LoadedLibrary::Port& port : size.inputs) shapes[port.name] = port.dims;
+    report.json["sizes"].push_back({{"shapes", shapes}, {"median_ms", size.seconds * 1e3}});
+  }
+  report.text = fmt::format("{}\n{}", FormatTable(table), report.text);
+}
+
 Report Bench(const BenchOptions& options) {
   const std::optional<std::vector<Tensor>> inputs = ReadInputs(options.model);
   const std::unique_ptr<LoadedLibrary> library = LoadForRunning(options, inputs);
@@ -63,6 +75,7 @@ Report Bench(const BenchOptions& options) {
                   Milliseconds(p99), Milliseconds(spread), Count(runs, "run"),
                   library->on_gpu() ? "the GPU" : Count(library->threads(), "thread"))};
   if (options.profile) AddProfile(*library, report);
+  if (!options.profile && !inputs) AddSizes(TimeAtSamples(*library, options.model.shapes), report);
   return report;
 }
 

@@ -21,14 +21,19 @@ struct ReportOptions : WorkspaceOptions {
   }
 };
 
-Profile ProfileHere(const Workspace& workspace, const std::vector<ChosenSchedule>& schedules,
-                    const std::optional<std::vector<Tensor>>& inputs) {
+struct Timings {
+  std::optional<Profile> profile;
+  std::vector<SizedLatency> sizes;
+};
+
+Timings TimeHere(const Workspace& workspace, const std::vector<ChosenSchedule>& schedules,
+                 const std::optional<std::vector<Tensor>>& inputs) {
   Note(fmt::format("timing the kernels on {}: {}", Describe(workspace.target),
                    CountSources(schedules)));
   const std::unique_ptr<LoadedLibrary> library =
       BuildAndLoad(workspace.model, workspace.target, schedules, workspace.dump);
   PrepareForTiming(*library, inputs, {});
-  return ProfileOf(*library);
+  return {ProfileOf(*library), TimeAtSamples(*library, {})};
 }
 
 Report WritePage(const ReportOptions& options) {
@@ -38,11 +43,12 @@ Report WritePage(const ReportOptions& options) {
   PendingFile file(options.output);
   const std::vector<ChosenSchedule> schedules = workspace.Schedules();
   // With a server or a named target, nothing comes from this machine.
-  std::optional<Profile> profile;
-  if (!workspace.server && MeansHost(options.target.spelling))
-    profile = ProfileHere(workspace, schedules, inputs);
+  const auto [profile, sizes] = !workspace.server && MeansHost(options.target.spelling)
+                                    ? TimeHere(workspace, schedules, inputs)
+                                    : Timings();
 
-  const Findings findings = Gather(workspace, schedules, profile);
+  Findings findings = Gather(workspace, schedules, profile);
+  findings.sizes = sizes;
   file.Append(ReportPage(options.model.path.string(), workspace, findings).source());
   file.Commit();
   const std::string page = options.output;

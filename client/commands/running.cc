@@ -41,8 +41,15 @@ void ExpectFlagsMatch(const WorkspaceOptions& options, const LoadedLibrary& libr
   }
 }
 
+using Ports = std::vector<LoadedLibrary::Port>;
+
+struct PortsToTime {
+  Ports usual;
+  std::vector<Ports> samples;
+};
+
 // The library's inputs, with the open sizes that the flags ask for.
-std::vector<LoadedLibrary::Port> PortsFor(const LoadedLibrary& library, ShapeRequest request) {
+PortsToTime PortsFor(const LoadedLibrary& library, ShapeRequest request) {
   std::vector<DeclaredInput> declared;
   std::map<std::string, SizeWish> named;
   for (const auto& [name, dtype, dims, dimensions] : library.inputs()) {
@@ -53,12 +60,17 @@ std::vector<LoadedLibrary::Port> PortsFor(const LoadedLibrary& library, ShapeReq
       if (request.by_dimension.contains(called)) named[called] = request.by_dimension[called];
     }
   }
-  std::vector<LoadedLibrary::Port> ports = library.usual_inputs();
+  PortsToTime ports{library.usual_inputs(), library.sample_inputs()};
   if (!library.has_open_sizes() || (named.empty() && request.by_input.empty())) return ports;
   request.by_dimension = named;
   const auto [shapes, open] = BindShapes(declared, request);
-  for (size_t index = 0; index < ports.size(); ++index)
-    ports[index].dims = UsualDims(shapes[index], open);
+  const std::vector<Bindings> samples = SamplesOf(open);
+  ports.samples.assign(samples.size(), ports.usual);
+  for (size_t index = 0; index < shapes.size(); ++index) {
+    ports.usual[index].dims = UsualDims(shapes[index], open);
+    for (size_t at = 0; at < samples.size(); ++at)
+      ports.samples[at][index].dims = AsDims(Substitute(shapes[index], samples[at])).value();
+  }
   return ports;
 }
 
@@ -81,7 +93,7 @@ std::unique_ptr<LoadedLibrary> LoadForRunning(const WorkspaceOptions& options,
 
 bool PrepareForTiming(LoadedLibrary& library, const std::optional<std::vector<Tensor>>& inputs,
                       const ShapeRequest& shapes) {
-  const std::vector<LoadedLibrary::Port> ports = PortsFor(library, shapes);
+  const Ports ports = PortsFor(library, shapes).usual;
   std::vector<std::string> open;
   for (const LoadedLibrary::Port& port : ports) {
     if (!port.dimensions.empty()) open.push_back(Quoted(port.name) + " " + ToString(port.dims));
@@ -92,6 +104,10 @@ bool PrepareForTiming(LoadedLibrary& library, const std::optional<std::vector<Te
   Note(fmt::format("note: {}, and its inputs were made up\n  --inputs DIR times real ones",
                    kDataDecidesTheWork));
   return true;
+}
+
+std::vector<SizedLatency> TimeAtSamples(LoadedLibrary& library, const ShapeRequest& shapes) {
+  return LatencyBySize(library, PortsFor(library, shapes).samples);
 }
 
 }  // namespace tunesmith

@@ -6,6 +6,7 @@
 
 #include "client/flags/options.h"
 #include "measure/loaded_library.h"
+#include "scheduler/latency_by_size.h"
 
 // What the commands that run a model in their own process share.
 
@@ -19,5 +20,9 @@ std::unique_ptr<LoadedLibrary> LoadForRunning(const WorkspaceOptions& options,
 // whether they are made up and decide how much work a run is, which it then says.
 bool PrepareForTiming(LoadedLibrary& library, const std::optional<std::vector<Tensor>>& inputs,
                       const ShapeRequest& shapes);
+
+// At the sizes that the flags list, or else at those that the library was made fast for. It is left
+// with other inputs.
+std::vector<SizedLatency> TimeAtSamples(LoadedLibrary& library, const ShapeRequest& shapes);
 
 }  // namespace tunesmith

@@ -6,6 +6,7 @@
 
 #include "client/report/history.h"
 #include "client/workspace.h"
+#include "scheduler/latency_by_size.h"
 #include "scheduler/profile.h"
 
 // What a report says, apart from how it looks.
@@ -35,6 +36,7 @@ struct KernelFindings {
 struct Findings {
   std::vector<KernelFindings> kernels;  // The most time first.
   std::vector<Milestone> history;       // Empty without records.
+  std::vector<SizedLatency> sizes;      // Of an open model that can be run here.
   bool measured = false;                // Just now. Otherwise the times are those of the records.
   bool measured_roofline = false;       // Otherwise it has the best rates among the kernels.
   bool data_decides_the_work = false;

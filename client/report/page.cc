@@ -85,6 +85,19 @@ Html TimeSection(const Findings& findings) {
   return Section(kHeading, Html(R"(<div class="bars">{}</div>)", bars), note);
 }
 
+Html SizeSection(const std::vector<SizedLatency>& sizes) {
+  if (sizes.empty()) return {};
+  const double longest = std::ranges::max(sizes, {}, &SizedLatency::seconds).seconds;
+  Html bars;
+  for (const SizedLatency& size : sizes) {
+    bars += Html(R"(<span>{}</span><span class="bar routine"><i style="width:{:.1f}%"></i></span>)"
+                 "<span>{} ms</span><span></span>\n",
+                 size.Name(), 100 * size.seconds / longest, Milliseconds(size.seconds));
+  }
+  return Section("Latency against size", Html(R"(<div class="bars">{}</div>)", bars),
+                 "Whole runs on made-up inputs, at the sizes that the model is made fast for.");
+}
+
 Html HistorySection(const std::vector<Milestone>& history) {
   constexpr std::string_view kHeading = "Latency against tuning time";
   if (history.empty()) return Section(kHeading, {}, "The database has no record for this model.");
@@ -181,12 +194,13 @@ Html ReportPage(const std::string& title, const Workspace& workspace, const Find
 <p class="legend"><b class="tuned">tuned</b> <b class="nearest">nearest</b>
 <b class="fallback">fallback</b> <b class="routine">routine</b></p></header>
 {3}
-{4}<div class="pair">{5}{6}</div>
-{7}{8}</body></html>
+{4}{5}<div class="pair">{6}{7}</div>
+{8}{9}</body></html>
 )",
               title, Html::Trusted(ReportStyle()), Describe(workspace.target), Headline(findings),
-              TimeSection(findings), HistorySection(findings.history), RooflineSection(findings),
-              WorkloadSection(findings), PortSection(workspace.model.graph));
+              TimeSection(findings), SizeSection(findings.sizes), HistorySection(findings.history),
+              RooflineSection(findings), WorkloadSection(findings),
+              PortSection(workspace.model.graph));
 }
 
 }  // namespace tunesmith

@@ -6,18 +6,17 @@
 namespace tunesmith {
 
 std::optional<Contraction> MatchDenseLayer(const Workload& workload) {
-  constexpr int64_t kLeastRows = 16;
   constexpr int64_t kLeastSide = 96;
-  if (!workload.sizes.empty()) return std::nullopt;
+  if (!HasOnlyOpenSizes(workload)) return std::nullopt;
   std::optional<Contraction> form = MatchContraction(workload, FirstFactor::kInPlace);
-  if (!form || !form->batch.empty() || form->nest.reduced.size() != 1 || IsGuarded(form->a) ||
-      form->a.dtype() != DType::kF32 || form->b.dtype() != DType::kF32 ||
+  if (!form || !form->is_regular() || !form->batch.empty() || form->nest.reduced.size() != 1 ||
+      IsGuarded(form->a) || form->a.dtype() != DType::kF32 || form->b.dtype() != DType::kF32 ||
       !PacksAtCompileTime(workload, SourceOf(form->b)))
     return std::nullopt;
   const Axis& depth = form->nest.reduced[0];
   const bool fits = FixedStrideOf(form->a.arg(0), depth.variable) == 1 &&
                     IsInteger(depth.extent % kDenseBlock, 0) &&
-                    PointsIn(form->rows) >= kLeastRows &&
+                    RangeOf(Product(ExtentsOf(form->rows))).max >= kLeastDenseRows &&
                     AsInteger(Min(depth.extent, form->column.extent)) >= kLeastSide;
   return fits ? form : std::nullopt;
 }

@@ -75,7 +75,17 @@ const char* {name}_last_error(void);
 #endif
 )";
 
-Json Describe(const std::vector<Port>& ports, const OpenSizes& open, bool are_inputs) {
+// Each is that of a first call, whose cache is empty.
+std::vector<Dims> SampleShapes(Shape shape, const Model& model) {
+  for (const Cache& cache : model.caches) shape = Substitute(shape, {{cache.length, 0}});
+  std::vector<Dims> shapes;
+  for (const Bindings& sample : SamplesOf(model.open))
+    shapes.push_back(AsDims(Substitute(shape, sample)).value());
+  return shapes;
+}
+
+Json Describe(const std::vector<Port>& ports, const Model& model, bool are_inputs) {
+  const OpenSizes& open = model.open;
   Json list = Json::array();
   for (const auto& [name, value] : ports) {
     Json shape = Json::array();
@@ -89,7 +99,10 @@ Json Describe(const std::vector<Port>& ports, const OpenSizes& open, bool are_in
     }
     Json port = {{"name", name}, {"dtype", Name(value->dtype)}, {"shape", shape}};
     if (is_open) port["dimensions"] = names;
-    if (is_open && are_inputs) port["usual_shape"] = UsualDims(value->shape, open);
+    if (is_open && are_inputs) {
+      port["usual_shape"] = UsualDims(value->shape, open);
+      port["sample_shapes"] = SampleShapes(value->shape, model);
+    }
     list.push_back(port);
   }
   return list;
@@ -140,8 +153,8 @@ std::string Signature(const Model& model, const Target& target, const std::strin
                     {"name", prefix},
                     {"target", target.name},
                     {"threads", target.threads},
-                    {"inputs", Describe(model.graph.inputs, model.open, true)},
-                    {"outputs", Describe(model.graph.outputs, model.open, false)}};
+                    {"inputs", Describe(model.graph.inputs, model, true)},
+                    {"outputs", Describe(model.graph.outputs, model, false)}};
   for (const Cache& cache : model.caches) {
     for (const Cache::Member& member : cache.members) signature["cache"].push_back(member.name);
   }

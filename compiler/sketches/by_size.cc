@@ -79,6 +79,16 @@ bool PackAlike(const Packing& a, const Packing& b) {
   return a.operand == b.operand && ToString(a.kernel) == ToString(b.kernel);
 }
 
+// Only those are ever packed.
+bool SumsWeights(const Workload& workload) {
+  return std::ranges::any_of(workload.stages, [&](const Stage& stage) {
+    return stage.term.defined() &&
+           std::ranges::any_of(FindAll(stage.term, Op::kRead), [&](const Expr& read) {
+             return workload.operands[SourceOf(read)].role == Operand::Role::kConstant;
+           });
+  });
+}
+
 class BySizeSketch final : public Sketch {
  public:
   BySizeSketch(Workload workload, Ensemble variants)
@@ -109,7 +119,8 @@ class BySizeSketch final : public Sketch {
 
   ChoiceList Favourite() const override { return FromWinners(Winners(bulks_.size())); }
 
-  ChoiceList FromWinners(const Winners& winners) const override {
+  ChoiceList FromWinners(const Winners& measured) const override {
+    const Winners winners = WithoutCloseFits(measured);
     const Variants& variants = variants_.members();
     std::vector<ChoiceList> free;
     for (const auto& [part, sketch] : variants)
@@ -131,6 +142,10 @@ class BySizeSketch final : public Sketch {
       ways.emplace(guesses, EstimateCycles(choices), choices);
     }
     return std::get<ChoiceList>(*ways.begin());
+  }
+
+  const std::string& NameAt(size_t sample) const override {
+    return variants_.members()[sample].sketch->name();
   }
 
   // Each size counts alike, however little time it takes.
@@ -159,6 +174,17 @@ class BySizeSketch final : public Sketch {
   }
 
  private:
+  // A product's winner at a few rows owes it to tiles that fit just so many, and may take half as
+  // long again with one more. The estimate allows for any count.
+  Winners WithoutCloseFits(Winners winners) const {
+    constexpr double kFewRows = 32;
+    for (size_t index = 0; index < winners.size(); ++index) {
+      if (SumsWeights(workload_) && bulks_[index] > 1 && bulks_[index] < kFewRows)
+        winners[index].clear();
+    }
+    return winners;
+  }
+
   // Code for more rows does better on fewer than the reverse, so the line is nearer the lower.
   Expr Suits(size_t variant) const {
     if (variant + 1 == bulks_.size()) return Bool(true);
@@ -188,13 +214,18 @@ class BySizeSketch final : public Sketch {
   std::vector<double> bulks_;  // Of their samples.
 };
 
-// Only those are ever packed.
-bool SumsWeights(const Workload& workload) {
-  return std::ranges::any_of(workload.stages, [&](const Stage& stage) {
-    return stage.term.defined() &&
-           std::ranges::any_of(FindAll(stage.term, Op::kRead), [&](const Expr& read) {
-             return workload.operands[SourceOf(read)].role == Operand::Role::kConstant;
-           });
+// The last variant serves all larger sizes too, and only strips then keep attention's memory from
+// growing with their square. The plain sketch stays, as a witness against a faulty one.
+void DropWholeScores(const Workload& workload, const Target& target, Variants& last) {
+  const auto has_strips = [](const auto& member) {
+    return member.sketch->name().starts_with("strips:");
+  };
+  if (std::ranges::count_if(workload.stages, IsProduct) < 2 ||
+      std::ranges::none_of(last, has_strips))
+    return;
+  std::erase_if(last, [&](const auto& member) {
+    return !has_strips(member) &&
+           member.sketch->name() != BackendOf(target).plain_schedule().sketch;
   });
 }
 
@@ -209,6 +240,13 @@ Variants VariantsFor(const Dims& sample, const Workload& workload, const Target&
   return variants;
 }
 
+Ensemble::Member Fastest(const Variants& variants) {
+  std::vector<double> cycles;
+  for (const auto& [part, sketch] : variants)
+    cycles.push_back(sketch->EstimateCycles(sketch->Favourite()));
+  return variants[std::ranges::min_element(cycles) - cycles.begin()];
+}
+
 }  // namespace
 
 Sketches ComposeBySize(const Workload& workload, const Target& target, ComposeSketches* fit) {
@@ -216,25 +254,27 @@ Sketches ComposeBySize(const Workload& workload, const Target& target, ComposeSk
   for (const Dims& sample : workload.samples)
     by_sample.push_back(VariantsFor(sample, workload, target, fit));
 
+  // Attention for one query is no work for a product's tiles, and has no weights to share.
+  std::optional<Ensemble::Member> smallest;
+  if (!SumsWeights(workload)) {
+    if (by_sample.size() > 1) smallest = Fastest(by_sample[0]);
+    DropWholeScores(workload, target, by_sample.back());
+  }
+
   Sketches sketches;
-  // The first `plain` samples get the sketch that fits everything.
-  const std::string everything = BackendOf(target).plain_schedule().sketch;
-  const auto add = [&](const std::string& name, size_t plain) {
-    Variants way;
-    for (const Variants& fitting : by_sample) {
-      const auto variant =
-          std::ranges::find(fitting, way.size() < plain ? everything : name,
-                            [](const auto& member) { return member.sketch->name(); });
+  const auto add = [&](const std::string& name, Variants way) {
+    while (way.size() < by_sample.size()) {
+      const Variants& fitting = by_sample[way.size()];
+      const auto variant = std::ranges::find(
+          fitting, name, [](const auto& member) { return member.sketch->name(); });
       if (variant == fitting.end()) return;
       way.push_back(*variant);
     }
     sketches.push_back(std::make_unique<BySizeSketch>(workload, Ensemble(std::move(way))));
   };
   for (const auto& [part, sketch] : by_sample.back()) {
-    add(sketch->name(), 0);
-    // Attention for one query is no work for a product's tiles, and has no weights to share.
-    if (by_sample.size() > 1 && sketch->name() != everything && !SumsWeights(workload))
-      add(sketch->name(), 1);
+    add(sketch->name(), {});
+    if (smallest && smallest->sketch->name() != sketch->name()) add(sketch->name(), {*smallest});
   }
   return sketches;
 }

@@ -48,6 +48,8 @@ class Sketch {
   virtual ChoiceList Favourite() const;
   // For an open workload: legal choices that follow the winners, as far as they are of this sketch.
   virtual ChoiceList FromWinners(const Winners& winners) const;
+  // What it is called where it serves that sample.
+  virtual const std::string& NameAt(size_t /*sample*/) const { return name(); }
 
   // The nearest to those of a schedule for any workload. They need not be legal.
   ChoiceList ChoicesNear(const Schedule& schedule) const;
@@ -79,6 +81,7 @@ FitSketch FitContraction;
 FitSketch FitWinograd;
 FitSketch FitPaired;
 FitSketch FitSparseRow;
+FitSketch FitDots;
 FitSketch FitWindow;
 FitSketch FitStages;  // Fits all.
 

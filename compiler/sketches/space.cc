@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "compiler/backend.h"
 #include "compiler/sketches/by_size.h"
@@ -72,13 +73,20 @@ std::optional<Schedule> ScheduleSpace::Adapt(const Schedule& schedule) const {
 }
 
 Schedule ScheduleSpace::FromWinners(const Winners& winners) const {
-  const auto won = [&](const std::unique_ptr<Sketch>& sketch) {
-    return std::ranges::all_of(winners, [&](const std::vector<Schedule>& ranked) {
-      return ranked.empty() || ranked[0].sketch == sketch->name();
-    });
+  const Sketch& guess = Get(fallback());
+  // Among equals, the larger samples decide, and then the estimate.
+  const auto wins = [&](const std::unique_ptr<Sketch>& sketch) {
+    std::tuple<int, size_t, bool> score = {0, 0, sketch.get() == &guess};
+    for (size_t index = 0; index < winners.size(); ++index) {
+      if (winners[index].empty() || winners[index][0].sketch != sketch->NameAt(index)) continue;
+      ++std::get<0>(score);
+      std::get<1>(score) = index;
+    }
+    return score;
   };
-  const auto winner = std::ranges::find_if(sketches_, won);
-  const Sketch& sketch = winner != sketches_.end() ? **winner : Get(fallback());
+  const auto winner = std::ranges::max_element(sketches_, {}, wins);
+  const auto measured = std::ranges::count_if(winners, [](const auto& w) { return !w.empty(); });
+  const Sketch& sketch = 2 * ptrdiff_t{std::get<0>(wins(*winner))} >= measured ? **winner : guess;
   return ToSchedule(sketch, sketch.FromWinners(winners));
 }
 

@@ -26,7 +26,8 @@ class ScheduleSpace {
   // The legal schedule nearest to one for another workload or target, if its sketch fits here.
   std::optional<Schedule> Adapt(const Schedule& schedule) const;
 
-  // For an open workload: with the sketch that has won at all its samples, or else the fallback's.
+  // For an open workload: with the sketch that has won at half its samples or more, or else the
+  // fallback's.
   Schedule FromWinners(const Winners& winners) const;
 
   Schedule Sample(Random& random) const;

@@ -18,8 +18,11 @@ Accumulator IntoResults(const Contraction& form, const Axes& rows, const Binding
       std::vector<Exprs> totals(site.rows.size());
       tile.ForEach([&](int row, int vector, const Expr& sum) {
         const Expr total = Lanes(sum, 0, site.columns[vector].lanes);
-        totals[row].push_back(add_earlier ? total + Load(nest.operand, sum.dtype(), at(row, vector))
-                                          : total);
+        // A tile may repeat a row, so all are read before any is written.
+        totals[row].push_back(
+            add_earlier
+                ? loops.Let("total", total + Load(nest.operand, sum.dtype(), at(row, vector)))
+                : total);
       });
       if (last && correct) correct(loops, site, totals);
       for (size_t row = 0; row < totals.size(); ++row) {

@@ -45,8 +45,9 @@ std::vector<int64_t> BlockedProduct::BlockSizes() {
 
 std::vector<int64_t> BlockedProduct::SliceLengths() const {
   // Slices keep their sums in the output, which needs the sums' type for that. And a last tile that
-  // repeats rows would add their sums twice.
-  if (form.nest.value.dtype() != kernel.sums.dtype || !fixed_rows || !form.is_regular())
+  // overlaps another, as in a strip, would add their rows' sums twice.
+  const bool overlaps = !fixed_rows && !IsOpenEnded(Product(ExtentsOf(form.rows)));
+  if (form.nest.value.dtype() != kernel.sums.dtype || overlaps || !form.is_regular())
     return {depth};
   const Axes& axes = form.nest.reduced;
   std::set<int64_t> lengths;
@@ -74,7 +75,8 @@ void BlockedProduct::Legalize(ProductChoices& c) const {
   if ((c.row_block == 1 && !c.by_line) || c.column_block == 1) c.tiles_inner = 1;
   if (c.tiles_inner == 0 || c.by_line || !constant) c.prefetch = 0;
   if (c.prefetch != 0 || c.vectors == 1 || !constant) c.streams = 0;
-  if (form.has_open_depth()) c.look_ahead = 0;
+  // One tile streams a factor that is read in place, and any others find it in the cache.
+  if (form.has_open_depth()) c.look_ahead = tiling.tiles == 1 && form.workload.repeats == 1;
   while (c.unroll > std::min(run, c.slice)) c.unroll /= 2;
   while (run >= kLongRun && c.unroll * c.rows * c.vectors > kLongestBody) c.unroll /= 2;
   c.unroll = std::max(c.unroll, kernel.depth());

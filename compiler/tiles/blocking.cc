@@ -74,15 +74,12 @@ void RowTiles::ForEach(LoopBuilder& loops, const IndexRange& tiles, const Body& 
 void RowTiles::ForWholeAndHalves(LoopBuilder& loops, const IndexRange& tiles,
                                  const Body& body) const {
   const int64_t half = CeilDiv(tallest_, 2);
-  const Expr whole = loops.Let(
-      "whole", Select(Less(rows_, tallest_), 0, (rows_ + (tallest_ - half - 1)) / tallest_));
-  loops.For("tile", tiles.begin, Min(tiles.end, tallest_ == 1 ? rows_ : whole),
-            [&](const Expr& tile) {
-              const Expr first = loops.Let("row", Min(FirstRow(tile), rows_ - tallest_));
-              Exprs rows;
-              for (int64_t row = 0; row < tallest_; ++row) rows.push_back(first + row);
-              body(tile, rows);
-            });
+  const Expr whole = loops.Let("whole", rows_ / tallest_);
+  loops.For("tile", tiles.begin, Min(tiles.end, whole), [&](const Expr& tile) {
+    Exprs rows;
+    for (int64_t row = 0; row < tallest_; ++row) rows.push_back(FirstRow(tile) + row);
+    body(tile, rows);
+  });
   if (tallest_ == 1) return;
   const Expr rest = Select(And(LessEqual(tiles.begin, whole), Less(whole, tiles.end)),
                            rows_ - FirstRow(whole), 0);

@@ -36,8 +36,8 @@ class RowTiles {
   static RowTiles Whole(const Expr& rows, int64_t height) {
     return Equal((rows + (height - 1)) / height * height, height);
   }
-  // Like Equal, for rows that may be any number. A short remainder goes in tiles of half the
-  // height.
+  // For rows that may be any number. The remainder goes in tiles of half the height, of which the
+  // last may repeat its last row. No two share a row.
   static RowTiles Halving(const Expr& rows, int64_t height) {
     RowTiles tiles = Equal(rows, height);
     tiles.halving_ = true;

@@ -44,6 +44,17 @@ RightOperand InPlace(const Contraction& form, const Panels& panels, int lanes, c
                 return Widened(Vectorize(form.b, form.column.variable,
                                          {panels.ColumnOf(panel, vector * lanes), lanes},
                                          item + PointAt(form.nest.reduced, step)));
+              },
+          .look_ahead =
+              [=, &form](LoopBuilder& loops, const Expr& panel, const Expr& step, int64_t,
+                         int vectors) {
+                const int64_t line = runtime::kAlignment / SizeOf(form.b.dtype());
+                for (int64_t done = 0; done < int64_t{vectors} * lanes; done += line) {
+                  const Bindings at = {{form.nest.reduced[0].variable, step},
+                                       {form.column.variable, panels.ColumnOf(panel, done)}};
+                  loops.Prefetch(SourceOf(form.b), Substitute(form.b.arg(0), item + at),
+                                 Prefetch::Into::kNearestCache);
+                }
               }};
 }
 

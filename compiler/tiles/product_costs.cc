@@ -1,9 +1,11 @@
 #include "compiler/tiles/product_costs.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "compiler/expr/size.h"
+#include "compiler/forms/constants.h"
 #include "compiler/tiles/costs.h"
 
 namespace tunesmith {
@@ -12,6 +14,7 @@ namespace {
 constexpr int64_t kCacheWayBytes = 4096;
 constexpr double kCacheWays = 8;
 constexpr double kExposed = 0.15;  // The share of the traffic between caches that takes time.
+constexpr double kIdleShareOfLastTile = 0.4;
 
 }  // namespace
 
@@ -84,10 +87,16 @@ double ProductCosts::ArithmeticCycles(const ProductTiling& tiling) const {
     const auto tile = [&](int64_t rows) {
       return TileCycles(tiling, static_cast<double>(rows), static_cast<double>(vectors));
     };
+    // An open count seldom fills its last tile, even if the typical one does.
+    if (!balanced && line > 1 && IsOpenEnded(Product(ExtentsOf(product_.form.rows))))
+      return (Real(line) / Real(height) + kIdleShareOfLastTile) * tile(height);
     return static_cast<double>(taller) * tile(height + 1) +
            static_cast<double>(tiling.tiles - taller) * tile(height);
   };
   const int64_t width = tiling.panel_width / product_.lanes;
+  if (!AsInteger(product_.form.column.extent))
+    return Real(tiling.lines) * panel(width) * (Real(product_.vectors) + Real(width - 1) / 2) /
+           Real(width);
   const int64_t whole_panels = product_.vectors / width;
   return static_cast<double>(tiling.lines) *
          (static_cast<double>(whole_panels) * panel(width) +
@@ -170,6 +179,13 @@ double ProductCosts::TrafficCycles(const ProductTiling& tiling) const {
   const double pieces = interleaved_ ? 2 * cost(a + output, a_bytes_) : 0;
   return kExposed * cached + scattered + pieces +
          b * WeightCyclesPerByte() * readers * (1 - hidden) + exchanged * kCrossCoreCyclesPerByte;
+}
+
+double PackingCycles(const Contraction& form, const Target& target) {
+  if (form.has_open_depth() || PacksAtCompileTime(form.workload, SourceOf(form.b))) return 0;
+  const int lanes = LanesOf(target, form.b.dtype());
+  return PointsIn(form.batch + form.nest.reduced) * std::ceil(PointsIn({form.column}) / lanes) *
+         (VectorCycles(form.b, form.column, lanes) + 0.5);
 }
 
 }  // namespace tunesmith

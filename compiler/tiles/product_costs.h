@@ -28,4 +28,7 @@ class ProductCosts {
   bool interleaved_ = false;  // The items of the batch lie within each row, as groups do.
 };
 
+// What one thread takes to pack a second factor that each run brings anew.
+double PackingCycles(const Contraction& form, const Target& target);
+
 }  // namespace tunesmith

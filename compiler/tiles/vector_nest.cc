@@ -184,15 +184,32 @@ void VectorNest::LowerAcrossPoints(LoopBuilder& loops, const Options& options) c
         if (*rest > 0) LowerPieces(loops, point, CutIntoVectors(steps * step, *rest, lanes_));
         return;
       }
-      int64_t wider = step;
-      for (const int width : TailWidths(step)) {
-        loops.For("rest", vector_axis_.extent / wider * (wider / width),
-                  vector_axis_.extent / width,
-                  [&](const Expr& index) { LowerPieces(loops, point, {{index * width, width}}); });
-        wider = width;
-      }
+      LowerOpenTail(loops, point, step);
     });
   });
+}
+
+// A last vector is moved back to end with the axis, if that is long enough.
+void VectorNest::LowerOpenTail(LoopBuilder& loops, const Bindings& point, int64_t step) const {
+  const Expr& extent = vector_axis_.extent;
+  const auto in_narrower_vectors = [&](int64_t wider) {
+    for (const int width : TailWidths(wider)) {
+      loops.For("rest", extent / wider * (wider / width), extent / width,
+                [&](const Expr& index) { LowerPieces(loops, point, {{index * width, width}}); });
+      wider = width;
+    }
+  };
+  if (!IsOpenEnded(extent) ||
+      std::ranges::count(FindAll(nest_.value, Op::kLoad), nest_.operand, SourceOf) > 0)
+    return in_narrower_vectors(step);
+  loops.If(
+      Less(extent, lanes_), [&] { in_narrower_vectors(lanes_); },
+      [&] {
+        loops.For("rest", extent / step * (step / lanes_), (extent + (lanes_ - 1)) / lanes_,
+                  [&](const Expr& index) {
+                    LowerPieces(loops, point, {{Min(index * lanes_, extent - lanes_), lanes_}});
+                  });
+      });
 }
 
 // For what whole steps leave of an extent that only a run can tell. Each divides the one before.

@@ -27,6 +27,7 @@ class VectorNest {
   double SerialCycles(int64_t vectors) const;
   int64_t Items(int64_t vectors) const;
   void LowerAcrossPoints(LoopBuilder& loops, const Options& options) const;
+  void LowerOpenTail(LoopBuilder& loops, const Bindings& point, int64_t step) const;
   std::vector<int> TailWidths(int64_t step) const;
   void LowerStep(LoopBuilder& loops, const Bindings& point, const std::vector<Piece>& pieces) const;
   void LowerPieces(LoopBuilder& loops, const Bindings& point,

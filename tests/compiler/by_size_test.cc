@@ -21,6 +21,12 @@ ValueRef DrawDense(TestGraph& graph) {
   return graph.Apply("Add", {y, graph.Weights({columns})});
 }
 
+ValueRef DrawLargeDense(TestGraph& graph) {
+  const int64_t depth = 32 * Draw(3, 8);
+  const ValueRef x = graph.OpenInput({graph.Open({1, 2}), graph.Open({Draw(1, 9), 40}), depth});
+  return graph.Apply("Relu", {graph.Apply("MatMul", {x, graph.Weights({depth, Draw(96, 130)})})});
+}
+
 ValueRef DrawAttention(TestGraph& graph) {
   const Expr heads = DrawFlag() ? graph.Open({1, 2}) : Expr(2);
   const Expr keys = graph.Open(DrawSamples());
@@ -30,6 +36,15 @@ ValueRef DrawAttention(TestGraph& graph) {
       graph.Apply("Transpose", {graph.OpenInput({keys, heads, depth})}, {{"perm", Dims{1, 2, 0}}});
   const ValueRef weights = graph.Apply("Softmax", {graph.Apply("MatMul", {q, k})});
   return graph.Apply("MatMul", {weights, graph.OpenInput({heads, keys, Draw(16, 50)})});
+}
+
+ValueRef DrawQueriesAndKeys(TestGraph& graph) {
+  const Expr batch = graph.Open({1, 2});
+  const int64_t depth = Draw(16, 80);
+  const ValueRef q = graph.OpenInput({batch, Draw(1, 4), graph.Open({1, 2}), depth});
+  const ValueRef k = graph.OpenInput({batch, 1, graph.Open({5, 90}), depth});
+  const ValueRef turned = graph.Apply("Transpose", {k}, {{"perm", Dims{0, 1, 3, 2}}});
+  return graph.Apply("Relu", {graph.Apply("MatMul", {q, turned})});
 }
 
 ValueRef DrawOpenProduct(TestGraph& graph) {
@@ -81,13 +96,16 @@ ValueRef DrawMobileBlock(TestGraph& graph) {
 // With a `sketch`, that must fit the model's first workload, and only that is run.
 void ExpectRightAtAnySize(int cases, ValueRef (*draw)(TestGraph&), const std::string& sketch = "") {
   CheckProperty(cases, [&] {
-    const Target target = HostWithLanes(DrawFrom<int>({4, 8, 16}), static_cast<int>(Draw(1, 3)));
+    Target target = HostWithLanes(DrawFrom<int>({4, 8, 16}), static_cast<int>(Draw(1, 3)));
+    // The name only tunes the order of this machine's instructions.
+    if (sketch == "paired") target.name = "cpu:znver3";
     TestGraph graph;
     Random random(Draw(0, 1 << 30));
     for (const Task& task : graph.Finish({draw(graph)}).tasks) {
       const Workload& open = task.workload;
       Check(!open.samples.empty(), "it has no samples: " + open.key);
       const ScheduleSpace space(open, target);
+      Check(space.Adapt({"stages"}).has_value(), "a judge would lack its witness: " + open.key);
       Schedule schedule = DrawFlag() ? space.fallback() : space.Sample(random);
       Check(sketch.empty() || space.Adapt({sketch}), sketch + " does not fit " + open.key);
       while (!sketch.empty() && schedule.sketch != sketch) schedule = space.Sample(random);
@@ -109,7 +127,15 @@ void ExpectRightAtAnySize(int cases, ValueRef (*draw)(TestGraph&), const std::st
 }
 
 TEST(BySizeTest, DenseLayersAreRightAtAnySize) { ExpectRightAtAnySize(16, DrawDense); }
+TEST(BySizeTest, ADepthInSlicesIsRightAtAnySize) {
+  ExpectRightAtAnySize(12, DrawLargeDense, "contraction");
+}
+TEST(BySizeTest, PairedProductsAreRightAtAnySize) {
+  if (HostWithLanes(4, 1).isa == Isa::kNeon) GTEST_SKIP() << "no Arm target has this sketch";
+  ExpectRightAtAnySize(10, DrawLargeDense, "paired");
+}
 TEST(BySizeTest, AttentionIsRightAtAnySize) { ExpectRightAtAnySize(10, DrawAttention); }
+TEST(BySizeTest, DotsAreRightAtAnySize) { ExpectRightAtAnySize(12, DrawQueriesAndKeys, "dots"); }
 TEST(BySizeTest, AProductWithNoFixedSizeIsRight) { ExpectRightAtAnySize(10, DrawOpenProduct); }
 TEST(BySizeTest, ConvolutionsAreRightAtAnySize) { ExpectRightAtAnySize(8, DrawOpenConvolution); }
 TEST(BySizeTest, WinogradIsRightAtAnySize) {
@@ -143,11 +169,26 @@ TEST(BySizeTest, VariantsFollowTheWinnersThatCanShareOnePacking) {
     return Schedule{"contraction", 0, {{"rows", rows}, {"vectors", vectors}, {"unroll", unroll}}};
   };
   const Schedule schedule =
-      space.FromWinners({{winner(1, 8, 1), winner(1, 3, 2)}, {{"paired"}, winner(6, 3, 4)}});
+      space.FromWinners({{winner(1, 8, 1), winner(1, 3, 2)}, {{"winograd"}, winner(6, 3, 4)}});
   EXPECT_EQ(schedule.decisions.at("0.vectors"), 3);
   EXPECT_EQ(schedule.decisions.at("0.unroll"), 2);
   EXPECT_EQ(schedule.decisions.at("1.rows"), 6);
   EXPECT_EQ(space.Lower(schedule).packings.size(), 1);
+}
+
+TEST(BySizeTest, AttentionKeepsItsOwnVariantForOneQueryWhenStripsWinTheRest) {
+  TestGraph graph;
+  const Expr keys = graph.Open({500, 500, 500});
+  const ValueRef k =
+      graph.Apply("Transpose", {graph.OpenInput({2, 1, keys, 64})}, {{"perm", Dims{0, 1, 3, 2}}});
+  const ValueRef scores =
+      graph.Apply("MatMul", {graph.OpenInput({2, 4, graph.Open({1, 16, 128}), 64}), k});
+  const ValueRef y =
+      graph.Apply("MatMul", {graph.Apply("Softmax", {scores}), graph.OpenInput({2, 1, keys, 64})});
+  const ScheduleSpace space(graph.Finish({y}).tasks.at(0).workload, HostWithLanes(16, 2));
+  const Schedule strips{"strips:contraction+stages+stages+stages+stages+contraction"};
+  const Schedule dots{"dots+stages+contraction"};
+  EXPECT_TRUE(space.FromWinners({{dots}, {strips}, {strips}}).sketch.starts_with("by_size:dots"));
 }
 
 }  // namespace

@@ -104,6 +104,10 @@ std::map<std::string, Workload> Workloads() {
              return graph.Apply("MatMul", {graph.Input({3, 20, 70}, DType::kF16),
                                            graph.Input({3, 70, 24}, DType::kF16)});
            })},
+          {"keys", WorkloadOf([](TestGraph& graph) {
+             return graph.Apply("Gemm", {graph.Input({3, 40}), graph.Input({70, 40})},
+                                {{"transB", int64_t{1}}});
+           })},
           {"convolution", Convolution({43, 70, 3, 3}, 1)},
           {"strided", Convolution({32, 3, 5, 5}, 2)},
           {"grouped", Convolution({48, 4, 3, 3}, 2, 12)},

@@ -95,7 +95,11 @@ def merged_decoder():
     ]
     branches = {"then_branch": graph(later, "", "f d e"), "else_branch": graph(first, "", "c a b")}
     outputs = "y present.decoder present.encoder"
-    inputs = {"x": ["batch", "new"], "audio": ["batch", "encoder_length"], "use_cache": np.array([True])}
+    inputs = {
+        "x": ["batch", "new"],
+        "audio": ["batch", "encoder_length"],
+        "use_cache": np.array([True]),
+    }
     inputs |= {"past.decoder": ["batch", "length"], "past.encoder": ["batch", "encoder_length"]}
     weights = {"axis": [1], "nothing": random(0, 1)}
     return save_model([node("If", "use_cache", outputs, **branches)], inputs, weights, outputs)

@@ -200,7 +200,8 @@ def test_tuning_an_open_model_serves_it_and_the_fixed_builds_at_its_samples():
     for x in (random(1, WIDTH), random(300, WIDTH)):
         assert_right(session.run(None, {"x": x})[0], x @ weights["w"] + weights["bias"])
     tune("report", model, "-o", "page.html", *flags)
-    assert "LENGTH" in Path("page.html").read_text()
+    page = Path("page.html").read_text()
+    assert "LENGTH" in page and "Latency against size" in page and "length=40" in page
 
 
 def test_the_weights_are_in_the_library_once():
@@ -214,6 +215,23 @@ def test_guessed_sizes_are_printed_as_flags_and_bench_takes_others():
     assert "--dim length=1,16,128" in tune("compile", model, "-o", "m.so").stderr
     assert '"x" [128, 24]' in tune("bench", "m.so").stderr
     assert '"x" [7, 24]' in tune("bench", "m.so", "--dim", "length=7").stderr
+
+
+def test_bench_times_an_open_model_at_its_samples_or_at_the_sizes_listed():
+    def sizes(*arguments):
+        return [size["shapes"]["x"][0] for size in tune_json("bench", *arguments).get("sizes", [])]
+
+    model, _ = dense_layer()
+    tune("compile", model, "-o", "m.so", "--dim", "length=2,40")
+    assert sizes("m.so") == [2, 40]
+    assert sizes("m.so", "--dim", "length=5") == []
+    assert "length=9" in tune("bench", "m.so", "--dim", "length=3,9").stdout
+
+
+def test_bench_leaves_out_a_sample_that_the_model_does_not_take():
+    model = save_model([node("Conv", "x w")], {"x": [1, 2, "length"]}, {"w": random(2, 2, 9)})
+    sizes = tune_json("bench", model)["sizes"]
+    assert [size["shapes"]["x"][2] for size in sizes] == [16, 128]
 
 
 def test_files_fix_only_the_sizes_that_no_flag_leaves_open():

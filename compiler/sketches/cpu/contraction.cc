@@ -19,10 +19,13 @@ class ContractionSketch {
 
   ContractionSketch(const Contraction& form, const Arithmetic& arithmetic, const Target& target)
       : arithmetic_(arithmetic), costs_({form, arithmetic.kernel, target}) {
+    // Strips pack once for many runs, and count that themselves.
+    if (HasOnlyOpenSizes(form.workload))
+      copy_cycles_ = PackingCycles(form, target) / target.threads;
     if (!form.copy) return;
     copy_.emplace(*form.copy, target);
-    copy_cycles_ = copy_->EstimateCycles(copy_->BestOptions()) +
-                   HandoverCycles(target, form.workload.operands.back());
+    copy_cycles_ += copy_->EstimateCycles(copy_->BestOptions()) +
+                    HandoverCycles(target, form.workload.operands.back());
   }
 
   Decisions<Choices> Declare() const { return DecisionsOf(product()); }

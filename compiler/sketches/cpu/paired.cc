@@ -17,11 +17,17 @@ class PairedSketch {
   using Choices = ProductChoices;
 
   PairedSketch(const PairedLayer& layer, const Target& target)
-      : layer_(layer), costs_({layer.scaled, PairedMultiplyAdd(target.lanes), target}) {
+      : layer_(layer),
+        pairs_(Typical(layer.rows) >= kLeastDenseRows),
+        costs_(
+            {layer.scaled,
+             pairs_ ? PairedMultiplyAdd(target.lanes) : FusedMultiplyAdd(DType::kF32, target.lanes),
+             target}) {
     // Scaling each row, and correcting and watching each vector of sums.
-    const double row = 40 + 0.5 * Real(layer.depth) + 5 * Real(product().vectors);
-    overhead_cycles_ = ParallelCycles(target, Real(layer.rows) * row, TaskCount(target, 2)) +
-                       HandoverCycles(target, layer.scaled.workload.operands.back());
+    const double row = 40 + 0.5 * Real(layer.depth) + (pairs_ ? 5 * Real(product().vectors) : 0);
+    overhead_cycles_ =
+        ParallelCycles(target, Real(product().rows) * row, pairs_ ? TaskCount(target, 2) : 1) +
+        HandoverCycles(target, layer.scaled.workload.operands.back());
   }
 
   Decisions<Choices> Declare() const { return DecisionsOf(product()); }
@@ -36,16 +42,20 @@ class PairedSketch {
     // A small tile's sums wait for each other, so any disturbance costs time, and with several
     // threads that of one holds up all.
     constexpr int64_t kAmpleSums = 12;
-    const bool touchy = choices.rows * choices.vectors < kAmpleSums && product().target.threads > 1;
+    const bool touchy =
+        pairs_ && choices.rows * choices.vectors < kAmpleSums && product().target.threads > 1;
     return overhead_cycles_ + costs_.Cycles(choices) * (touchy ? 1.06 : 1);
   }
   double ArithmeticShare(const Choices&) const { return product().kernel.instructions; }
-  Program Lower(const Choices& choices) const { return LowerPaired(layer_, product(), choices); }
+  Program Lower(const Choices& choices) const {
+    return (pairs_ ? LowerPaired : LowerUnpaired)(layer_, product(), choices);
+  }
 
  private:
   const BlockedProduct& product() const { return costs_.product(); }
 
   PairedLayer layer_;
+  bool pairs_;  // An open layer's variant for a few rows only shares the weights.
   ProductCosts costs_;
   double overhead_cycles_;
 };

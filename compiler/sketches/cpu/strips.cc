@@ -13,6 +13,7 @@
 #include "compiler/forms/contraction.h"
 #include "compiler/sketches/ensemble.h"
 #include "compiler/tiles/costs.h"
+#include "compiler/tiles/product_costs.h"
 #include "compiler/tiles/strip_loops.h"
 #include "support/arithmetic.h"
 
@@ -81,7 +82,12 @@ class StripsSketch final : public Sketch {
         form_(std::move(form)),
         target_(target),
         fittings_(std::move(fittings)),
-        items_(static_cast<int64_t>(PointsIn(form_.items))) {}
+        items_(static_cast<int64_t>(PointsIn(form_.items))) {
+    for (const auto& [part, sketch] : fittings_.begin()->second.stages.members()) {
+      if (const auto product = MatchContraction(part.workload, FirstFactor::kInPlace))
+        packing_cycles_ += PackingCycles(*product, target);
+    }
+  }
 
   void Legalize(ChoiceList& list) const override {
     StagesOf(list).Legalize(std::span(list).first(list.size() - 2));
@@ -113,7 +119,7 @@ class StripsSketch final : public Sketch {
     const auto height = static_cast<double>(tiling.height);
     const double strips = std::ceil(rows / height);
     const auto footprint = static_cast<double>(form_.BytesFor(tiling.height));
-    double block = strips * HandoverCycles(target_, footprint, footprint);
+    double block = packing_cycles_ + strips * HandoverCycles(target_, footprint, footprint);
     for (size_t index = 0; index < runs.size(); ++index) {
       const Strips::Member& member = form_.members[index];
       const auto overlap = static_cast<double>(member.overlap());
@@ -156,6 +162,7 @@ class StripsSketch final : public Sketch {
   Target target_;
   Fittings fittings_;
   int64_t items_;
+  double packing_cycles_ = 0;  // For each block of an item.
 };
 
 bool HasTemporaries(const Workload& workload) {

@@ -31,10 +31,11 @@ PairedGuard::PairedGuard(LoopBuilder& loops, const BlockedProduct& product,
       inputs_(inputs),
       weights_(weights),
       panels_(product.PanelsFor(choices)),
+      rows_(Product(ExtentsOf(product.form.rows))),
       sequence_(std::min(choices.slice, kLongSum)),
       columns_(RoundUp(panels_.count() * panels_.width, runtime::kAlignment)),
-      limits_(loops.Scratch(kFloat, product.rows)),
-      bars_(loops.Scratch(kFloat, product.rows)),
+      limits_(loops.Scratch(kFloat, rows_)),
+      bars_(loops.Scratch(kFloat, rows_)),
       largest_(loops.Scratch(kFloat, product.target.threads * columns_)),
       loudest_(loops.Scratch(DType::kI64, 1)),
       noise_(loops.Scratch(kFloat, 1)) {
@@ -75,7 +76,7 @@ Expr PairedGuard::Conclude() const {
   const Expr highest = loops_.Assignable("highest", Number(0));
   const Expr loudest = loops_.Assignable("loudest", Cast(DType::kI64, 0));
   const Expr doubts = loops_.Assignable("doubts", Bool(false));
-  loops_.For("row", product_.rows, [&](const Expr& row) {
+  loops_.For("row", rows_, [&](const Expr& row) {
     const Expr bar = loops_.Let("bar", Load(bars_, kFloat, row));
     loops_.Assign(loudest, Select(Less(highest, bar), row, loudest));
     loops_.Assign(highest, Max(highest, bar));

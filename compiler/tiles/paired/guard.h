@@ -47,6 +47,7 @@ class PairedGuard {
   const PairedInputs& inputs_;
   const PairedWeights& weights_;
   Panels panels_;
+  Expr rows_;
   int64_t sequence_;  // The most terms that are added in one.
   int64_t columns_;   // With those that fill up the last panel.
   // Buffers.

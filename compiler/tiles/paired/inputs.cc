@@ -1,7 +1,6 @@
 #include "compiler/tiles/paired/inputs.h"
 
 #include "compiler/tiles/vector_nest.h"
-#include "support/arithmetic.h"
 
 namespace tunesmith {
 namespace {
@@ -90,7 +89,7 @@ Expr PairedInputs::StartOf(const Expr& row) const {
 
 Expr PairedInputs::PlaceOf(const Expr& block) const {
   const int64_t blocks = slice_ / kDenseBlock;
-  return block / blocks * RoundUp(layer_.rows, height_) * slice_ +
+  return block / blocks * ((layer_.rows + (height_ - 1)) / height_ * height_ * slice_) +
          block % blocks * height_ * kDenseBlock;
 }
 

@@ -7,7 +7,7 @@ namespace tunesmith {
 
 std::optional<PairedLayer> PairedLayer::Of(const Contraction& layer) {
   const int64_t depth = *AsInteger(layer.nest.reduced[0].extent);
-  const auto rows = static_cast<int64_t>(PointsIn(layer.rows));
+  const Expr rows = Product(ExtentsOf(layer.rows));
 
   Contraction scaled = layer;
   const auto temporary = static_cast<int>(scaled.workload.operands.size());

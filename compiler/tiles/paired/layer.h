@@ -23,7 +23,7 @@ struct PairedLayer {
   // Its depth runs in the order of the kernel's steps. Its first factor is a temporary, whose order
   // is up to the tiling.
   Contraction scaled;
-  int64_t rows;
+  Expr rows;
   int64_t depth;
   int64_t columns;
 };

@@ -8,6 +8,26 @@ namespace {
 
 using Totals = std::vector<Exprs>;
 
+// For a plain product of the scaled factors. The two scales meet first, since a huge row times one
+// alone could overflow.
+Correction Unscaling(const PairedInputs& inputs, const PairedWeights& weights) {
+  return [&](LoopBuilder&, const TileSite& site, Totals& totals) {
+    for (size_t row = 0; row < totals.size(); ++row) {
+      for (size_t vector = 0; vector < totals[row].size(); ++vector) {
+        totals[row][vector] = totals[row][vector] * (inputs.Unscale(site.rows[row]) *
+                                                     weights.Unscale(site.columns[vector]));
+      }
+    }
+  };
+}
+
+BlockedProduct::Factors ScaledFactors(const PairedInputs& inputs, const PairedWeights& weights,
+                                      std::function<Correction(const Expr& worker)> correction) {
+  return {
+      [&](const Axes&, const Slices& slices, const Bindings&) { return inputs.AsOperand(slices); },
+      [&](const Expr& first) { return weights.From(first); }, std::move(correction)};
+}
+
 class PairedWriter {
  public:
   PairedWriter(const PairedLayer& layer, const BlockedProduct& product,
@@ -16,6 +36,7 @@ class PairedWriter {
         loops_(program_.loops()),
         product_(product),
         choices_(choices),
+        rows_(layer.rows),
         panels_(product.PanelsFor(choices)),
         tasks_(product.target.threads == 1 ? 1 : TaskCount(product.target, 2)),
         weights_(program_, layer, panels_, product.lanes, choices.streams != 0),
@@ -23,17 +44,12 @@ class PairedWriter {
         guard_(loops_, product, choices, inputs_, weights_) {}
 
   Program Write() && {
-    loops_.ParallelFor("row", product_.rows, tasks_, [&](const Expr& row) {
+    loops_.ParallelFor("row", rows_, tasks_, [&](const Expr& row) {
       guard_.SetLimit(row, inputs_.ScaleRow(row, weights_));
     });
-    product_.Lower(loops_, choices_,
-                   {[&](const Axes&, const Slices& slices, const Bindings&) {
-                      return inputs_.AsOperand(slices);
-                    },
-                    [&](const Expr& first) { return weights_.From(first); },
-                    [&](const Expr& worker) {
-                      return std::bind_front(&PairedWriter::Correct, this, worker);
-                    }});
+    product_.Lower(loops_, choices_, ScaledFactors(inputs_, weights_, [&](const Expr& worker) {
+                     return std::bind_front(&PairedWriter::Correct, this, worker);
+                   }));
     RedoDoubts();
     return std::move(program_).Finish();
   }
@@ -58,13 +74,13 @@ class PairedWriter {
   }
 
   void RedoDoubts() const {
-    const RowTiles tiles = RowTiles::Equal(product_.rows, choices_.rows);
+    const RowTiles tiles = RowTiles::Equal(rows_, choices_.rows);
     loops_.Parallel(Select(guard_.Conclude(), tasks_, 0), [&](const Expr& task) {
       loops_.For("turn", (panels_.count() - task + (tasks_ - 1)) / tasks_, [&](const Expr& turn) {
         const Expr panel = turn * tasks_ + task;
         const Expr room = guard_.RoomIn(panel);
         loops_.For("tile", tiles.count(), [&](const Expr& tile) {
-          const Expr end = Min(tiles.FirstRow(tile + 1), product_.rows);
+          const Expr end = Min(tiles.FirstRow(tile + 1), rows_);
           loops_.If(Less(room, guard_.HighestBar(tiles.FirstRow(tile), end)),
                     [&] { Plain(tiles).Multiply(loops_, {tile, tile + 1}, {panel, panel + 1}); });
         });
@@ -74,20 +90,11 @@ class PairedWriter {
 
   PanelProduct Plain(const RowTiles& tiles) const {
     const Contraction& form = product_.form;
-    // The two scales meet first, since a huge row times one alone could overflow.
-    const auto unscale = [this](LoopBuilder&, const TileSite& site, Totals& totals) {
-      for (size_t row = 0; row < totals.size(); ++row) {
-        for (size_t vector = 0; vector < totals[row].size(); ++vector) {
-          totals[row][vector] = totals[row][vector] * (inputs_.Unscale(site.rows[row]) *
-                                                       weights_.Unscale(site.columns[vector]));
-        }
-      }
-    };
     const Slices whole(form.nest.reduced);
     return {.kernel = FusedMultiplyAdd(DType::kF32, product_.lanes),
             .left = inputs_.AsOperand(whole),
             .right = weights_.From(0),
-            .accumulator = IntoResults(form, form.rows, {}, 1, false, unscale),
+            .accumulator = IntoResults(form, form.rows, {}, 1, false, Unscaling(inputs_, weights_)),
             .tiles = tiles,
             .panels = panels_,
             .slices = whole};
@@ -97,6 +104,7 @@ class PairedWriter {
   LoopBuilder& loops_;
   const BlockedProduct& product_;
   const ProductChoices& choices_;
+  Expr rows_;
   Panels panels_;
   int64_t tasks_;  // For work that divides freely.
   PairedWeights weights_;
@@ -109,6 +117,20 @@ class PairedWriter {
 Program LowerPaired(const PairedLayer& layer, const BlockedProduct& product,
                     const ProductChoices& choices) {
   return PairedWriter(layer, product, choices).Write();
+}
+
+Program LowerUnpaired(const PairedLayer& layer, const BlockedProduct& product,
+                      const ProductChoices& choices) {
+  ProgramBuilder program(layer.scaled.workload);
+  LoopBuilder& loops = program.loops();
+  const PairedWeights weights(program, layer, product.PanelsFor(choices), product.lanes,
+                              choices.streams != 0);
+  const PairedInputs inputs(loops, layer, choices);
+  loops.For("row", layer.rows, [&](const Expr& row) { inputs.ScaleRow(row, weights); });
+  product.Lower(loops, choices, ScaledFactors(inputs, weights, [&](const Expr&) {
+                  return Unscaling(inputs, weights);
+                }));
+  return std::move(program).Finish();
 }
 
 }  // namespace tunesmith

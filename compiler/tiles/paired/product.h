@@ -10,4 +10,8 @@ namespace tunesmith {
 Program LowerPaired(const PairedLayer& layer, const BlockedProduct& product,
                     const ProductChoices& choices);
 
+// A plain product for a few rows, which reads the same packed weights.
+Program LowerUnpaired(const PairedLayer& layer, const BlockedProduct& product,
+                      const ProductChoices& choices);
+
 }  // namespace tunesmith
