@@ -15,6 +15,7 @@ struct OpenSize {
   Dims samples;
   int64_t usual = 1;     // For a run on made-up inputs.
   bool guessed = false;  // Those come from its role, and not from the user.
+  Expr follows;          // If given, they come from that sum of the others.
 };
 using OpenSizes = std::vector<OpenSize>;
 

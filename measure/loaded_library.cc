@@ -75,7 +75,7 @@ LoadedLibrary::LoadedLibrary(const Path& path, int threads, std::string prefix)
 }
 
 bool LoadedLibrary::has_open_sizes() const {
-  return !std::ranges::equal(inputs_, usual_inputs_, {}, &Port::dims, &Port::dims);
+  return keeps_cache_ || !std::ranges::equal(inputs_, usual_inputs_, {}, &Port::dims, &Port::dims);
 }
 
 std::vector<LoadedLibrary::Step> LoadedLibrary::Steps() const {

@@ -30,7 +30,7 @@ def repeated(x, y):
     ]
 
 
-def decoder():
+def decoder(total="past + new"):
     """One layer of attention with grouped heads, which scales both queries and keys."""
     nodes = [
         *(part for name in "qkv" for part in projection(name)),
@@ -51,7 +51,7 @@ def decoder():
     for seed, (name, heads) in enumerate({"q": HEADS * GROUP, "k": HEADS, "v": HEADS}.items()):
         weights[f"w{name}"] = random(WIDTH, heads * SIZE, seed=seed) / 10
         weights[f"split{name}"] = [0, 0, heads, SIZE]
-    inputs = {"x": ["batch", "new", WIDTH], "mask": ["batch", 1, 1, "past + new"]}
+    inputs = {"x": ["batch", "new", WIDTH], "mask": ["batch", 1, 1, total]}
     inputs |= {name: ["batch", HEADS, "past", SIZE] for name in PAST}
     onnx.save(make_model(nodes, inputs, weights, ["y", *PRESENT], opset=18), "model.onnx")
     return "model.onnx"

@@ -77,6 +77,10 @@ const char* {name}_last_error(void);
 
 // Each is that of a first call, whose cache is empty.
 std::vector<Dims> SampleShapes(Shape shape, const Model& model) {
+  for (const OpenSize& size : model.open) {
+    if (size.follows.defined() && size.size.op() == Op::kVariable)
+      shape = Substitute(shape, {{size.size, size.follows}});
+  }
   for (const Cache& cache : model.caches) shape = Substitute(shape, {{cache.length, 0}});
   std::vector<Dims> shapes;
   for (const Bindings& sample : SamplesOf(model.open))

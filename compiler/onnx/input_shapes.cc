@@ -179,18 +179,13 @@ class Binder {
     return size;
   }
 
-  // A decoder's past starts empty, even where it is named for the length of what an encoder gives.
+  // What a decoder keeps of an encoder's states starts empty, though it is named for their length.
   bool IsLengthOfPast(const Place& place, const std::string& name) const {
-    const auto is_past = [](const DeclaredInput& input) {
-      return input.name.find("past") != std::string::npos;
+    const auto has = [&](const char* word) {
+      return inputs_[place.input].name.find(word) != std::string::npos;
     };
-    const auto has_name = [&](const DeclaredInput& input) {
-      return !is_past(input) && input.shape &&
-             std::ranges::count(*input.shape, name, &Dimension::name) > 0;
-    };
-    return is_past(inputs_[place.input]) && place.axis > 0 &&
-           RoleOf(name, place.axis, place.rank) == SizeRole::kLength &&
-           std::ranges::any_of(inputs_, has_name);
+    return has("past") && (has("encoder") || has("cross")) && place.axis > 0 &&
+           RoleOf(name, place.axis, place.rank) == SizeRole::kLength;
   }
 
   Expr NewSizeAt(const Place& place, std::optional<SizeWish> wish) {
@@ -225,7 +220,7 @@ class Binder {
       const std::optional<int64_t> number = ParseInteger(term);
       if (number ? *number < 0 || *number > runtime::kMaxOpenSize : !by_name_.contains(term))
         return std::nullopt;
-      sum.value = Canonical(sum.value + (number ? *number : by_name_.at(term)));
+      sum.value = Canonical(sum.value + (number ? open_.LikelyFor(*number) : by_name_.at(term)));
       sum.is_sure &= !number;
     }
     return terms.empty() ? std::nullopt : std::optional(sum);

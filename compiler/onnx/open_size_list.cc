@@ -45,6 +45,18 @@ Expr OpenSizeList::AddSum(const std::string& name, const Expr& sum) {
   return sum;
 }
 
+Expr OpenSizeList::LikelyFor(int64_t number) const {
+  Exprs lengths;
+  for (size_t index = 0; index < sizes_.size(); ++index) {
+    const Dimension& dim = dimensions_[index];
+    if (dim.role == SizeRole::kLength && !dim.follows.defined() &&
+        dim.name.find("encoder") == std::string::npos)
+      lengths.push_back(sizes_[index].size);
+  }
+  const bool has_past = std::ranges::count(dimensions_, SizeRole::kPast, &Dimension::role) > 0;
+  return number == 1 && has_past && lengths.size() == 1 ? lengths[0] : Expr(number);
+}
+
 OpenSizes OpenSizeList::Finish() && {
   const auto has_role = [&](SizeRole role) {
     return static_cast<size_t>(std::ranges::count(dimensions_, role, &Dimension::role));
@@ -81,6 +93,7 @@ OpenSizes OpenSizeList::Finish() && {
               : own[at * (own.size() - 1) / std::max<size_t>(count - 1, 1)]);
     }
     if (dim.follows.defined()) size.usual = dim.example.value_or(UsualDims({dim.follows}, done)[0]);
+    size.follows = dim.follows;
     done.push_back(size);
   }
   return done;

@@ -25,6 +25,9 @@ class OpenSizeList {
   // For a dimension that is sure to be a sum of earlier ones. Returns that.
   Expr AddSum(const std::string& name, const Expr& sum);
 
+  // In a name such as "past + 1", the 1 stands for the new tokens, if one dimension counts those.
+  Expr LikelyFor(int64_t number) const;
+
   OpenSizes Finish() &&;
 
  private:

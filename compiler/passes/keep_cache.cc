@@ -162,8 +162,10 @@ class CacheKeeper {
     Readers readers(graph);
     if (maker != graph.nodes.end() && maker->Is("concat") && maker->inputs[0] == task.past) {
       Append(graph, maker, task);
-    } else if (maker != graph.nodes.end() && maker->Is<kind::If>() &&
-               maker + 1 == graph.nodes.end() && readers.Of(present).nodes.empty()) {
+    } else if (maker != graph.nodes.end() && maker->Is<kind::If>()) {
+      if (maker + 1 != graph.nodes.end() || !readers.Of(present).nodes.empty())
+        Refuse("output {} comes from an If, which must then be the last node",
+               Quoted(task.present));
       return KeepInBranches(*maker, present, task);
     } else if (&graph != &graph_ && readers.Of(task.past).nodes.empty()) {
       Start(graph, present, task);
@@ -175,7 +177,8 @@ class CacheKeeper {
 
   [[noreturn]] static void RefuseOutput(const Task& task) {
     Refuse(
-        "output {} is not that input with more appended, so it cannot grow in place\n  compile "
+        "output {} is not one Concat that appends to that input, so it cannot grow in place\n  "
+        "compile "
         "without the flag, and pass it back in each call",
         Quoted(task.present));
   }
@@ -248,6 +251,7 @@ class CacheKeeper {
     open_.push_back(room);
     for (OpenSize& size : open_) {
       if (Same(size.size, cache.length)) size.usual = 0;
+      if (size.follows.defined()) size.usual = UsualDims({size.follows}, open_)[0];
     }
   }
 

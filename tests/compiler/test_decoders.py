@@ -159,6 +159,21 @@ def test_the_records_of_a_plain_build_serve_one_that_keeps_its_cache():
     assert '"mask" [1, 1, 1, 1]' in tune("bench", "m.so").stderr
 
 
+@pytest.mark.parametrize(("flags", "past"), [([], 128), (["--keep-cache"], 0)])
+def test_a_mask_that_is_named_for_one_new_token_is_timed_with_prompts_too(flags, past):
+    tune("compile", decoder("past + 1"), "-o", "m.so", *flags)
+    sizes = tune_json("bench", "m.so")["sizes"]
+    assert [size["shapes"]["mask"][3] - past for size in sizes] == [1, 16, 128]
+
+
+def test_an_input_that_is_merely_called_past_shares_its_dimensions():
+    inputs = {"past_values": [2, "length"], "x": [2, "length"]}
+    tune("compile", save_model([node("Add", "past_values x")], inputs), "-o", "m.so")
+    feed = {"past_values": random(2, 1), "x": random(2, 5)}
+    with pytest.raises(tunesmith.Error, match='"length" is 1 elsewhere'):
+        tunesmith.InferenceSession("m.so").run(None, feed)
+
+
 def test_a_forked_child_must_reset_a_cache_that_it_could_not_inherit():
     session = keeping(decoder())
     talk = Conversation(session)
