@@ -13,7 +13,7 @@ namespace {
 class ContractionSketch {
  public:
   static constexpr std::string_view kName = "contraction";
-  static constexpr int kVersion = 3;
+  static constexpr int kVersion = 4;
 
   using Choices = ProductChoices;
 

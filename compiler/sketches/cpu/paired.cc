@@ -12,7 +12,7 @@ namespace {
 class PairedSketch {
  public:
   static constexpr std::string_view kName = "paired";
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
 
   using Choices = ProductChoices;
 
