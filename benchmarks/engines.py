@@ -17,13 +17,17 @@ def bind(session: Any, inputs: Inputs) -> Runner:
     return lambda: session.run(None, feeds)
 
 
-def onnx_runtime(model: Path, inputs: Inputs, threads: int) -> Runner:
+def onnx_runtime_session(model: Path, threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    return bind(onnxruntime.InferenceSession(model, options), inputs)
+    return onnxruntime.InferenceSession(model, options)
+
+
+def onnx_runtime(model: Path, inputs: Inputs, threads: int) -> Runner:
+    return bind(onnx_runtime_session(model, threads), inputs)
 
 
 def open_vino(model: Path, inputs: Inputs, threads: int) -> Runner:

@@ -12,15 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
+from engines import onnx_runtime_session
 from libraries import print_table
 from numpy.typing import NDArray
+from open_builds import PAUSE_SECONDS, add_flags, assert_right, compile_model
 
 import tunesmith
 
 TOKENS_IN_A_TURN = 6
-# ONNX Runtime's threads spin after a run, which would slow whatever is timed next.
-PAUSE_SECONDS = 0.1
 
 Feed = dict[str, NDArray[Any]]
 
@@ -29,9 +28,7 @@ class Peer:
     """ONNX Runtime, behind the interface of a session that keeps its cache."""
 
     def __init__(self, model: Path, threads: int) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        self.session = onnxruntime.InferenceSession(model, options)
+        self.session = onnx_runtime_session(model, threads)
         self.past = [port for port in self.session.get_inputs() if port.name.startswith("past")]
         self.present = [port.name.replace("past_key_values", "present") for port in self.past]
         self.reset()
@@ -76,7 +73,7 @@ class Contest:
             medians.append(statistics.median(seconds))
             results.append(np.array(lasts))
         expected, actual = results
-        np.testing.assert_allclose(actual, expected, rtol=0, atol=2e-4 * np.abs(expected).max())
+        assert_right(actual, expected)
         return medians
 
     def feed_for(self, count: int) -> Feed:
@@ -100,23 +97,11 @@ def main() -> None:
     parser.add_argument("model", metavar="MODEL", type=Path)
     parser.add_argument("--prompt", type=int, default=101, help="its count of tokens")
     parser.add_argument("--positions", type=int, nargs="+", default=[100, 2000])
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--db", type=Path, help="the records to build from (default: none)")
-    parser.add_argument("--tune", type=Path, default=Path(__file__).parents[1] / "build/bin/tune")
+    add_flags(parser)
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as work:
-        library, empty = Path(work, "model.so"), Path(work, "empty.db")
-        empty.touch()
-        tunesmith.compile(
-            args.model,
-            library,
-            keep_cache=True,
-            threads=args.threads,
-            db=args.db or empty,
-            program=args.tune,
-        )
+        library = compile_model(args, args.model, Path(work, "model.so"), "--keep-cache")
         contests = [
             Contest(Peer(args.model, args.threads), tunesmith.InferenceSession(library))
             for _ in args.positions

@@ -7,7 +7,6 @@ against ONNX Runtime's.
 
 import argparse
 import statistics
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -17,10 +16,9 @@ import onnx
 from engines import Inputs
 from libraries import print_table, time_turn
 from onnx import numpy_helper
+from open_builds import PAUSE_SECONDS, add_flags, assert_right, compile_model
 
 TURN_SECONDS = 0.15
-# ONNX Runtime's threads spin after a run, which would slow whatever is timed next.
-PAUSE_SECONDS = 0.1
 
 
 def inputs_at(case: Path, sizes: dict[str, int]) -> Inputs:
@@ -39,16 +37,14 @@ def inputs_at(case: Path, sizes: dict[str, int]) -> Inputs:
     return inputs
 
 
-def compile_model(args: argparse.Namespace, library: Path, dims: list[str]) -> Path:
-    flags = [f"--dim={dim}" for dim in dims] + [f"--threads={args.threads}", f"--db={args.db}"]
-    subprocess.check_output([args.tune, "compile", args.case / "model.onnx", "-o", library, *flags])
-    return library
+def compile_case(args: argparse.Namespace, library: Path, dims: list[str]) -> Path:
+    return compile_model(args, args.case / "model.onnx", library, *(f"--dim={dim}" for dim in dims))
 
 
 def row_for(size: str, library: Path, args: argparse.Namespace) -> list[str]:
     dims = size.split(",")
     inputs = inputs_at(args.case, {name: int(n) for name, n in (dim.split("=") for dim in dims)})
-    fixed = compile_model(args, library.with_name(f"{size}.so"), dims)
+    fixed = compile_case(args, library.with_name(f"{size}.so"), dims)
     runners = [
         engines.onnx_runtime(args.case / "model.onnx", inputs, args.threads),
         engines.tunesmith(fixed, inputs, args.threads),
@@ -56,7 +52,7 @@ def row_for(size: str, library: Path, args: argparse.Namespace) -> list[str]:
     ]
     fixed.unlink()
     for actual, expected in zip(runners[2](), runners[0](), strict=True):
-        np.testing.assert_allclose(actual, expected, rtol=0, atol=2e-4 * np.abs(expected).max())
+        assert_right(actual, expected)
     rounds = [
         [time_turn(run, PAUSE_SECONDS, TURN_SECONDS) for run in runners] for _ in range(args.rounds)
     ]
@@ -70,17 +66,11 @@ def main() -> None:
     parser.add_argument("case", metavar="CASE", type=Path)
     parser.add_argument("sizes", metavar="SIZE", nargs="+")
     parser.add_argument("--dim", action="append", default=[], help="for the open library")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--db", type=Path, help="the records to build from (default: none)")
-    parser.add_argument("--tune", type=Path, default=Path(__file__).parents[1] / "build/bin/tune")
+    add_flags(parser)
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as work:
-        if not args.db:
-            args.db = Path(work, "empty.db")
-            args.db.touch()
-        library = compile_model(args, Path(work, "open.so"), args.dim)
+        library = compile_case(args, Path(work, "open.so"), args.dim)
         rows = [row_for(size, library, args) for size in args.sizes]
     print_table(["Size", "ms", "Speed over ONNX Runtime", "Speed over a fixed build"], rows)
 

@@ -55,6 +55,13 @@ Dims UsualDims(const Shape& shape, const OpenSizes& open) {
   return AsDims(Substitute(shape, usual)).value();
 }
 
+std::vector<Dims> SampleDims(const Shape& shape, const OpenSizes& open) {
+  std::vector<Dims> shapes;
+  for (const Bindings& sample : SamplesOf(open))
+    shapes.push_back(AsDims(Substitute(shape, sample)).value());
+  return shapes;
+}
+
 const OpenSize* FindOpenSize(const Expr& dim, const OpenSizes& open) {
   const auto found =
       std::ranges::find_if(open, [&](const OpenSize& size) { return SameSize(size.size, dim); });
@@ -69,8 +76,7 @@ std::string FlagsThatFix(const std::vector<Port>& inputs, const OpenSizes& open)
 std::string FlagsForSamples(const std::vector<Port>& inputs, const OpenSizes& open) {
   return FlagsFor(inputs, open, [&](const Expr& dim, bool takes_lists) {
     std::set<int64_t> sizes;
-    for (const Bindings& sample : SamplesOf(open))
-      sizes.insert(*AsInteger(Substitute(dim, sample)));
+    for (const Dims& sample : SampleDims({dim}, open)) sizes.insert(sample[0]);
     return takes_lists && sizes.size() > 1 ? Join(Dims(sizes.begin(), sizes.end()), ",")
                                            : fmt::format("{}..{}", *sizes.begin(), *sizes.rbegin());
   });

@@ -25,6 +25,9 @@ std::vector<Bindings> SamplesOf(const OpenSizes& open);
 // With each open dimension at its usual size.
 Dims UsualDims(const Shape& shape, const OpenSizes& open);
 
+// With the open dimensions at each of the samples.
+std::vector<Dims> SampleDims(const Shape& shape, const OpenSizes& open);
+
 // Null if the dimension is fixed, or comes about in another way.
 const OpenSize* FindOpenSize(const Expr& dim, const OpenSizes& open);
 

@@ -64,12 +64,11 @@ PortsToTime PortsFor(const LoadedLibrary& library, ShapeRequest request) {
   if (!library.has_open_sizes() || (named.empty() && request.by_input.empty())) return ports;
   request.by_dimension = named;
   const auto [shapes, open] = BindShapes(declared, request);
-  const std::vector<Bindings> samples = SamplesOf(open);
-  ports.samples.assign(samples.size(), ports.usual);
+  ports.samples.assign(SamplesOf(open).size(), ports.usual);
   for (size_t index = 0; index < shapes.size(); ++index) {
     ports.usual[index].dims = UsualDims(shapes[index], open);
-    for (size_t at = 0; at < samples.size(); ++at)
-      ports.samples[at][index].dims = AsDims(Substitute(shapes[index], samples[at])).value();
+    const std::vector<Dims> samples = SampleDims(shapes[index], open);
+    for (size_t at = 0; at < samples.size(); ++at) ports.samples[at][index].dims = samples[at];
   }
   return ports;
 }

@@ -82,10 +82,7 @@ std::vector<Dims> SampleShapes(Shape shape, const Model& model) {
       shape = Substitute(shape, {{size.size, size.follows}});
   }
   for (const Cache& cache : model.caches) shape = Substitute(shape, {{cache.length, 0}});
-  std::vector<Dims> shapes;
-  for (const Bindings& sample : SamplesOf(model.open))
-    shapes.push_back(AsDims(Substitute(shape, sample)).value());
-  return shapes;
+  return SampleDims(shape, model.open);
 }
 
 Json Describe(const std::vector<Port>& ports, const Model& model, bool are_inputs) {

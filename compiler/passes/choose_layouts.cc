@@ -5,6 +5,7 @@
 #include "compiler/expr/size.h"
 #include "compiler/ops/basic.h"
 #include "compiler/ops/shape_rules.h"
+#include "compiler/passes/editing.h"
 #include "compiler/passes/passes.h"
 #include "support/text.h"
 
@@ -186,12 +187,7 @@ class LayoutChooser {
     }
     const ValueRef& copy = copies_[x].emplace_back(NewValue(x->dtype, x->shape));
     copy->strides = strides;
-    const Stage stage = Map(x->shape, [&](const Exprs& at) { return Read(1, x->dtype, at); });
-    nodes_.push_back({.kind = kind::Compute{{stage}},
-                      .origin = origin,
-                      .operations = {OperationOn(1, "copy")},
-                      .inputs = {x},
-                      .outputs = {copy}});
+    nodes_.push_back(CopyNode("copy", x, copy, origin));
     return copy;
   }
 

@@ -7,6 +7,7 @@
 #include "compiler/graph/refusals.h"
 #include "compiler/ops/basic.h"
 #include "compiler/ops/shape_rules.h"
+#include "compiler/passes/editing.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/readers.h"
 #include "support/text.h"
@@ -44,13 +45,6 @@ bool HasDimension(const std::vector<Port>& ports, const Expr& dim) {
   });
 }
 
-template <typename T>
-T TakeOut(std::vector<T>& items, size_t index) {
-  T item = std::move(items[index]);
-  items.erase(items.begin() + static_cast<ptrdiff_t>(index));
-  return item;
-}
-
 // Has `view` be the part of a cached tensor from `start` on.
 void LayWithin(Value& view, const ValueRef& cached, int axis, const Expr& start) {
   view.owner = cached;
@@ -62,12 +56,7 @@ Node WriteNode(const ValueRef& part, const ValueRef& cached, int axis, const Exp
                const std::string& origin) {
   const ValueRef place = NewValue(part->dtype, part->shape);
   LayWithin(*place, cached, axis, start);
-  const Stage stage = Map(part->shape, [&](const Exprs& at) { return Read(1, part->dtype, at); });
-  return {.kind = kind::Compute{.stages = {stage}, .layout = Layout::kGiven},
-          .origin = origin,
-          .operations = {OperationOn(1, "keep")},
-          .inputs = {part},
-          .outputs = {place}};
+  return CopyNode("keep", part, place, origin);
 }
 
 class CacheKeeper {
@@ -149,7 +138,8 @@ class CacheKeeper {
 
   // Replaces an output of `graph` with writes to the cache.
   void KeepIn(Graph& graph, size_t output, const Task& task) {
-    const ValueRef present = TakeOut(graph.outputs, output).value;
+    const ValueRef present = graph.outputs[output].value;
+    EraseAt(graph.outputs, output);
     const Expr& length = caches_[task.cache].length;
     // So exporters say that a branch leaves the cache of an encoder alone.
     if (present == task.past || IsInteger(Product(present->shape), 0))
@@ -159,15 +149,15 @@ class CacheKeeper {
     const auto maker = std::ranges::find_if(graph.nodes, [&](const Node& node) {
       return std::ranges::count(node.outputs, present) > 0;
     });
-    Readers readers(graph);
+    const auto is_read = [&](const ValueRef& x) { return !Readers(graph).Of(x).nodes.empty(); };
     if (maker != graph.nodes.end() && maker->Is("concat") && maker->inputs[0] == task.past) {
       Append(graph, maker, task);
     } else if (maker != graph.nodes.end() && maker->Is<kind::If>()) {
-      if (maker + 1 != graph.nodes.end() || !readers.Of(present).nodes.empty())
+      if (maker + 1 != graph.nodes.end() || is_read(present))
         Refuse("output {} comes from an If, which must then be the last node",
                Quoted(task.present));
       return KeepInBranches(*maker, present, task);
-    } else if (&graph != &graph_ && readers.Of(task.past).nodes.empty()) {
+    } else if (&graph != &graph_ && !is_read(task.past)) {
       Start(graph, present, task);
     } else {
       RefuseOutput(task);
@@ -178,8 +168,7 @@ class CacheKeeper {
   [[noreturn]] static void RefuseOutput(const Task& task) {
     Refuse(
         "output {} is not one Concat that appends to that input, so it cannot grow in place\n  "
-        "compile "
-        "without the flag, and pass it back in each call",
+        "compile without the flag, and pass it back in each call",
         Quoted(task.present));
   }
 
@@ -211,7 +200,7 @@ class CacheKeeper {
   void KeepInBranches(Node& node, const ValueRef& present, Task task) {
     const size_t output = std::ranges::find(node.outputs, present) - node.outputs.begin();
     const size_t input = std::ranges::find(node.inputs, task.past) - node.inputs.begin();
-    TakeOut(node.outputs, output);
+    EraseAt(node.outputs, output);
     if (input == node.inputs.size()) node.inputs.push_back(task.past);
     for (Graph& branch : node.bodies()) {
       if (input == branch.inputs.size())
@@ -246,8 +235,7 @@ class CacheKeeper {
       if (DependsOn(length, cache.length)) filled = length;
     }
     OpenSize room{.size = cache.room};
-    for (const Bindings& sample : SamplesOf(open_))
-      room.samples.push_back(AsInteger(Substitute(filled, sample)).value());
+    for (const Dims& sample : SampleDims({filled}, open_)) room.samples.push_back(sample[0]);
     open_.push_back(room);
     for (OpenSize& size : open_) {
       if (Same(size.size, cache.length)) size.usual = 0;

@@ -2,15 +2,11 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "compiler/passes/editing.h"
 #include "compiler/passes/passes.h"
 
 namespace tunesmith {
 namespace {
-
-template <typename T>
-void EraseAt(std::vector<T>& items, size_t index) {
-  items.erase(items.begin() + static_cast<ptrdiff_t>(index));
-}
 
 class Needs {
  public:

@@ -33,6 +33,7 @@ BlockedProduct::BlockedProduct(Contraction contraction, MicroKernel micro_kernel
       batch(static_cast<int64_t>(PointsIn(form.batch))),
       rows(static_cast<int64_t>(PointsIn(form.rows))),
       fixed_rows(AsDims(ExtentsOf(form.rows))),
+      open_rows(IsOpenEnded(Product(ExtentsOf(form.rows)))),
       line(form.rows.size() > 1 ? AsInteger(form.rows.back().extent).value_or(0) : 0),
       vectors(CeilDiv(TypicalExtent(form.column), lanes)),
       depth(static_cast<int64_t>(PointsIn(form.nest.reduced))),
@@ -46,7 +47,7 @@ std::vector<int64_t> BlockedProduct::BlockSizes() {
 std::vector<int64_t> BlockedProduct::SliceLengths() const {
   // Slices keep their sums in the output, which needs the sums' type for that. And a last tile that
   // overlaps another, as in a strip, would add their rows' sums twice.
-  const bool overlaps = !fixed_rows && !IsOpenEnded(Product(ExtentsOf(form.rows)));
+  const bool overlaps = !fixed_rows && !open_rows;
   if (form.nest.value.dtype() != kernel.sums.dtype || overlaps || !form.is_regular())
     return {depth};
   const Axes& axes = form.nest.reduced;

@@ -66,6 +66,7 @@ struct BlockedProduct {
   int64_t batch;
   int64_t rows;
   bool fixed_rows;
+  bool open_rows;   // They may be any number, as those of a strip may not.
   int64_t line;     // The innermost of several axes of rows, if it is fixed. Otherwise 0.
   int64_t vectors;  // Across all columns.
   int64_t depth;

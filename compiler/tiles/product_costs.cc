@@ -88,7 +88,7 @@ double ProductCosts::ArithmeticCycles(const ProductTiling& tiling) const {
       return TileCycles(tiling, static_cast<double>(rows), static_cast<double>(vectors));
     };
     // An open count seldom fills its last tile, even if the typical one does.
-    if (!balanced && line > 1 && IsOpenEnded(Product(ExtentsOf(product_.form.rows))))
+    if (!balanced && line > 1 && product_.open_rows)
       return (Real(line) / Real(height) + kIdleShareOfLastTile) * tile(height);
     return static_cast<double>(taller) * tile(height + 1) +
            static_cast<double>(tiling.tiles - taller) * tile(height);
