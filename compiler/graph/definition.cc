@@ -34,7 +34,10 @@ ValueRef Definition::Finish(Stage stage) {
 ValueRef Definition::Finish(DType dtype, const Shape& shape, std::vector<Stage> stages) {
   std::ranges::move(stages, std::back_inserter(compute().stages));
   node_.outputs = {NewValue(dtype, shape)};
-  return graph_.Add(std::move(node_));
+  if (folds_) return graph_.Add(std::move(node_));
+  ValueRef output = node_.output();
+  graph_.Append(std::move(node_));
+  return output;
 }
 
 }  // namespace tunesmith

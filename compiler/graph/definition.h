@@ -34,6 +34,9 @@ class Definition {
   Access input(int index) const { return {index + 1, *node_.inputs[index]}; }
   kind::Compute& compute() { return node_.compute(); }
 
+  // Has the node join the graph even if all its inputs are constant.
+  void LeaveUnfolded() { folds_ = false; }
+
   // Adds a stage whose result later stages can read.
   Access Temporary(Stage stage);
 
@@ -45,6 +48,7 @@ class Definition {
  private:
   GraphBuilder& graph_;
   Node node_;
+  bool folds_ = true;
 };
 
 }  // namespace tunesmith

@@ -27,6 +27,7 @@ constexpr OperatorFamily kFamilies[] = {
     {"Control flow", ControlFlowOperators},
     {"Sequence and optional", SequenceOperators},
     {"Quantisation", QuantizationOperators},
+    {"Integer product", IntegerProductOperators},
     {"Signal", SignalOperators},
     {"Loss", LossOperators},
     {"Random", RandomOperators},

@@ -25,6 +25,7 @@ std::span<const Operator> ControlFlowOperators();
 std::span<const Operator> ConvolutionOperators();
 std::span<const Operator> EinsumOperators();
 std::span<const Operator> GatherOperators();
+std::span<const Operator> IntegerProductOperators();
 std::span<const Operator> LogicOperators();
 std::span<const Operator> LossOperators();
 std::span<const Operator> MatrixOperators();

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <utility>
+
+#include "compiler/expr/expr.h"
+
+namespace tunesmith {
+
+// A float, rounded with halves to even, moved by the integer `zero`, and held within `bounds`, as
+// an integer of at most 16 bits. NaN gives the lower bound. It takes only instructions that are
+// fast, and alike, on every processor.
+Expr RoundInto(DType dtype, const Expr& x, const Expr& zero, std::pair<double, double> bounds);
+
+// The floats that `e` rounds in that way.
+Exprs RoundedIn(const Expr& e);
+
+}  // namespace tunesmith
