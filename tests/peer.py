@@ -2,8 +2,12 @@
 
 import numpy as np
 import onnxruntime
-from driver import assert_right, make_model, run, tune
+from driver import assert_right, make_model, node, run, tune
 from onnx import save
+
+
+def microsoft(*arguments, **attributes):
+    return node(*arguments, domain="com.microsoft", **attributes)
 
 
 def agree(nodes, inputs, weights=None, trials=0, more=(), functions=(), **options):
@@ -11,8 +15,8 @@ def agree(nodes, inputs, weights=None, trials=0, more=(), functions=(), **option
     model = make_model(nodes, inputs, weights, **options)
     model.ir_version = 10
     model.functions.extend(functions)
-    if functions:
-        model.opset_import.add(domain=functions[0].domain, version=1)
+    for domain in {item.domain for item in [*functions, *nodes]} - {""}:
+        model.opset_import.add(domain=domain, version=4 if domain == "ai.onnx.ml" else 1)
     save(model, "model.onnx")
     if trials:
         assert "failed" not in tune("model.onnx", "--trials", trials).stderr

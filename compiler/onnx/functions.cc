@@ -57,7 +57,8 @@ Functions::Functions(onnx::ModelProto& model) {
 }
 
 Function* Functions::Find(const onnx::NodeProto& node) {
-  if (by_domain_name_overload_.empty() || BuiltInOperator(node) != nullptr) return nullptr;
+  if (by_domain_name_overload_.empty()) return nullptr;
+  if (IsOnnxDomain(node.domain()) && BuiltInOperator(node) != nullptr) return nullptr;
   const auto found = by_domain_name_overload_.find(
       {node.domain(), node.op_type(), OverloadOf(node, kNodeOverload)});
   return found == by_domain_name_overload_.end() ? nullptr : &found->second;

@@ -22,7 +22,8 @@ class Functions {
   // Takes the functions out of `model`.
   explicit Functions(onnx::ModelProto& model);
 
-  // The function that a node calls. Null if it calls none, or an operator that is built in.
+  // The function that a node calls. Null if it calls none, or one of ONNX's own operators that is
+  // built in. In any other domain, the model's word on what a name means comes before ours.
   Function* Find(const onnx::NodeProto& node);
 
  private:

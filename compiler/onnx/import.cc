@@ -67,7 +67,7 @@ class Importer {
       : proto_(ReadModelFile(path)),
         functions_(proto_),
         source_{*proto_.mutable_graph(), functions_, path, OpsetAmong(proto_.opset_import())} {
-    if (std::optional<std::string> unsupported = Survey(proto_.graph(), source_.opset, functions_))
+    if (std::optional<std::string> unsupported = Survey(proto_, functions_))
       blockers_.push_back(std::move(*unsupported));
     std::set<std::string_view> weights;
     for (const onnx::TensorProto& tensor : proto_.graph().initializer())

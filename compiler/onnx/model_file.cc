@@ -60,7 +60,7 @@ onnx::ModelProto ReadModelFile(const Path& path) {
 bool IsOnnxDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
 const Operator* BuiltInOperator(const onnx::NodeProto& node) {
-  return IsOnnxDomain(node.domain()) ? FindOperator(node.op_type()) : nullptr;
+  return FindOperator(node.op_type(), IsOnnxDomain(node.domain()) ? "" : node.domain());
 }
 
 }  // namespace tunesmith

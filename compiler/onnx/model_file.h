@@ -18,7 +18,7 @@ onnx::ModelProto ReadModelFile(const Path& path);
 
 bool IsOnnxDomain(const std::string& domain);
 
-// Null unless the node applies one of ONNX's own operators, and that is supported.
+// Null unless the node applies an operator that is supported.
 const Operator* BuiltInOperator(const onnx::NodeProto& node);
 
 }  // namespace tunesmith

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compiler/onnx/model_file.h"
+#include "compiler/ops/domains.h"
 
 namespace tunesmith {
 namespace {
@@ -13,6 +14,8 @@ constexpr int64_t kOldestOpset = 6;
 // Raise this only once every definition in ops/ follows what ONNX's changelog says of the new
 // opset. A change need not show in a node: opset 29 gave HammingWindow other coefficients.
 constexpr int64_t kNewestOpset = 29;
+constexpr int64_t kNewestMlOpset = 5;
+constexpr int64_t kNewestMicrosoftOpset = 1;
 
 }  // namespace
 
@@ -39,6 +42,19 @@ std::optional<std::string> WhyUndefined(const std::string& op, std::optional<int
       "its {2}, may have changed since\n  export it at opset {1} or earlier, convert it with "
       "onnx.version_converter, or upgrade Tunesmith",
       *opset, kNewestOpset, op);
+}
+
+std::optional<std::string> WhyUndefined(const onnx::NodeProto& node,
+                                        const onnx::ModelProto& model) {
+  const int64_t newest = node.domain() == kMlDomain ? kNewestMlOpset : kNewestMicrosoftOpset;
+  for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
+    if (opset.domain() != node.domain() || opset.version() <= newest) continue;
+    return fmt::format(
+        "the model uses version {} of {}, and the newest that Tunesmith knows is {}: its {} may "
+        "have changed since\n  export it at that version, or upgrade Tunesmith",
+        opset.version(), node.domain(), newest, node.op_type());
+  }
+  return std::nullopt;
 }
 
 }  // namespace tunesmith

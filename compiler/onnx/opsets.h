@@ -14,5 +14,7 @@ std::optional<int64_t> OpsetAmong(
 
 // Why the definition of a supported operator does not hold in an opset, if it may not.
 std::optional<std::string> WhyUndefined(const std::string& op, std::optional<int64_t> opset);
+// The same for a node of another domain, whose version the model states.
+std::optional<std::string> WhyUndefined(const onnx::NodeProto& node, const onnx::ModelProto& model);
 
 }  // namespace tunesmith

@@ -12,9 +12,13 @@
 namespace tunesmith {
 namespace {
 
+constexpr char kWithoutZipMap[] =
+    "\n  ZipMap only turns scores into dictionaries: give skl2onnx options={\"zipmap\": False}";
+
 class Surveyor {
  public:
-  explicit Surveyor(Functions& functions) : functions_(functions) {}
+  Surveyor(const onnx::ModelProto& model, Functions& functions)
+      : model_(model), functions_(functions) {}
 
   void Visit(const onnx::GraphProto& graph, std::optional<int64_t> opset, int depth) {
     if (depth > kMaxNesting) {
@@ -28,7 +32,10 @@ class Surveyor {
       if (const Function* function = functions_.Find(node)) {
         Visit(function->body, function->opset ? function->opset : opset, depth + 1);
       } else if (BuiltInOperator(node) != nullptr) {
-        if (!unknown_opset_) unknown_opset_ = WhyUndefined(node.op_type(), opset);
+        if (!unknown_opset_) {
+          unknown_opset_ = IsOnnxDomain(node.domain()) ? WhyUndefined(node.op_type(), opset)
+                                                       : WhyUndefined(node, model_);
+        }
       } else {
         ++unsupported_[IsOnnxDomain(node.domain()) ? node.op_type()
                                                    : node.domain() + "." + node.op_type()];
@@ -58,11 +65,12 @@ class Surveyor {
         lines.back() += ", " + item;
       }
     }
-    return fmt::format("the model uses {}:\n  {}",
-                       Count(std::ssize(unsupported_), "unsupported operator"),
-                       Join(lines, ",\n  "));
+    return fmt::format(
+        "the model uses {}:\n  {}{}", Count(std::ssize(unsupported_), "unsupported operator"),
+        Join(lines, ",\n  "), unsupported_.contains("ai.onnx.ml.ZipMap") ? kWithoutZipMap : "");
   }
 
+  const onnx::ModelProto& model_;
   Functions& functions_;
   int64_t nodes_ = 0;
   std::map<std::string, int> unsupported_;
@@ -71,10 +79,9 @@ class Surveyor {
 
 }  // namespace
 
-std::optional<std::string> Survey(const onnx::GraphProto& graph, std::optional<int64_t> opset,
-                                  Functions& functions) {
-  Surveyor surveyor(functions);
-  surveyor.Visit(graph, opset, 0);
+std::optional<std::string> Survey(const onnx::ModelProto& model, Functions& functions) {
+  Surveyor surveyor(model, functions);
+  surveyor.Visit(model.graph(), OpsetAmong(model.opset_import()), 0);
   return surveyor.Finish();
 }
 

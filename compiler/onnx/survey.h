@@ -5,7 +5,7 @@
 #include <string>
 
 namespace onnx {
-class GraphProto;
+class ModelProto;
 }
 
 namespace tunesmith {
@@ -20,8 +20,7 @@ constexpr int64_t kMaxNodes = 1'000'000;
 // Looks over every node that a model can reach, before any is imported. Refuses a model that is
 // past the limits above, or applies an operator of an opset that is not known. Returns a message
 // that lists the unsupported operators, if there are any.
-std::optional<std::string> Survey(const onnx::GraphProto& graph, std::optional<int64_t> opset,
-                                  Functions& functions);
+std::optional<std::string> Survey(const onnx::ModelProto& model, Functions& functions);
 
 [[noreturn]] void RefuseSoManyNodes();
 

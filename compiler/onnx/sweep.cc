@@ -10,6 +10,7 @@
 #include "compiler/onnx/survey.h"
 #include "compiler/onnx/tensor_proto.h"
 #include "compiler/ops/call.h"
+#include "compiler/ops/domains.h"
 #include "compiler/ops/lessons.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -199,7 +200,9 @@ class Sweeper {
     try {
       if (op.name == "Squeeze")  // Without axes, the sizes decide its rank.
         swept_.reads_shapes |= call.Integers("axes", 13, 1).value_or(Dims()).empty();
-      return call.Apply(op);
+      Values outputs = call.Apply(op);
+      if (!IsOnnxDomain(node.domain())) call.RefuseUnreadInputs();
+      return outputs;
     } catch (const NotConstant& error) {
       const Values sources = call.graph.SourcesOf(error.tensors, error.sizes).value_or(Values());
       const auto has_example = [](const ValueRef& source) {
@@ -228,12 +231,14 @@ class Sweeper {
       wanted.push_back(orders_.Of(scope.graph).read.contains(name));
     Attributes attributes = AttributesOf(builder, scope, node);
 
-    const Values outputs = function != nullptr
-                               ? CallFunction(builder, scope, *function, inputs,
-                                              std::move(attributes), scope.lessons.within[&node])
-                               : Apply(*known, node,
-                                       {builder, scope.frame.opset.value(), std::move(inputs),
-                                        wanted, std::move(attributes)});
+    const Values outputs =
+        function != nullptr
+            ? CallFunction(builder, scope, *function, inputs, std::move(attributes),
+                           scope.lessons.within[&node])
+            : Apply(*known, node,
+                    {builder,
+                     IsOnnxDomain(node.domain()) ? scope.frame.opset.value() : kOpsetOfOtherDomains,
+                     std::move(inputs), wanted, std::move(attributes)});
     for (int index = 0; index < node.output_size(); ++index) {
       if (!wanted[index]) continue;
       if (index >= outputs.size()) RefuseUnsupported("its output {} is not supported", index);

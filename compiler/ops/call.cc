@@ -7,6 +7,7 @@
 #include "compiler/graph/facts.h"
 #include "compiler/graph/refusals.h"
 #include "compiler/ops/basic.h"
+#include "compiler/ops/domains.h"
 #include "compiler/ops/shape_rules.h"
 #include "support/text.h"
 
@@ -50,7 +51,15 @@ Values Call::Apply(const Operator& op) {
   return outputs;
 }
 
+Values Call::Delegate(const Operator& op, Values inputs) {
+  Call other(graph, opset, std::move(inputs), wanted_outputs_, attributes_);
+  Values outputs = op.define(other);
+  read_.merge(other.read_);
+  return outputs;
+}
+
 ValueRef Call::AnyInput(size_t index) const {
+  read_inputs_.insert(index);
   return index < inputs_.size() ? inputs_[index] : nullptr;
 }
 
@@ -149,8 +158,17 @@ std::optional<Exprs> Call::Sizes(const std::string& name, int64_t since, size_t 
 
 void Call::RefuseUnreadAttributes() const {
   for (const auto& [name, value] : attributes_) {
-    if (!read_.contains(name))
-      RefuseAttribute(name, fmt::format("is not supported in opset {}", opset));
+    if (read_.contains(name)) continue;
+    RefuseAttribute(name, opset == kOpsetOfOtherDomains
+                              ? "is not supported"
+                              : fmt::format("is not supported in opset {}", opset));
+  }
+}
+
+void Call::RefuseUnreadInputs() const {
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    if (inputs_[index] && !read_inputs_.contains(index))
+      RefuseUnsupported("its input {} is not supported", index);
   }
 }
 

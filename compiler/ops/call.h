@@ -62,6 +62,8 @@ class Call {
   size_t typed_outputs = SIZE_MAX;
 
   Values Apply(const Operator& op);
+  // Applies another operator to other inputs, with this node's attributes.
+  Values Delegate(const Operator& op, Values inputs);
 
   ValueRef Input(size_t index);
   ValueRef FloatInput(size_t index);
@@ -115,6 +117,8 @@ class Call {
 
   // An attribute that the definition did not read could change the result, so it is refused.
   void RefuseUnreadAttributes() const;
+  // The same for inputs. Outside ONNX's default domain, operators gain them with no new version.
+  void RefuseUnreadInputs() const;
 
  private:
   [[noreturn]] static void RefuseAttribute(const std::string& name, std::string_view problem);
@@ -125,6 +129,7 @@ class Call {
   Attributes attributes_;
   std::map<size_t, ValueRef> widened_;
   std::set<std::string> read_;
+  mutable std::set<size_t> read_inputs_;
 };
 
 // Has a run fail unless an input of the model, which messages call `what`, equals its example.

@@ -1,5 +1,7 @@
 #include "compiler/ops/operators.h"
 
+#include "compiler/ops/domains.h"
+
 namespace tunesmith {
 namespace {
 
@@ -31,12 +33,14 @@ constexpr OperatorFamily kFamilies[] = {
     {"Signal", SignalOperators},
     {"Loss", LossOperators},
     {"Random", RandomOperators},
+    {"Fused", FusedOperators, kMicrosoftDomain},
 };
 
 }  // namespace
 
-const Operator* FindOperator(std::string_view name) {
+const Operator* FindOperator(std::string_view name, std::string_view domain) {
   for (const OperatorFamily& family : kFamilies) {
+    if (family.domain != domain) continue;
     for (const Operator& known : family.operators()) {
       if (known.name == name) return &known;
     }
@@ -45,5 +49,15 @@ const Operator* FindOperator(std::string_view name) {
 }
 
 std::span<const OperatorFamily> OperatorFamilies() { return kFamilies; }
+
+ValueRef ops::Standard(GraphBuilder& graph, std::string_view name, Values inputs,
+                       Attributes attributes) {
+  return Call(graph, kOpsetOfOtherDomains, std::move(inputs), {true}, std::move(attributes))
+      .Apply(*FindOperator(name))[0];
+}
+
+ValueRef ops::StandardWithAttributesOf(Call& call, std::string_view name, Values inputs) {
+  return call.Delegate(*FindOperator(name), std::move(inputs))[0];
+}
 
 }  // namespace tunesmith

@@ -7,16 +7,17 @@
 
 namespace tunesmith {
 
-// Null if the operator of ONNX's default domain with this name is not supported.
-const Operator* FindOperator(std::string_view name);
+// Null if the operator is not supported. ONNX's default domain is the empty one.
+const Operator* FindOperator(std::string_view name, std::string_view domain = "");
 
 struct OperatorFamily {
   std::string_view title;
   std::span<const Operator> (*operators)();
+  std::string_view domain;
 };
 std::span<const OperatorFamily> OperatorFamilies();
 
-// Each family's file lists its own.
+// Each family's file lists its own. Those of other domains are in domains.h.
 std::span<const Operator> ActivationOperators();
 std::span<const Operator> ArithmeticOperators();
 std::span<const Operator> AttentionOperators();

@@ -13,13 +13,15 @@ std::string OperatorTables() {
   std::string families = "| Family | Operators |\n|---|---|\n";
   std::vector<std::string> limits;
   for (const OperatorFamily& family : OperatorFamilies()) {
+    const std::string domain = family.domain.empty() ? "" : fmt::format(" ({})", family.domain);
     std::vector<std::string> names;
     for (const Operator& op : family.operators()) {
       names.emplace_back(op.name);
-      if (!op.limits.empty()) limits.push_back(fmt::format("| {} | {} |\n", op.name, op.limits));
+      if (!op.limits.empty())
+        limits.push_back(fmt::format("| {}{} | {} |\n", op.name, domain, op.limits));
     }
     std::ranges::sort(names);
-    families += fmt::format("| {} | {} |\n", family.title, Join(names, ", "));
+    families += fmt::format("| {}{} | {} |\n", family.title, domain, Join(names, ", "));
   }
   std::ranges::sort(limits);
   return families + "\n| Operator | Limits |\n|---|---|\n" + Join(limits, "");
