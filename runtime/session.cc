@@ -30,7 +30,12 @@ Text FormatShape(int64_t rank, Dimension dimension, int64_t open_axes = 0) {
 
 Text FormatType(int64_t code, int64_t bits) {
   constexpr const char* kKinds[] = {"int", "uint", "float", "handle", "bfloat", "complex", "bool"};
+  constexpr const char* kFloat8[] = {"e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0"};
   Text text{};
+  if (code >= 10 && code <= 14) {
+    snprintf(text.characters, sizeof(text), "float%" PRId64 "%s", bits, kFloat8[code - 10]);
+    return text;
+  }
   snprintf(text.characters, sizeof(text), "%s%" PRId64, code <= 6 ? kKinds[code] : "unknown", bits);
   return text;
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "support/narrow.h"
+
 namespace tunesmith {
 namespace {
 
@@ -73,6 +75,7 @@ Choices ChoicesFor(size_t index, const std::vector<Port>& ports) {
   };
   const bool few = port.dims.size() <= 1 && CheckedElementCount(port.dims) <= kFewSettings;
 
+  if (IsNarrow(port.dtype)) return {{between(ByteForOne(port.dtype), ByteForOne(port.dtype))}};
   // A mask of padding marks what to leave out.
   if (IsCalled(port, {"mask"}) && IsCalled(port, {"pad"})) return {{between(0, 0)}};
   // A few floats beside the data are rates and scales, which one leaves neutral.

@@ -49,6 +49,13 @@ Tensor Tensor::Reshaped(Dims dims) const {
   return reshaped;
 }
 
+Tensor Tensor::Retyped(DType dtype) const {
+  Check(SizeOf(dtype) == SizeOf(dtype_), "another type changes the number of elements");
+  Tensor retyped = *this;
+  retyped.dtype_ = dtype;
+  return retyped;
+}
+
 void FillRandomly(DType dtype, void* data, int64_t count, double low, double high, uint64_t seed) {
   // Knuth's 64-bit congruential generator: several times as fast as the Mersenne twister, which
   // matters for a hundred million weights.

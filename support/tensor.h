@@ -50,6 +50,7 @@ class Tensor {
   }
 
   Tensor Reshaped(Dims dims) const;
+  Tensor Retyped(DType dtype) const;  // The same bytes, as a type of the same size.
 
   DType dtype() const { return dtype_; }
   const Dims& dims() const { return dims_; }

@@ -8,6 +8,7 @@
 #include "client/output/progress.h"
 #include "support/abridge.h"
 #include "support/accuracy.h"
+#include "support/narrow.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -30,6 +31,15 @@ bool WritesOutputs(const RunOptions& options) {
   std::error_code missing;
   return !options.check ||
          !equivalent(weakly_canonical(*options.outputs), options.model.inputs.value(), missing);
+}
+
+// Narrow floats have to be equal, but as numbers: several codes may be zero, or NaN.
+Comparison CompareWithFile(const std::string& name, const Tensor& output, const Tensor& file) {
+  const Tensor expected = TakenAs(output.dtype(), file, "output " + Quoted(name));
+  if (FormatOf(output.dtype()) == nullptr || output.dtype() != expected.dtype() ||
+      output.dims() != expected.dims())
+    return Compare(output, expected);
+  return Compare(DType::kF32, AsPlain(output).data(), AsPlain(expected).data(), output.size(), 0);
 }
 
 Report Run(const RunOptions& options) {
@@ -62,7 +72,7 @@ Report Run(const RunOptions& options) {
     report.text += fmt::format("output {}: {} {}", Quoted(name), Name(output.dtype()),
                                ToString(output.dims()));
     if (options.check) {
-      const Comparison comparison = Compare(output, expected[index]);
+      const Comparison comparison = CompareWithFile(name, output, expected[index]);
       if (comparison.mismatch)
         mismatches.push_back(
             fmt::format("output {} is wrong: {}", Quoted(name), *comparison.mismatch));

@@ -24,6 +24,9 @@ DType TypeOf(std::string_view description) {
       {"b1", DType::kBool}, {"i1", DType::kI8},  {"i2", DType::kI16}, {"i4", DType::kI32},
       {"i8", DType::kI64},  {"u1", DType::kU8},  {"u2", DType::kU16}, {"u4", DType::kU32},
       {"u8", DType::kU64},  {"f2", DType::kF16}, {"f4", DType::kF32}, {"f8", DType::kF64}};
+  // NumPy does not record which of ml_dtypes' one-byte types it saves.
+  if (description.size() == 3 && (description.ends_with("V1") || description.ends_with("f1")))
+    return DType::kU8;
   for (const auto& [code, dtype] : kTypes) {
     if (description.size() == 3 && description.ends_with(code)) return dtype;
   }

@@ -6,6 +6,7 @@
 #include "client/files/library_prefix.h"
 #include "client/files/npy.h"
 #include "compiler/onnx/tensor_proto.h"
+#include "support/narrow.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -66,11 +67,19 @@ std::optional<std::vector<Tensor>> ReadInputs(const ModelOptions& options) {
   return ReadNumberedTensors(options, "input");
 }
 
+Tensor TakenAs(DType dtype, const Tensor& file, std::string_view what) try {
+  const bool bytes = file.dtype() == DType::kU8 || file.dtype() == ByteTypeOf(dtype);
+  return IsNarrow(dtype) && bytes ? AsNarrow(file, dtype) : file;
+} catch (const UserError& error) {
+  Refuse("the file for {}: {}", what, error.what());
+}
+
 std::vector<Tensor> InputsFor(const std::vector<LoadedLibrary::Port>& ports,
                               std::vector<Tensor> given) {
   std::vector<Tensor> inputs = std::move(given);
   for (size_t index = 0; index < std::min(ports.size(), inputs.size()); ++index) {
     const LoadedLibrary::Port& port = ports[index];
+    inputs[index] = TakenAs(port.dtype, inputs[index], "input " + Quoted(port.name));
     if (inputs[index].dtype() == DType::kF64 && IsFloat(port.dtype) && port.dtype != DType::kF64) {
       fmt::print(stderr, "note: converting input {} from float64 to {}\n", Quoted(port.name),
                  Name(port.dtype));

@@ -15,6 +15,10 @@ std::vector<Tensor> ReadNumberedTensors(const ModelOptions& options, std::string
 // The input files, if a folder is named.
 std::optional<std::vector<Tensor>> ReadInputs(const ModelOptions& options);
 
+// A .npy file cannot name a narrow type, so it holds the bytes of one. This gives them that type,
+// and leaves any other tensor as it is. Messages call it `what`.
+Tensor TakenAs(DType dtype, const Tensor& file, std::string_view what);
+
 // The inputs for a model's `ports`: `given`, with float64 narrowed where it takes smaller floats.
 std::vector<Tensor> InputsFor(const std::vector<LoadedLibrary::Port>& ports,
                               std::vector<Tensor> given);

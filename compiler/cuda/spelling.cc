@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "support/narrow.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -103,8 +104,9 @@ std::string_view TypeName(DType dtype) {
     case DType::kU64: return "u64";
     case DType::kF32: return "float";
     case DType::kF64: return "double";
+    default: Check(IsNarrow(dtype), "unknown element type");
   }
-  Bug("unknown element type");
+  return TypeName(ByteTypeOf(dtype));
 }
 
 std::string_view StoredTypeName(DType dtype) {

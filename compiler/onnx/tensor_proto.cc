@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "compiler/ops/call.h"
+#include "support/narrow.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -67,12 +68,14 @@ Tensor TakeTensor(onnx::TensorProto& proto, const Path& file) {
   const Dims dims(proto.dims().begin(), proto.dims().end());
   const bool external = proto.data_location() == onnx::TensorProto::EXTERNAL;
   if (external || proto.has_raw_data()) {
-    std::string bytes =
-        external ? ReadExternalData(proto, file, CheckedElementCount(dims) * SizeOf(dtype))
-                 : std::move(*proto.mutable_raw_data());
+    std::string bytes = external ? ReadExternalData(proto, file, PackedSize(dtype, dims))
+                                 : std::move(*proto.mutable_raw_data());
     if (dtype == DType::kBool) std::ranges::replace_if(bytes, [](char c) { return c != 0; }, 1);
-    return {dtype, dims, std::move(bytes)};
+    return Unpack(dtype, dims, std::move(bytes));
   }
+  // Each number of the field is a byte of packed elements.
+  if (IsNarrow(dtype))
+    return Unpack(dtype, dims, std::string(proto.int32_data().begin(), proto.int32_data().end()));
   switch (dtype) {
     case DType::kF32: return FromField(dtype, dims, proto.float_data());
     case DType::kF64: return FromField(dtype, dims, proto.double_data());
@@ -107,7 +110,7 @@ std::string SerializeTensorProto(const Tensor& tensor, const std::string& name) 
   proto.set_name(name);
   proto.set_data_type(OnnxCode(tensor.dtype()));
   for (const int64_t dim : tensor.dims()) proto.add_dims(dim);
-  proto.set_raw_data(tensor.data(), tensor.bytes().size());
+  proto.set_raw_data(Pack(tensor));
   if (proto.ByteSizeLong() > INT_MAX)
     Refuse("tensor {} is over the 2 GiB that a .pb file holds", Quoted(name));
   return proto.SerializeAsString();

@@ -4,6 +4,7 @@
 
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/formulas.h"
+#include "compiler/ops/narrow.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/routine.h"
 
@@ -128,21 +129,26 @@ Values Power(Call& call) {
 }
 
 Values CastTo(Call& call, DType dtype) {
-  // These concern only 8-bit floats.
-  call.Ignore("saturate");
-  call.Ignore("round_mode");
-  return {ops::Convert(call.graph, call.StoredInput(0), dtype)};
+  using enum Narrowing::Rounding;
+  const ValueRef x = call.StoredInput(0);
+  const std::string mode = call.Choice("round_mode", {"up", "down", "nearest"});
+  const Narrowing narrowing{call.Flag("saturate", true),
+                            mode == "up" ? kUp : (mode == "down" ? kDown : kNearest)};
+  return {IsNarrow(dtype) ? ops::ToNarrow(call.graph, x, dtype, narrowing)
+                          : ops::Convert(call.graph, x, dtype)};
 }
 
 Values BitCast(Call& call) {
   const ValueRef x = call.StoredInput(0);
   const DType dtype = OnnxType(call.Required<int64_t>("to"));
-  if (SizeOf(dtype) != SizeOf(x->dtype))
+  if (BitsOf(dtype) != BitsOf(x->dtype))
     Refuse("{} and {} differ in size", Name(x->dtype), Name(dtype));
-  if (dtype == DType::kBool || x->dtype == DType::kBool)
+  const bool narrow = IsNarrow(dtype) || IsNarrow(x->dtype);
+  if (!narrow && (dtype == DType::kBool || x->dtype == DType::kBool))
     return {ops::Convert(call.graph, x, dtype)};
-  return {ops::Elementwise(call.graph, "bitcast", {{"to", dtype}}, {x}, 0,
-                           [&](const Exprs& e) { return Bitcast(dtype, Unwidened(e[0])); })};
+  return {ops::Elementwise(call.graph, "bitcast", {{"to", dtype}}, {x}, 0, [&](const Exprs& e) {
+    return narrow ? WithLowBitsOf(dtype, e[0]) : Bitcast(dtype, Unwidened(e[0]));
+  })};
 }
 
 Expr Sign(const Expr& x) { return Select(Less(0, x), 1, Select(Less(x, 0), -1, x)); }

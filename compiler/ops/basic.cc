@@ -2,6 +2,7 @@
 
 #include "compiler/expr/size.h"
 #include "compiler/graph/facts.h"
+#include "compiler/ops/narrow.h"
 #include "compiler/ops/shape_rules.h"
 
 namespace tunesmith::ops {
@@ -78,6 +79,8 @@ ValueRef Where(GraphBuilder& graph, const ValueRef& condition, const ValueRef& y
 
 ValueRef Convert(GraphBuilder& graph, const ValueRef& x, DType dtype) {
   if (x->dtype == dtype) return x;
+  if (IsNarrow(dtype)) return ToNarrow(graph, x, dtype);
+  if (IsNarrow(x->dtype)) return Convert(graph, AsPlain(graph, x), dtype);
   if (AsStored(x)->dtype == dtype) return AsStored(x);
   if (const ValueRef& exact = FactsOf(x).unrounded; exact && IsFloat(dtype))
     return Convert(graph, exact, dtype);

@@ -8,6 +8,7 @@
 #include "compiler/graph/refusals.h"
 #include "compiler/ops/basic.h"
 #include "compiler/ops/domains.h"
+#include "compiler/ops/narrow.h"
 #include "compiler/ops/shape_rules.h"
 #include "support/text.h"
 
@@ -38,7 +39,9 @@ void Subgraph::ExpectArity(size_t input_count, size_t output_count) const {
 }
 
 Values Call::Apply(const Operator& op) {
+  ExpectNarrowTypesHandled(op.name, "input", inputs_);
   Values outputs = op.define(*this);
+  ExpectNarrowTypesHandled(op.name, "output", outputs);
   RefuseUnreadAttributes();
   if (!widened_.contains(typed_like) || !IsHalf(inputs_[typed_like]->dtype)) return outputs;
   for (size_t index = 0; index < std::min(outputs.size(), typed_outputs); ++index) {

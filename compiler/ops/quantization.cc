@@ -6,8 +6,10 @@
 #include <cmath>
 
 #include "compiler/expr/rounding.h"
+#include "compiler/ops/narrow.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shared.h"
+#include "support/narrow.h"
 
 namespace tunesmith {
 namespace {
@@ -41,6 +43,12 @@ ValueRef FromIntegers(GraphBuilder& graph, std::string name, const ops::Quantize
     const Expr wide = Cast(DType::kI32, elements[0]);
     return formula(has_zero ? wide - Cast(DType::kI32, elements.back()) : wide, elements);
   }));
+}
+
+// Dequantises narrow floats that have been widened.
+ValueRef FromFloats(GraphBuilder& graph, const ops::Quantized& x) {
+  const ValueRef centred = IsAbsent(x.zero) ? x.integers : ops::Sub(graph, x.integers, x.zero);
+  return ops::Mul(graph, ops::Convert(graph, centred, x.scale->dtype), x.scale);
 }
 
 // The input of QuantizeLinear or DequantizeLinear, with its scale and its zero point. Blocks become
@@ -98,10 +106,21 @@ DType TypeOr(Call& call, const std::string& name, DType usual) {
   return code == 0 ? usual : OnnxType(code);
 }
 
+// The scale's, unless that holds only an exponent.
+DType TypeOfScale(Call& call) {
+  const DType dtype = call.StoredInput(1)->dtype;
+  return dtype == DType::kF8E8M0 ? DType::kF32 : dtype;
+}
+
+ValueRef ScaleOf(Call& call) {
+  const ValueRef scale = call.Input(1);
+  return scale->dtype == DType::kF8E8M0 ? ops::AsPlain(call.graph, scale) : call.FloatInput(1);
+}
+
 Values QuantizeLinear(Call& call) {
   GraphBuilder& graph = call.graph;
-  call.Ignore("saturate");  // It concerns only 8-bit floats.
-  const DType precision = TypeOr(call, "precision", call.StoredInput(1)->dtype);
+  const bool saturate = call.Flag("saturate", true);
+  const DType precision = TypeOr(call, "precision", TypeOfScale(call));
   if (!IsFloat(precision)) Refuse("it cannot divide in {}", Name(precision));
   const auto rounded = [&](const ValueRef& x) {
     return ops::Widen(graph, ops::Convert(graph, x, precision));
@@ -112,17 +131,24 @@ Values QuantizeLinear(Call& call) {
       call.OptionalInput(2) ? parameters.Spread(call.Input(2)) : ops::Number(dtype, 0);
   const ValueRef x = rounded(parameters.Input());
   const ValueRef steps = rounded(ops::Div(graph, x, rounded(parameters.Spread(call.Input(1)))));
-  return {parameters.Output(ops::ToIntegers(graph, steps, zero))};
+  if (FormatOf(zero->dtype) == nullptr)
+    return {parameters.Output(ops::ToIntegers(graph, steps, zero))};
+  const ValueRef moved =
+      IsAbsent(zero) ? steps : ops::Add(graph, steps, ops::Convert(graph, zero, steps->dtype));
+  return {parameters.Output(ops::ToNarrow(graph, moved, zero->dtype, {saturate}))};
 }
 
 Values DequantizeLinear(Call& call) {
   GraphBuilder& graph = call.graph;
   call.typed_outputs = 0;
-  const Parameters parameters(call, call.Input(0));
+  const ValueRef stored = call.StoredInput(0);
+  if (call.AnyInput(2)) ExpectSameType({stored, call.StoredInput(2)});
+  const Parameters parameters(call, ops::AsPlain(graph, call.Input(0)));
+  const ops::Quantized x{parameters.Input(), parameters.Spread(ScaleOf(call)),
+                         parameters.Spread(ops::AsPlain(graph, call.OptionalInput(2)))};
   const ValueRef y = parameters.Output(
-      ops::Dequantize(graph, {parameters.Input(), parameters.Spread(call.FloatInput(1)),
-                              parameters.Spread(call.OptionalInput(2))}));
-  return {ops::Convert(graph, y, TypeOr(call, "output_dtype", call.StoredInput(1)->dtype))};
+      FormatOf(stored->dtype) != nullptr ? FromFloats(graph, x) : ops::Dequantize(graph, x));
+  return {ops::Convert(graph, y, TypeOr(call, "output_dtype", TypeOfScale(call)))};
 }
 
 Values DynamicQuantizeLinear(Call& call) {
@@ -150,12 +176,14 @@ ValueRef ops::Centre(GraphBuilder& graph, const ValueRef& integers, const ValueR
 }
 
 ValueRef ops::ToIntegers(GraphBuilder& graph, const ValueRef& x, const ValueRef& zero) {
-  ExpectIntegers(zero, "a zero point");
+  const ValueRef plain = AsPlain(graph, zero);
+  ExpectIntegers(plain, "a zero point");
   const DType dtype = zero->dtype;
   if (SizeOf(dtype) > 2) Refuse("it cannot quantise to {}", Name(dtype));
-  const double levels = std::ldexp(1, 8 * SizeOf(dtype));
+  const double levels = std::ldexp(1, BitsOf(dtype));
   const double least = IsSigned(dtype) ? -levels / 2 : 0;
-  return Elementwise(graph, "quantize", {}, {x, zero}, 0, [&](const Exprs& e) {
+  const OpAttribute to = IsNarrow(dtype) ? OpAttribute("to", dtype) : OpAttribute();
+  return Elementwise(graph, "quantize", {to}, {x, plain}, 0, [&](const Exprs& e) {
     return RoundInto(dtype, e[0], e[1], {least, least + levels - 1});
   });
 }

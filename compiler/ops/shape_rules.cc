@@ -33,6 +33,8 @@ void ExpectRank(const ValueRef& value, int rank) {
 void ExpectIntegers(const ValueRef& value, std::string_view what) {
   if (IsFloat(value->dtype) || value->dtype == DType::kBool)
     Refuse("{} is {}, and must be an integer", what, Name(value->dtype));
+  if (IsNarrow(value->dtype))
+    Refuse("{} is {}, and must be an integer of 8 bits or more", what, Name(value->dtype));
 }
 
 ValueRef ExpectTensor(ValueRef value, std::string_view what) {

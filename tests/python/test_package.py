@@ -91,6 +91,17 @@ def test_each_type_goes_in_and_comes_out(dtype):
     assert y.tolist() == x.T.tolist()
 
 
+@pytest.mark.parametrize(
+    "name", ["int4", "uint2", "float4_e2m1fn", "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu"]
+)
+def test_narrow_types_are_those_of_ml_dtypes(name):
+    x = np.float32([1, 2, -1 if name == "int4" else 1]).astype(getattr(ml_dtypes, name))
+    nodes = [node("Cast", "x", "wide", to=1), node("CastLike", "wide x")]
+    wide, y = session_of(nodes, {"x": x}, outputs="wide y", opset=25).run(None, {"x": x})
+    assert wide.tolist() == x.astype(np.float32).tolist()
+    assert (y.dtype, y.tobytes()) == (x.dtype, x.tobytes())
+
+
 def test_outputs_come_as_asked_for_with_sizes_from_the_data_and_are_the_callers():
     nodes = [node("NonZero", "x", "where"), node("Neg", "x")]
     session = session_of(nodes, {"x": [3]}, outputs="where y")
