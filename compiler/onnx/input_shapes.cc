@@ -96,8 +96,12 @@ std::optional<ShapeWish> GivenShape(const DeclaredInput& input, const Dims* of_f
   return given;
 }
 
+// ONNX Runtime's model builder names a decoder's mask so. It is shorter if the past has spare room.
+constexpr std::string_view kTotalLength = "total_sequence_length";
+
 // The names and numbers that a name such as "past + new" adds up. None if it is no sum.
 std::vector<std::string> TermsOf(const std::string& name) {
+  if (name == kTotalLength) return {"past_sequence_length", "sequence_length"};
   std::vector<std::string> terms;
   for (const std::string& term : Split(name, "+")) terms.push_back(Join(Split(term, " "), " "));
   return terms.size() > 1 ? terms : std::vector<std::string>();
@@ -215,7 +219,7 @@ class Binder {
 
   std::optional<Sum> SumFor(const std::string& name) const {
     const std::vector<std::string> terms = TermsOf(name);
-    Sum sum;
+    Sum sum{.is_sure = name != kTotalLength};
     for (const std::string& term : terms) {
       const std::optional<int64_t> number = ParseInteger(term);
       if (number ? *number < 0 || *number > runtime::kMaxOpenSize : !by_name_.contains(term))

@@ -23,5 +23,13 @@ ValueRef StandardWithAttributesOf(Call& call, std::string_view name, Values inpu
 
 // Each family's file lists its own.
 std::span<const Operator> FusedOperators();
+std::span<const Operator> FusedAttentionOperators();
+std::span<const Operator> FusedNormalizationOperators();
+std::span<const Operator> GroupQueryOperators();
+std::span<const Operator> PositionOperators();
+std::span<const Operator> QLinearOperators();
+std::span<const Operator> QuantizedProductOperators();
+std::span<const Operator> FeatureOperators();
+std::span<const Operator> PredictorOperators();
 
 }  // namespace tunesmith

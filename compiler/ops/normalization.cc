@@ -257,6 +257,7 @@ constexpr Operator kOperators[] = {
     {"BatchNormalization", [](Call& call) { return BatchNormalization(call).Build(); },
      "No `saved_var` (before opset 14)."},
     {"RMSNormalization", RmsNormalization},
+    {"SimplifiedLayerNormalization", RmsNormalization, "No `inv_std_var`."},
     {"MeanVarianceNormalization", MeanVarianceNormalization},
     {"LpNormalization", LpNormalization},
     {"InstanceNormalization", InstanceNormalization},

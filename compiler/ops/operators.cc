@@ -34,6 +34,14 @@ constexpr OperatorFamily kFamilies[] = {
     {"Loss", LossOperators},
     {"Random", RandomOperators},
     {"Fused", FusedOperators, kMicrosoftDomain},
+    {"Normalisation", FusedNormalizationOperators, kMicrosoftDomain},
+    {"Attention", FusedAttentionOperators, kMicrosoftDomain},
+    {"Grouped attention", GroupQueryOperators, kMicrosoftDomain},
+    {"Position", PositionOperators, kMicrosoftDomain},
+    {"Quantisation", QLinearOperators, kMicrosoftDomain},
+    {"Quantised product", QuantizedProductOperators, kMicrosoftDomain},
+    {"Feature", FeatureOperators, kMlDomain},
+    {"Predictor", PredictorOperators, kMlDomain},
 };
 
 }  // namespace

@@ -1,6 +1,8 @@
 // RNN, GRU and LSTM. One matrix product takes in all the steps, and a loop has the product with the
 // state.
 
+#include "compiler/ops/recurrent.h"
+
 #include <algorithm>
 #include <cctype>
 
@@ -8,6 +10,7 @@
 #include "compiler/ops/control.h"
 #include "compiler/ops/formulas.h"
 #include "compiler/ops/operators.h"
+#include "compiler/ops/quantization.h"
 #include "compiler/ops/shared.h"
 #include "support/text.h"
 
@@ -67,13 +70,27 @@ std::vector<Function> ReadActivations(Call& call, const std::vector<std::string>
   return functions;
 }
 
+// What one direction's gates get from its input, or from its state.
+struct Weights {
+  ValueRef floats;           // [gates * size, features]
+  ops::Quantized quantized;  // Or else these, the other way round.
+
+  ValueRef Apply(GraphBuilder& graph, const ValueRef& x, const Expr& first,
+                 const Expr& count) const {
+    if (floats) return ops::MatMul(graph, x, ops::Part(graph, floats, 0, first, count), true);
+    const ValueRef rounded = ops::Dequantize(graph, ops::QuantizeDynamically(graph, x));
+    return ops::Part(graph, ops::MatMul(graph, rounded, ops::Dequantize(graph, quantized)),
+                     RankOf(x) - 1, first, count);
+  }
+};
+
 // One direction of a layer.
 struct Cell {
   Expr size;
   std::vector<Function> functions;
   std::optional<float> clip;
-  ValueRef recurrence;  // [gates * size, size]
-  ValueRef late_bias;   // Of a GRU that resets after the product, as wide as the gates.
+  Weights recurrence;
+  ValueRef late_bias;  // Of a GRU that resets after the product, as wide as the gates.
   ValueRef peepholes;
   bool couples = false;  // An LSTM's input and forget gates.
 
@@ -91,8 +108,7 @@ struct Cell {
 
   // What `gates` of them, from `first` on, get from a state.
   ValueRef Recur(GraphBuilder& graph, const ValueRef& state, int first, int gates) const {
-    return ops::MatMul(graph, state, ops::Part(graph, recurrence, 0, first * size, gates * size),
-                       true);
+    return recurrence.Apply(graph, state, first * size, gates * size);
   }
 
   ValueRef Combine(GraphBuilder& graph, std::string name, const Values& inputs,
@@ -176,6 +192,7 @@ struct Kind {
   Values (*step)(GraphBuilder&, const Cell&, const ValueRef& input, const Values& states);
   bool resets_late = false;
   bool couples = false;
+  bool is_quantized = false;
 };
 
 class Layer {
@@ -191,7 +208,7 @@ class Layer {
         x_(TimeFirst(call.FloatInput(0))) {
     call.Ignore("output_sequence");
     ExpectRank(call.Input(2), 3);
-    size_ = Fixed(call.Input(2)->shape[2]);
+    size_ = Fixed(call.Input(2)->shape[kind_.is_quantized ? 1 : 2]);
     if (call.Int("hidden_size", size_) != size_)
       Refuse("hidden_size is not the {} of its weights", size_);
     if (call.OptionalInput(4)) {
@@ -238,6 +255,19 @@ class Layer {
                      0, direction);
   }
 
+  // Of input 1 or 2.
+  Weights WeightsOf(size_t input, int direction, const Expr& features, std::string_view what) {
+    const int64_t width = kind_.gates * size_;
+    if (!kind_.is_quantized) return {Given(call_.Input(input), direction, {width, features}, what)};
+    const auto parameter = [&](const ValueRef& all) {
+      return Given(all, direction, RankOf(all) == 1 ? Shape() : Shape{width},
+                   "a scale or a zero point");
+    };
+    return {nullptr,
+            {Given(call_.Input(input), direction, {features, width}, what),
+             parameter(call_.FloatInput(6 + 2 * input)), parameter(call_.Input(7 + 2 * input))}};
+  }
+
   // The last states, then the outputs of all steps if they are wanted.
   Values Run(int direction) {
     const int64_t width = kind_.gates * size_;
@@ -245,15 +275,15 @@ class Layer {
     Cell cell{.size = size_,
               .functions = {first_function, first_function + std::ssize(kind_.activations)},
               .clip = call_.Find<float>("clip"),
-              .recurrence = Given(call_.Input(2), direction, {width, size_}, "R"),
+              .recurrence = WeightsOf(2, direction, size_, "R"),
               .couples = kind_.couples};
     if (call_.OptionalInput(7)) cell.peepholes = Given(call_.Input(7), direction, {3 * size_}, "P");
     const Values biases = ops::Split(
         graph_, Given(call_.OptionalInput(3), direction, {2 * width}, "B"), 0, {width, width});
     if (kind_.resets_late) cell.late_bias = biases[1];
     const ValueRef bias = kind_.resets_late ? biases[0] : ops::Add(graph_, biases[0], biases[1]);
-    const ValueRef weights = Given(call_.Input(1), direction, {width, x_->shape[2]}, "W");
-    const ValueRef inputs = ops::Add(graph_, ops::MatMul(graph_, x_, weights, true), bias);
+    const Weights weights = WeightsOf(1, direction, x_->shape[2], "W");
+    const ValueRef inputs = ops::Add(graph_, weights.Apply(graph_, x_, 0, width), bias);
 
     Values initial;
     for (size_t state = 0; state < kind_.states; ++state) {
@@ -287,7 +317,7 @@ class Layer {
       return f.name == "sigmoid" || f.name == "tanh";
     };
     return {next, call_.Wants(0) ? Values{output} : Values(), Bool(true),
-            std::ranges::all_of(cell.functions, is_bounded)};
+            !kind_.is_quantized && std::ranges::all_of(cell.functions, is_bounded)};
   }
 
   Call& call_;
@@ -307,15 +337,18 @@ Values Gru(Call& call) {
   return Layer(call, {3, 1, {"sigmoid", "tanh"}, GruStep, call.Flag("linear_before_reset")})
       .Build();
 }
-Values Lstm(Call& call) {
-  return Layer(call,
-               {4, 2, {"sigmoid", "tanh", "tanh"}, LstmStep, false, call.Flag("input_forget")})
+Values Lstm(Call& call, bool is_quantized) {
+  const bool couples = call.Flag("input_forget");
+  return Layer(call, {4, 2, {"sigmoid", "tanh", "tanh"}, LstmStep, false, couples, is_quantized})
       .Build();
 }
 
-constexpr Operator kOperators[] = {{"RNN", Rnn}, {"GRU", Gru}, {"LSTM", Lstm}};
+constexpr Operator kOperators[] = {
+    {"RNN", Rnn}, {"GRU", Gru}, {"LSTM", [](Call& c) { return Lstm(c, false); }}};
 
 }  // namespace
+
+Values DynamicQuantizeLstm(Call& call) { return Lstm(call, true); }
 
 std::span<const Operator> RecurrentOperators() { return kOperators; }
 

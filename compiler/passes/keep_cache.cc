@@ -2,6 +2,7 @@
 // that fails leaves the cache as it was.
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/expr/size.h"
 #include "compiler/graph/refusals.h"
@@ -152,6 +153,9 @@ class CacheKeeper {
     const auto is_read = [&](const ValueRef& x) { return !Readers(graph).Of(x).nodes.empty(); };
     if (maker != graph.nodes.end() && maker->Is("concat") && maker->inputs[0] == task.past) {
       Append(graph, maker, task);
+    } else if (maker != graph.nodes.end() && maker->Is("extend_cache") &&
+               maker->inputs[0] == task.past) {
+      return EndAt(ExtendAtEnd(graph, maker, task), graph, task);
     } else if (maker != graph.nodes.end() && maker->Is<kind::If>()) {
       if (maker + 1 != graph.nodes.end() || is_read(present))
         Refuse("output {} comes from an If, which must then be the last node",
@@ -184,6 +188,32 @@ class CacheKeeper {
     }
     LayWithin(*concat->output(), task.past, task.axis, 0);
     graph.nodes.insert(graph.nodes.erase(concat), writes.begin(), writes.end());
+  }
+
+  // GroupQueryAttention may write each item's new rows anywhere. Here they have to go at the end,
+  // which makes it a concatenation. Returns the new length.
+  Expr ExtendAtEnd(Graph& graph, std::vector<Node>::iterator node, const Task& task) {
+    const Expr& held = caches_[task.cache].length;
+    const Expr length = Canonical(held + node->inputs[1]->shape[task.axis]);
+    const Expr stated = node->output()->shape[task.axis];
+    const ValueRef starts = node->inputs[2];
+    node->inputs.pop_back();
+
+    std::vector<Node> checks;
+    if (checked_starts_.insert(starts).second) {
+      GraphBuilder builder(checks, node->origin, fmt::format("kept{}_", checked_starts_.size()));
+      builder.Require(Equal(stated, length),
+                      "its total length is {}, and the session's cache and the new tokens make {}",
+                      {stated, length});
+      ops::RequireAll(builder, ops::Equal(builder, starts, ops::Sizes(builder, {held})),
+                      "every item must go on from the {} tokens in the session's cache: for a "
+                      "padded batch, compile without --keep-cache",
+                      {held});
+    }
+    const ptrdiff_t place = node - graph.nodes.begin();
+    Append(graph, node, task);
+    graph.nodes.insert(graph.nodes.begin() + place, checks.begin(), checks.end());
+    return length;
   }
 
   void Start(Graph& branch, const ValueRef& present, const Task& task) const {
@@ -253,6 +283,7 @@ class CacheKeeper {
   std::vector<Port> others_;  // The inputs that calls still give.
   std::vector<Cache> caches_;
   std::vector<std::vector<Ending>> endings_;  // Of each.
+  std::set<ValueRef> checked_starts_;         // Keys and values share theirs.
 };
 
 }  // namespace

@@ -3,18 +3,13 @@
 
 #include "compiler/graph/refusals.h"
 #include "compiler/ops/domains.h"
+#include "compiler/ops/microsoft/inputs.h"
 #include "compiler/ops/shared.h"
 
 namespace tunesmith {
 namespace {
 
-// Input `index`, if there is one, is added along the last axis.
-ValueRef Biased(Call& call, const ValueRef& x, size_t index) {
-  if (!call.OptionalInput(index)) return x;
-  ExpectRankAtLeast(x, 1);
-  return ops::Add(call.graph, x,
-                  ops::Conform(call.graph, call.Input(index), {x->shape.back()}, "the bias"));
-}
+using microsoft::Biased;
 
 ValueRef Gelu(GraphBuilder& graph, const ValueRef& x, const std::string& approximation = "none") {
   return ops::Standard(graph, "Gelu", {x}, {{"approximate", approximation}});
