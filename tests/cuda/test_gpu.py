@@ -185,6 +185,16 @@ def test_loops_and_irregular_operators_agree_with_the_cpu():
         assert_right(actual, expected)
 
 
+def test_narrow_types_convert_as_on_the_cpu():
+    kinds = {"e4m3fn": 17, "e5m2fnuz": 20, "int4": 22, "e2m1": 23, "e8m0": 24}
+    nodes = [node("Cast", "x", name, to=code) for name, code in kinds.items()]
+    nodes += [node("Cast", name, f"from_{name}", to=1) for name in kinds]
+    x = np.append(random(500) ** 7, np.float32([np.inf, np.nan, -0.0]))
+    model = save_model(nodes, {"x": x}, outputs=[each.output[0] for each in nodes], opset=24)
+    for actual, expected in zip(run(model, [x], *CUDA), run(model, [x]), strict=True):
+        assert actual.tobytes() == expected.tobytes()
+
+
 def test_whatever_is_missing_is_named(monkeypatch):
     model = dense_model()
     compile_for = ("compile", model, "-o", "m.so", "--target")
