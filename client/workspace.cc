@@ -23,6 +23,7 @@ Model ReadModel(const ModelOptions& options, const std::optional<std::vector<Ten
   request.files = inputs;
   ImportedModel imported = ConvertAndImport(options.path, request);
   imported.keeps_cache = options.keep_cache;
+  imported.precision = options.precision;
   Model model = Prepare(std::move(imported), dump);
   if (std::ranges::any_of(model.open, &OpenSize::guessed)) {
     Note(fmt::format(

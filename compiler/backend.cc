@@ -8,8 +8,8 @@
 namespace tunesmith {
 namespace {
 
-constexpr FitSketch* kCpuSketches[] = {FitContraction, FitWinograd, FitPaired, FitSparseRow,
-                                       FitDots,        FitWindow,   FitStages};
+constexpr FitSketch* kCpuSketches[] = {FitContraction, FitCoded, FitWinograd, FitPaired,
+                                       FitSparseRow,   FitDots,  FitWindow,   FitStages};
 constexpr FitSketch* kGpuSketches[] = {FitGpuGemm, FitGpuGemv, FitGpuWindow, FitGpuRows,
                                        FitGpuStages};
 constexpr ComposeSketches* kCpuCompositions[] = {ComposeInTurn, ComposeStrips, ComposeSteps};

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "compiler/backend.h"
+#include "compiler/forms/parts.h"
 #include "compiler/graph/definition.h"
 #include "compiler/graph/extract.h"
 #include "support/accuracy.h"
@@ -67,6 +68,12 @@ bool IsAbrupt(const Node& node) {
   };
   return CountIn(node, steps) > 0 &&
          (!IsFloat(node.output()->dtype) || std::ranges::none_of(node.stages(), RoundsSums));
+}
+
+// Whether it quantises sums of integers, which leaves no schedule room to differ.
+bool IsExact(const Node& node) {
+  return std::ranges::none_of(node.stages(), RoundsSums) &&
+         std::ranges::any_of(node.stages(), IsProduct);
 }
 
 int RoundingsToHalf(const Node& node) {
@@ -158,7 +165,7 @@ class Checker {
       }
       for (Graph& body : node.bodies()) AddChecks(body, builder);
       // A part of a concatenation has to be written into each twin of the whole.
-      if (!abrupt || (node.Is<kind::Compute>() && node.output()->owner))
+      if (!abrupt || IsExact(node) || (node.Is<kind::Compute>() && node.output()->owner))
         AddTwins(builder, node, abrupt);
       builder.Append(std::move(node));
     }
@@ -174,7 +181,7 @@ class Checker {
     for (int twin = 0; twin < twins_; ++twin) {
       Node copy = node;
       copy.outputs = {Twin(node.output(), twin)};
-      if (!abrupt) copy.compute().task += (1 + twin) * tasks_;
+      if (!abrupt || IsExact(node)) copy.compute().task += (1 + twin) * tasks_;
       for (ValueRef& input : copy.inputs) {
         if (!abrupt && !IsCoarse(input->dtype)) input = Twin(input, twin);
       }

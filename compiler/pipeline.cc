@@ -25,6 +25,14 @@ std::function<void(Graph&)> InEveryGraph(void (*pass)(Graph&)) {
   return [pass](Graph& graph) { ForEachGraph(graph, pass); };
 }
 
+// For a pass that leaves behind what it has replaced.
+std::function<void(Graph&)> Pruned(void (*pass)(Graph&)) {
+  return [pass](Graph& graph) {
+    pass(graph);
+    RemoveDeadNodes(graph);
+  };
+}
+
 std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes which) {
   std::vector<Cache> caches;
   const auto keep_cache = [&](Graph& graph) {
@@ -32,10 +40,16 @@ std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes wh
   };
   const Pass passes[] = {
       {"import", InEveryGraph(ForgetFacts), true},
+      {"keep-integers", Pruned(KeepIntegers)},
+      {"multiply-integers", Pruned(MultiplyIntegers)},
+      {"keep-weights-narrow", Pruned(KeepWeightsNarrow)},
+      {"fold-constants", FoldConstants},
       {"name-activations", InEveryGraph(NameActivations)},
       {"spare-second-factors", InEveryGraph(SpareSecondFactors)},
       {"remove-dead-nodes", RemoveDeadNodes, true},
       {"fold-scales", InEveryGraph(FoldScales)},
+      {"narrow-products", [&](Graph& g) { NarrowProducts(g, model.precision); }},
+      {"read-integers", Pruned(ReadIntegers)},
       {"run-per-sample", [&](Graph& g) { RunPerSample(g, model.samples, model.batched_inputs); },
        true},
       {"keep-cache", keep_cache, true},

@@ -17,11 +17,24 @@ constexpr int64_t kFewestWithZeros = 256;                 // A zero must not hid
 void Fill(const BufferDescription& description, char* data, uint64_t seed) {
   const auto [dtype, elements, constant, low, high] = description;
   FillRandomly(dtype, data, elements, low, high, seed);
-  if (constant || !IsFloat(dtype) || low >= 0 || high <= 0 || elements < kFewestWithZeros) return;
+  if (elements < kFewestWithZeros) return;
   std::minstd_rand random(seed);
-  for (int64_t index = 0; index < elements; ++index) {
-    if (static_cast<double>(random()) < kShareOfZeros * std::minstd_rand::max())
-      std::memset(data + index * SizeOf(dtype), 0, SizeOf(dtype));
+  if (!IsFloat(dtype)) {
+    // Neighbours that are all extreme make the largest sums.
+    constexpr int64_t kRun = 8;
+    for (int64_t first = 0; first + kRun <= elements; first += kRun) {
+      const auto kind = random() % 8;
+      if (kind >= 2) continue;
+      const double extreme = kind == 0 ? low : high;
+      WithStorageType(dtype, [&]<typename T>(T) {
+        std::fill_n(reinterpret_cast<T*>(data) + first, kRun, static_cast<T>(extreme));
+      });
+    }
+  } else if (!constant && low < 0 && high > 0) {
+    for (int64_t index = 0; index < elements; ++index) {
+      if (static_cast<double>(random()) < kShareOfZeros * std::minstd_rand::max())
+        std::memset(data + index * SizeOf(dtype), 0, SizeOf(dtype));
+    }
   }
 }
 

@@ -64,6 +64,8 @@ LoadedLibrary::LoadedLibrary(const Path& path, int threads, std::string prefix)
     for (size_t at = 0; at < shapes.size(); ++at) sample_inputs_[at][input].dims = shapes[at];
   }
   outputs_ = ReadPorts(signature.at("outputs"));
+  for (const nlohmann::json& output : signature["outputs"])
+    noises_.push_back(output.value("noise", 0.0));
   output_tensors_.resize(outputs_.size());
   target_ = signature.at("target");
   keeps_cache_ = signature.contains("cache");

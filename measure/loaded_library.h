@@ -39,6 +39,8 @@ class LoadedLibrary {
   // And at each of the sizes that it was made fast for.
   const std::vector<std::vector<Port>>& sample_inputs() const { return sample_inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
+  // How far two right runs may differ in an output, as a share of its RMS.
+  double NoiseOf(size_t output) const { return noises_[output]; }
   bool has_open_sizes() const;
   const std::string& target() const { return target_; }
   bool on_gpu() const { return NamesGpu(target_); }
@@ -68,6 +70,7 @@ class LoadedLibrary {
   std::vector<Port> usual_inputs_;
   std::vector<std::vector<Port>> sample_inputs_;
   std::vector<Port> outputs_;
+  std::vector<double> noises_;
   std::string target_;
   int threads_ = 0;
   bool keeps_cache_ = false;

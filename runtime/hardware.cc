@@ -10,6 +10,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 namespace tunesmith::runtime {
@@ -20,11 +22,12 @@ const char* MissingFeature(Isa set, CpuFeatures features) {
   using enum Isa;
   if (set == kNeon) return "NEON";
 
-  enum Word { kLeaf1Ecx, kLeaf7Ebx, kExtendedEcx, kSavedState, kWords };
+  enum Word { kLeaf1Ecx, kLeaf7Ebx, kLeaf7Ecx, kSubleaf1Eax, kExtendedEcx, kSavedState, kWords };
   unsigned words[kWords] = {};
   unsigned unused = 0;
   __get_cpuid(1, &unused, &unused, &words[kLeaf1Ecx], &unused);
-  __get_cpuid_count(7, 0, &unused, &words[kLeaf7Ebx], &unused, &unused);
+  __get_cpuid_count(7, 0, &unused, &words[kLeaf7Ebx], &words[kLeaf7Ecx], &unused);
+  __get_cpuid_count(7, 1, &words[kSubleaf1Eax], &unused, &unused, &unused);
   __get_cpuid(0x80000001, &unused, &unused, &words[kExtendedEcx], &unused);
   if (words[kLeaf1Ecx] & bit_OSXSAVE)
     asm("xgetbv" : "=a"(words[kSavedState]), "=d"(unused) : "c"(0));
@@ -54,12 +57,28 @@ const char* MissingFeature(Isa set, CpuFeatures features) {
     const bool needed = part.since <= set || (part.needed_by & features) != 0;
     if (needed && (words[part.word] & part.bits) != part.bits) return part.name;
   }
-  return nullptr;
+
+  // Each instruction set has its own form of these.
+  const auto lacks = [&](CpuFeature feature, Word word, unsigned bit) {
+    return (features & feature) != 0 && (words[word] & bit) == 0;
+  };
+  if (set == kAvx512 && lacks(kByteDots, kLeaf7Ecx, bit_AVX512VNNI)) return "AVX-512 VNNI";
+  if (set != kAvx512 && lacks(kByteDots, kSubleaf1Eax, bit_AVXVNNI)) return "AVX-VNNI";
+  if (lacks(kBfloat16Dots, kSubleaf1Eax, bit_AVX512BF16)) return "AVX-512 BF16";
+  return (features & kSignedByteDots) != 0 ? "Arm's dot product" : nullptr;
 }
 
 #else
 
-const char* MissingFeature(Isa set, CpuFeatures) { return set == Isa::kNeon ? nullptr : "x86-64"; }
+const char* MissingFeature(Isa set, CpuFeatures features) {
+  if (set != Isa::kNeon) return "x86-64";
+  const auto lacks = [&](CpuFeature feature, unsigned long word, unsigned long bit) {
+    return (features & feature) != 0 && (getauxval(word) & bit) == 0;
+  };
+  if (lacks(kSignedByteDots, AT_HWCAP, HWCAP_ASIMDDP)) return "Arm's dot product";
+  if (lacks(kByteDots, AT_HWCAP2, HWCAP2_I8MM)) return "I8MM";
+  return lacks(kBfloat16Dots, AT_HWCAP2, HWCAP2_BF16) ? "BF16" : nullptr;
+}
 
 #endif
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <type_traits>
 
 namespace tunesmith {
@@ -39,6 +40,42 @@ Comparison CompareFloats(const T* actual, const T* expected, int64_t count, doub
   return comparison;
 }
 
+bool HoldsAmounts(DType dtype) {
+  return IsFloat(dtype) || (SizeOf(dtype) <= 2 && dtype != DType::kBool && !IsNarrow(dtype));
+}
+
+// Over the RMS of `reference`, which for integers is taken around their mean. Infinite unless the
+// two agree in what is not finite.
+double RmsDistance(const Tensor& tensor, const Tensor& reference) {
+  const std::vector<double> ours = tensor.ToVector<double>();
+  const std::vector<double> theirs = reference.ToVector<double>();
+  const double mean =
+      IsFloat(reference.dtype()) || theirs.empty()
+          ? 0
+          : std::reduce(theirs.begin(), theirs.end()) / static_cast<double>(theirs.size());
+  double differences = 0;
+  double squares = 0;
+  for (size_t i = 0; i < ours.size(); ++i) {
+    if (std::isfinite(ours[i]) && std::isfinite(theirs[i])) {
+      differences += (ours[i] - theirs[i]) * (ours[i] - theirs[i]);
+      squares += (theirs[i] - mean) * (theirs[i] - mean);
+    } else if (ours[i] != theirs[i] && !(std::isnan(ours[i]) && std::isnan(theirs[i]))) {
+      return INFINITY;
+    }
+  }
+  return differences == 0 ? 0 : std::sqrt(differences / squares);
+}
+
+Comparison Within(double distance, double allowed, std::string_view reference) {
+  if (distance <= allowed) return {distance};
+  return {distance, fmt::format("its RMS distance from {} is {:.3g}%, and {:.3g}% is allowed",
+                                reference, 100 * distance, 100 * allowed)};
+}
+
+bool AreAlike(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() && a.dims() == b.dims();
+}
+
 }  // namespace
 
 double ModelTolerance(DType dtype) { return dtype == DType::kF32 ? 2e-4 : KernelTolerance(dtype); }
@@ -64,13 +101,35 @@ Comparison Compare(DType dtype, const void* actual, const void* expected, int64_
 }
 
 Comparison Compare(const Tensor& actual, const Tensor& expected) {
-  if (actual.dtype() != expected.dtype() || actual.dims() != expected.dims()) {
+  if (!AreAlike(actual, expected)) {
     return {INFINITY, fmt::format("it is {} {}, expected {} {}", Name(actual.dtype()),
                                   ToString(actual.dims()), Name(expected.dtype()),
                                   ToString(expected.dims()))};
   }
   return Compare(actual.dtype(), actual.data(), expected.data(), actual.size(),
                  ModelTolerance(actual.dtype()));
+}
+
+Comparison CompareWithNoise(const Tensor& actual, const Tensor& expected, double noise) {
+  Comparison strict = Compare(actual, expected);
+  if (!strict.mismatch || noise == 0 || !AreAlike(actual, expected) ||
+      !HoldsAmounts(actual.dtype()))
+    return strict;
+  const Comparison loose = Within(RmsDistance(actual, expected), noise, "the expected one");
+  return loose.mismatch
+             ? Comparison{loose.relative_error, *strict.mismatch + "; " + *loose.mismatch}
+             : loose;
+}
+
+Comparison CompareWithOriginal(const Tensor& actual, const Tensor& expected,
+                               const Tensor& original) {
+  if (!AreAlike(actual, expected) || !IsFloat(actual.dtype())) return Compare(actual, expected);
+  if (original.dims() != actual.dims())
+    Refuse("an output of the original is {}, expected {}", ToString(original.dims()),
+           ToString(actual.dims()));
+  const double theirs = RmsDistance(expected, original);
+  if (!std::isfinite(theirs)) return Compare(actual, expected);
+  return Within(RmsDistance(actual, original), 1.25 * theirs + 1e-3, "the original");
 }
 
 }  // namespace tunesmith

@@ -25,4 +25,16 @@ Comparison Compare(DType dtype, const void* actual, const void* expected, int64_
 // Compares types and shapes too, and holds the values to the model tolerance.
 Comparison Compare(const Tensor& actual, const Tensor& expected);
 
+// In low precision one element that is rounded the other way moves all that follow from it, so two
+// right results differ everywhere. These two rules judge by the RMS of the differences, which is
+// what `relative_error` then holds, over that of the reference.
+
+// Either right by the rule above, or within `noise` of `expected`. Integers that are no steps of a
+// quantised tensor have to be equal.
+Comparison CompareWithNoise(const Tensor& actual, const Tensor& expected, double noise);
+
+// At most 1.25 times as far from the float32 `original` as `expected` is, plus 0.1%.
+Comparison CompareWithOriginal(const Tensor& actual, const Tensor& expected,
+                               const Tensor& original);
+
 }  // namespace tunesmith

@@ -34,13 +34,19 @@ constexpr Models Intel(unsigned model, std::string_view name, Isa isa, CpuFeatur
   return {Vendor::kIntel, 0x6000 | model << 4, 0x600f | model << 4, {name, isa, extras}};
 }
 
-constexpr Models Amd(unsigned first, unsigned last, std::string_view name, Isa isa) {
-  return {Vendor::kAmd, first << 4, last << 4 | 0xf, {name, isa}};
+constexpr Models Amd(unsigned first, unsigned last, std::string_view name, Isa isa,
+                     CpuFeatures extras = 0) {
+  return {Vendor::kAmd, first << 4, last << 4 | 0xf, {name, isa, extras}};
 }
 
-constexpr Models Arm(Signature part, std::string_view name) {
-  return {Vendor::kArm, part, part, {name, kNeon}};
+constexpr Models Arm(Signature part, std::string_view name, CpuFeatures extras = 0) {
+  return {Vendor::kArm, part, part, {name, kNeon, extras}};
 }
+
+constexpr CpuFeatures kVnni = kByteDots;
+constexpr CpuFeatures kVnniBf16 = kByteDots | kBfloat16Dots;
+constexpr CpuFeatures kDot = kSignedByteDots;
+constexpr CpuFeatures kAllDots = kSignedByteDots | kByteDots | kBfloat16Dots;
 
 // The first row that matches holds.
 // clang-format off
@@ -59,28 +65,34 @@ constexpr Models kModels[] = {
     Intel(0x8e, "skylake", kAvx2),          Intel(0x9e, "skylake", kAvx2),
     Intel(0xa5, "skylake", kAvx2),          Intel(0xa6, "skylake", kAvx2),
     {Vendor::kIntel, 0x6550, 0x6554, {"skylake-avx512", kAvx512}},
-    {Vendor::kIntel, 0x6555, 0x6557, {"cascadelake", kAvx512}},
-    Intel(0x55, "cooperlake", kAvx512),     Intel(0xa7, "rocketlake", kAvx512),
-    Intel(0x7d, "icelake-client", kAvx512), Intel(0x7e, "icelake-client", kAvx512),
-    Intel(0x6a, "icelake-server", kAvx512), Intel(0x6c, "icelake-server", kAvx512),
-    Intel(0x8c, "tigerlake", kAvx512),      Intel(0x8d, "tigerlake", kAvx512),
-    Intel(0x97, "alderlake", kAvx2),        Intel(0x9a, "alderlake", kAvx2),
-    Intel(0xb7, "raptorlake", kAvx2),       Intel(0xba, "raptorlake", kAvx2),
-    Intel(0xbf, "raptorlake", kAvx2),       Intel(0xaa, "meteorlake", kAvx2),
-    Intel(0xac, "meteorlake", kAvx2),       Intel(0xc5, "arrowlake", kAvx2),
-    Intel(0xc6, "arrowlake-s", kAvx2),      Intel(0xbd, "lunarlake", kAvx2),
-    Intel(0x8f, "sapphirerapids", kAvx512), Intel(0xcf, "emeraldrapids", kAvx512),
-    Intel(0xad, "graniterapids", kAvx512),  Intel(0xaf, "sierraforest", kAvx2),
+    {Vendor::kIntel, 0x6555, 0x6557, {"cascadelake", kAvx512, kVnni}},
+    Intel(0x55, "cooperlake", kAvx512, kVnniBf16),  Intel(0xa7, "rocketlake", kAvx512, kVnni),
+    Intel(0x7d, "icelake-client", kAvx512, kVnni),  Intel(0x7e, "icelake-client", kAvx512, kVnni),
+    Intel(0x6a, "icelake-server", kAvx512, kVnni),  Intel(0x6c, "icelake-server", kAvx512, kVnni),
+    Intel(0x8c, "tigerlake", kAvx512, kVnni),       Intel(0x8d, "tigerlake", kAvx512, kVnni),
+    Intel(0x97, "alderlake", kAvx2, kVnni),         Intel(0x9a, "alderlake", kAvx2, kVnni),
+    Intel(0xb7, "raptorlake", kAvx2, kVnni),        Intel(0xba, "raptorlake", kAvx2, kVnni),
+    Intel(0xbf, "raptorlake", kAvx2, kVnni),        Intel(0xaa, "meteorlake", kAvx2, kVnni),
+    Intel(0xac, "meteorlake", kAvx2, kVnni),        Intel(0xc5, "arrowlake", kAvx2, kVnni),
+    Intel(0xc6, "arrowlake-s", kAvx2, kVnni),       Intel(0xbd, "lunarlake", kAvx2, kVnni),
+    Intel(0xaf, "sierraforest", kAvx2, kVnni),
+    Intel(0x8f, "sapphirerapids", kAvx512, kVnniBf16),
+    Intel(0xcf, "emeraldrapids", kAvx512, kVnniBf16),
+    Intel(0xad, "graniterapids", kAvx512, kVnniBf16),
 
     Amd(0x1700, 0x172f, "znver1", kAvx2),   Amd(0x1730, 0x17ff, "znver2", kAvx2),
     Amd(0x1900, 0x190f, "znver3", kAvx2),   Amd(0x1920, 0x195f, "znver3", kAvx2),
-    Amd(0x1910, 0x19ff, "znver4", kAvx512), Amd(0x1a00, 0x1aff, "znver5", kAvx512),
+    Amd(0x1910, 0x19ff, "znver4", kAvx512, kVnniBf16),
+    Amd(0x1a00, 0x1aff, "znver5", kAvx512, kVnniBf16),
 
-    Arm(0x41d03, "cortex-a53"),  Arm(0x41d05, "cortex-a55"),  Arm(0x41d08, "cortex-a72"),
-    Arm(0x41d0b, "cortex-a76"),  Arm(0x41d41, "cortex-a78"),  Arm(0x41d42, "cortex-a78ae"),
-    Arm(0x41d0c, "neoverse-n1"), Arm(0x41d49, "neoverse-n2"), Arm(0x41d8e, "neoverse-n3"),
-    Arm(0x41d40, "neoverse-v1"), Arm(0x41d4f, "neoverse-v2"), Arm(0x41d84, "neoverse-v3"),
-    Arm(0x46001, "a64fx"),       Arm(0xc0ac3, "ampere1"),     Arm(0xc0ac4, "ampere1a"),
+    Arm(0x41d03, "cortex-a53"),             Arm(0x41d05, "cortex-a55", kDot),
+    Arm(0x41d08, "cortex-a72"),             Arm(0x41d0b, "cortex-a76", kDot),
+    Arm(0x41d41, "cortex-a78", kDot),       Arm(0x41d42, "cortex-a78ae", kDot),
+    Arm(0x41d0c, "neoverse-n1", kDot),      Arm(0x41d49, "neoverse-n2", kAllDots),
+    Arm(0x41d8e, "neoverse-n3", kAllDots),  Arm(0x41d40, "neoverse-v1", kAllDots),
+    Arm(0x41d4f, "neoverse-v2", kAllDots),  Arm(0x41d84, "neoverse-v3", kAllDots),
+    Arm(0x46001, "a64fx"),                  Arm(0xc0ac3, "ampere1", kAllDots),
+    Arm(0xc0ac4, "ampere1a", kAllDots),
 };
 // clang-format on
 

@@ -17,10 +17,14 @@ namespace {
 struct RunOptions : WorkspaceOptions {
   std::optional<Path> outputs;
   bool check = false;
+  std::optional<Path> original;
 
   void Declare(Flags& flags) {
     flags.Store({"--outputs", "DIR", "Write output_N.pb there"}, outputs);
     flags.Switch("--check", "Compare with the output_N files beside the inputs", check);
+    flags.Store({"--original", "DIR", "Judge --check by the float32 model's output_N files there"},
+                original);
+    flags.AfterParsing([this] { check |= original.has_value(); });
     WorkspaceOptions::Declare(flags, ModelOptions::Use::kRun);
   }
 };
@@ -34,12 +38,26 @@ bool WritesOutputs(const RunOptions& options) {
 }
 
 // Narrow floats have to be equal, but as numbers: several codes may be zero, or NaN.
-Comparison CompareWithFile(const std::string& name, const Tensor& output, const Tensor& file) {
+Comparison CompareWithFile(const std::string& name, const Tensor& output, const Tensor& file,
+                           double noise) {
   const Tensor expected = TakenAs(output.dtype(), file, "output " + Quoted(name));
   if (FormatOf(output.dtype()) == nullptr || output.dtype() != expected.dtype() ||
       output.dims() != expected.dims())
-    return Compare(output, expected);
+    return CompareWithNoise(output, expected, noise);
   return Compare(DType::kF32, AsPlain(output).data(), AsPlain(expected).data(), output.size(), 0);
+}
+
+// None without --original.
+std::vector<Tensor> ReadOriginalOutputs(const RunOptions& options, size_t count) {
+  if (!options.original) return {};
+  ModelOptions elsewhere = options.model;
+  elsewhere.inputs = options.original;
+  std::vector<Tensor> outputs = ReadNumberedTensors(elsewhere, "output");
+  if (outputs.size() != count) {
+    Refuse("{} holds {}, expected {}", Quoted(options.original->string()),
+           Count(std::ssize(outputs), "output file"), count);
+  }
+  return outputs;
 }
 
 Report Run(const RunOptions& options) {
@@ -54,6 +72,7 @@ Report Run(const RunOptions& options) {
   }
   if (VetExpectedOutputs(folder, expected.size()))
     Note("note: `tune run` wrote the expected outputs, so --check shows only what has changed");
+  const std::vector<Tensor> originals = ReadOriginalOutputs(options, expected.size());
   const std::unique_ptr<LoadedLibrary> library = LoadForRunning(options, inputs);
   if (options.check && expected.size() != library->outputs().size()) {
     Refuse("the model has {}, but {} holds {}", Count(std::ssize(library->outputs()), "output"),
@@ -72,7 +91,10 @@ Report Run(const RunOptions& options) {
     report.text += fmt::format("output {}: {} {}", Quoted(name), Name(output.dtype()),
                                ToString(output.dims()));
     if (options.check) {
-      const Comparison comparison = CompareWithFile(name, output, expected[index]);
+      const Comparison comparison =
+          originals.empty()
+              ? CompareWithFile(name, output, expected[index], library->NoiseOf(index))
+              : CompareWithOriginal(output, expected[index], originals[index]);
       if (comparison.mismatch)
         mismatches.push_back(
             fmt::format("output {} is wrong: {}", Quoted(name), *comparison.mismatch));

@@ -3,6 +3,7 @@
 #include "client/flags/flag_values.h"
 #include "runtime/pool.h"
 #include "support/subprocess.h"
+#include "support/text.h"
 
 namespace tunesmith {
 namespace {
@@ -75,6 +76,13 @@ void ModelOptions::Declare(Flags& flags, Use use) {
   DeclareShapes(flags, shapes);
   flags.Switch("--no-winograd", "Multiply only directly, which is slower and rounds less",
                [this] { winograd = false; });
+  flags.Value({"--precision", "bfloat16", "Let products with weights use bfloat16 or float16"},
+              [this](const std::string& name) {
+                precision = DTypeNamed(name).value_or(DType::kBool);
+                if (!IsHalf(precision) && precision != DType::kF32)
+                  Fail(Status::kUsage,
+                       "--precision is {}, and must be bfloat16, float16 or float32", Quoted(name));
+              });
   flags.Store({"--dump-ir", "DIR", "Write every stage of the compilation there"}, dump_folder);
 }
 

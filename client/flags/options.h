@@ -18,6 +18,7 @@ struct ModelOptions {
   Path path;
   ShapeRequest shapes;
   bool winograd = true;
+  DType precision = DType::kF32;
   bool keep_cache = false;  // It changes a library's interface, so `compile` declares it.
   std::optional<Path> inputs;
   std::optional<Path> dump_folder;

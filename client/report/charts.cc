@@ -46,14 +46,14 @@ struct Plot {
   ChartAxis y;
 };
 
-struct Dot {
+struct Spot {
   size_t number;
   double intensity;  // In operations a byte.
   double gflops;
 };
 
-std::vector<Dot> DotsOf(const std::vector<KernelFindings>& kernels) {
-  std::vector<Dot> dots;
+std::vector<Spot> DotsOf(const std::vector<KernelFindings>& kernels) {
+  std::vector<Spot> dots;
   for (size_t index = 0; index < kernels.size(); ++index) {
     const KernelFindings& kernel = kernels[index];
     if (kernel.flops > 0 && kernel.bytes > 0 && kernel.seconds.value_or(0) > 0)
@@ -83,10 +83,10 @@ Html RooflineChart(const Findings& findings) {
   const double peak = findings.roofline->flops_per_second / 1e9;
   const double bandwidth = findings.roofline->bytes_per_second / 1e9;
   const double ridge = peak / bandwidth;
-  const std::vector<Dot> dots = DotsOf(findings.kernels);
+  const std::vector<Spot> dots = DotsOf(findings.kernels);
   std::vector<double> intensities = {ridge / 2, ridge * 2};
   std::vector<double> speeds = {peak / 2, peak * 1.1};
-  for (const Dot& dot : dots) {
+  for (const Spot& dot : dots) {
     intensities.push_back(dot.intensity);
     speeds.push_back(dot.gflops);
   }

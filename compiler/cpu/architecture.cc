@@ -36,14 +36,16 @@ Architecture ArchitectureOf(Isa isa) {
 std::string FeatureString(Isa isa, CpuFeatures features) {
   struct Names {
     CpuFeature feature;
-    const char* x86;
-    const char* arm;
+    std::string_view by_isa[4];
   };
-  constexpr Names kNames[] = {{kHalfConversion, "+f16c", "+fp-armv8"}};
+  constexpr Names kNames[] = {{kHalfConversion, {"+f16c", "+f16c", "+f16c", "+fp-armv8"}},
+                              {kByteDots, {"", "+avxvnni", "+avx512vnni", "+i8mm"}},
+                              {kSignedByteDots, {"", "", "", "+dotprod"}},
+                              {kBfloat16Dots, {"", "", "+avx512bf16", "+bf16"}}};
   static_assert(std::size(kNames) == std::size(kCpuFeatures));
   std::vector<std::string> names;
-  for (const auto& [feature, x86, arm] : kNames) {
-    if ((features & feature) != 0) names.emplace_back(isa == Isa::kNeon ? arm : x86);
+  for (const auto& [feature, by_isa] : kNames) {
+    if ((features & feature) != 0) names.emplace_back(by_isa[static_cast<int>(isa)]);
   }
   return Join(names, ",");
 }

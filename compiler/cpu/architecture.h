@@ -19,7 +19,7 @@ struct Architecture {
 
 Architecture ArchitectureOf(Isa isa);
 
-// "+f16c"
+// "+f16c". Empty for a feature that no processor of the instruction set has.
 std::string FeatureString(Isa isa, CpuFeatures features);
 
 // LLVM's name for a target's processor, or for its GPU's host.

@@ -138,12 +138,12 @@ class FunctionEmitter {
     }
     for (size_t index = 0; index < kernel_.buffers.size(); ++index) {
       const KernelBuffer& buffer = kernel_.buffers[index];
-      exprs_.AddBuffer(
-          buffer.dtype,
-          buffer.space == KernelBuffer::Space::kScratch
-              ? builder_.CreatePtrAdd(Field(offsetof(KernelCall, scratch)),
-                                      exprs_.Emit(buffer.offset))
-              : Element(builder_.getPtrTy(), Field(offsetof(KernelCall, buffers)), index));
+      const bool is_scratch = buffer.space == KernelBuffer::Space::kScratch;
+      Value* start =
+          is_scratch ? builder_.CreatePtrAdd(Field(offsetof(KernelCall, scratch)),
+                                             exprs_.Emit(buffer.offset))
+                     : Element(builder_.getPtrTy(), Field(offsetof(KernelCall, buffers)), index);
+      exprs_.AddBuffer({buffer.dtype, start, !is_scratch && index > 0});
     }
   }
 

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <set>
 
+#include "compiler/cpu/emit_dot.h"
 #include "compiler/cpu/math.h"
 #include "compiler/expr/analysis.h"
 #include "compiler/expr/half_floats.h"
@@ -93,7 +94,9 @@ Value* ExprEmitter::Translate(const Expr& e) {
   const auto splat = [&](Value* scalar) { return builder_.CreateVectorSplat(e.lanes(), scalar); };
   switch (e.op()) {
     case Op::kCast: return Convert(args[0], e.arg(0).type(), e.type());
-    case Op::kBitcast: return builder_.CreateBitCast(args[0], type);
+    case Op::kBitcast:
+    case Op::kRegroup: return builder_.CreateBitCast(args[0], type);
+    case Op::kDot: return EmitDot(builder_, features_, e, args);
     case Op::kSelect: return builder_.CreateSelect(args[0], args[1], args[2]);
     case Op::kBroadcast: return splat(args[0]);
     case Op::kRamp: {
@@ -237,7 +240,7 @@ Value* ExprEmitter::EmitAddress(int buffer, const Expr& index) {
 // A constant offset is a step of its own, so that the accesses of a tile share one pointer. LLVM
 // would otherwise work out, hoist and spill an address for each.
 Value* ExprEmitter::AddressOf(int buffer, const Expr& index) {
-  const auto [dtype, pointer] = buffers_[buffer];
+  const auto [dtype, pointer, is_input] = buffers_[buffer];
   llvm::Type* element = TypeOf(StoredType({dtype}));
   const std::optional<int64_t> offset =
       index.op() == Op::kAdd && index.lanes() == 1 ? AsInteger(index.arg(1)) : std::nullopt;
@@ -259,7 +262,13 @@ std::vector<Value*> ExprEmitter::AddressesOf(int buffer, const Expr& index) {
 Value* ExprEmitter::LoadLanes(const Expr& load, const std::vector<Value*>& addresses) {
   const Type stored = StoredType(load.type());
   if (addresses.size() == 1) {
-    return builder_.CreateAlignedLoad(TypeOf(stored), addresses[0], AlignmentOf(load));
+    llvm::LoadInst* loaded =
+        builder_.CreateAlignedLoad(TypeOf(stored), addresses[0], AlignmentOf(load));
+    // A zero point is then widened once, and not again after each store of an epilogue.
+    if (SizeOf(load.dtype()) < 4 && AsInteger(load.arg(0)) && buffers_[SourceOf(load)].is_input)
+      loaded->setMetadata(llvm::LLVMContext::MD_invariant_load,
+                          llvm::MDNode::get(builder_.getContext(), {}));
+    return loaded;
   }
   Value* vector = llvm::PoisonValue::get(TypeOf(stored));
   for (size_t lane = 0; lane < addresses.size(); ++lane) {

@@ -29,7 +29,12 @@ class ExprEmitter {
   ExprEmitter(llvm::IRBuilder<>& builder, FeatureUse& features)
       : builder_(builder), features_(features) {}
 
-  void AddBuffer(DType dtype, llvm::Value* pointer) { buffers_.push_back({dtype, pointer}); }
+  struct Buffer {
+    DType dtype;
+    llvm::Value* pointer;
+    bool is_input;  // The kernel never writes it.
+  };
+  void AddBuffer(const Buffer& buffer) { buffers_.push_back(buffer); }
 
   // An assignable variable is bound to its stack slot, and any other to its value.
   void Bind(const Expr& variable, llvm::Value* value) { variables_[variable.get()] = value; }
@@ -43,11 +48,6 @@ class ExprEmitter {
   llvm::BasicBlock* NewBlock(const char* name);
 
  private:
-  struct Buffer {
-    DType dtype;
-    llvm::Value* pointer;
-  };
-
   llvm::Value* Shared(const Expr& e);
   llvm::Value* Translate(const Expr& e);
   llvm::Value* FloatOperation(Op op, const std::vector<llvm::Value*>& args);

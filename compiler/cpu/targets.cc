@@ -57,7 +57,8 @@ CpuFeatures FeaturesOf(const Target& target) {
       architecture.backend->createMCSubtargetInfo(architecture.triple, CpuName(target), ""));
   CpuFeatures features = 0;
   for (const CpuFeature feature : kCpuFeatures) {
-    if (info->checkFeatures(FeatureString(target.isa, feature))) features |= feature;
+    const std::string name = FeatureString(target.isa, feature);
+    if (!name.empty() && info->checkFeatures(name)) features |= feature;
   }
   return features;
 }

@@ -19,6 +19,8 @@ void Unify(std::span<Expr> values) {
   }
 }
 
+int BytesIn(const Expr& vector) { return vector.lanes() * SizeOf(vector.dtype()); }
+
 int MatchLanes(Exprs& args) {
   const int lanes = std::ranges::max(args, {}, &Expr::lanes).lanes();
   for (Expr& arg : args) arg = Broadcast(arg, lanes);
@@ -93,6 +95,8 @@ Expr WithArgs(const Expr& e, Exprs args) {
     case Op::kRamp: return Ramp(args[0], args[1], e.lanes());
     case Op::kBroadcast: return Broadcast(args[0], e.lanes());
     case Op::kLanes: return Lanes(args[0], static_cast<int>(e->value.integer), e.lanes());
+    case Op::kRegroup: return Regroup(e.dtype(), args[0]);
+    case Op::kDot: return Dot(args[0], args[1], args[2]);
     default: return Elementwise(e.op(), std::move(args));
   }
 }
@@ -149,6 +153,19 @@ Expr Lanes(const Expr& vector, int first, int count) {
   Check(count > 0 && first + count <= vector.lanes(), "lanes past the end of a vector");
   if (count == vector.lanes()) return vector;
   return Make({Op::kLanes, {vector.dtype(), count}, {vector}, {first}});
+}
+
+Expr Regroup(DType dtype, const Expr& vector) {
+  if (vector.dtype() == dtype) return vector;
+  if (vector.op() == Op::kRegroup) return Regroup(dtype, vector.arg(0));
+  Check(BytesIn(vector) % SizeOf(dtype) == 0, "a vector is regrouped into part of an element");
+  return Make({Op::kRegroup, {dtype, BytesIn(vector) / SizeOf(dtype)}, {vector}});
+}
+
+Expr Dot(const Expr& sums, const Expr& a, const Expr& b) {
+  Check(a.lanes() == b.lanes() && BytesIn(a) == BytesIn(sums) && BytesIn(b) == BytesIn(sums),
+        "a dot product mixes vector widths");
+  return Make({Op::kDot, sums.type(), {sums, a, b}});
 }
 
 }  // namespace tunesmith

@@ -127,10 +127,12 @@ inline Expr Clamp(const Expr& a, const Expr& low, const Expr& high) {
 Expr Cast(DType dtype, const Expr& e);
 Expr Bitcast(DType dtype, const Expr& e);
 
-// A 16-bit float as a float32, and back. Anything else stays as it is.
-inline Expr Widened(const Expr& e) { return IsHalf(e.dtype()) ? Cast(DType::kF32, e) : e; }
+// The 16-bit float or the small integer that `e` widens to at most 32 bits. Otherwise itself.
 inline const Expr& Unwidened(const Expr& e) {
-  return e.op() == Op::kCast && IsHalf(e.arg(0).dtype()) ? e.arg(0) : e;
+  const bool widens = e.op() == Op::kCast && SizeOf(e.dtype()) <= 4 &&
+                      SizeOf(e.arg(0).dtype()) < SizeOf(e.dtype()) &&
+                      e.arg(0).dtype() != DType::kBool;
+  return widens ? e.arg(0) : e;
 }
 
 // In a stage: an element of an operand. With a `fill`, the indices may be out of bounds.
@@ -149,6 +151,13 @@ inline int SourceOf(const Expr& access) { return static_cast<int>(access->value.
 Expr Ramp(const Expr& base, const Expr& stride, int lanes);
 Expr Broadcast(const Expr& e, int lanes);
 Expr Lanes(const Expr& vector, int first, int count);
+
+// The same bits, as more or fewer elements of another type. Only CPUs have this and the next.
+Expr Regroup(DType dtype, const Expr& vector);
+
+// Adds to each lane of `sums` the products of the elements of `a` and `b` that lie in its bits.
+// Where the sums have 16 bits, so must each lane's two products together.
+Expr Dot(const Expr& sums, const Expr& a, const Expr& b);
 
 std::string ToString(Type type);
 std::string ToString(const Expr& e);

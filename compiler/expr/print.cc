@@ -9,12 +9,12 @@ namespace {
 
 // In the order of Op. A name that starts with a space is an infix operator.
 constexpr std::string_view kNames[] = {
-    "",     "",     "",       "bitcast", " + ",  " - ",   " * ",       " / ",   " % ",
-    "min",  "max",  "fma",    " < ",     " <= ", " == ",  " & ",       " | ",   " ^ ",
-    " << ", " >> ", "select", "abs",     "sqrt", "floor", "round",     "exp",   "log",
-    "tanh", "erf",  "pow",    "",        "",     "ramp",  "broadcast", "lanes",
+    "",       "",    "",     "bitcast",   " + ",   " - ", " * ", " / ",  " % ",  "min",
+    "max",    "fma", " < ",  " <= ",      " == ",  " & ", " | ", " ^ ",  " << ", " >> ",
+    "select", "abs", "sqrt", "floor",     "round", "exp", "log", "tanh", "erf",  "pow",
+    "",       "",    "ramp", "broadcast", "lanes", "",    "dot",
 };
-static_assert(std::size(kNames) == static_cast<size_t>(Op::kLanes) + 1);
+static_assert(std::size(kNames) == static_cast<size_t>(Op::kDot) + 1);
 
 std::string Format(const Expr& e, std::vector<std::string> args) {
   const std::string_view name = kNames[static_cast<int>(e.op())];
@@ -25,6 +25,7 @@ std::string Format(const Expr& e, std::vector<std::string> args) {
                                       : fmt::format("{}f", static_cast<float>(e->value.real()));
     case Op::kVariable: return e->name;
     case Op::kCast: return fmt::format("{}({})", ShortName(e.dtype()), args[0]);
+    case Op::kRegroup: return fmt::format("{}({})", ToString(e.type()), args[0]);
     case Op::kRead: {
       const std::string fill = e->padded ? " or " + args.back() : "";
       if (e->padded) args.pop_back();

@@ -48,6 +48,8 @@ enum class Op : uint8_t {
   kRamp,
   kBroadcast,
   kLanes,
+  kRegroup,
+  kDot,
 };
 
 constexpr bool IsElementwise(Op op) { return op >= Op::kCast && op <= Op::kPow; }

@@ -39,15 +39,13 @@ Nest GuardingElements(Nest copy) {
     guard = And(guard, bound);
   }
   Nest restated = copy;
-  restated.value = Widened(WithArgs(load, {load.arg(0), guard, load.arg(2)}));
+  restated.value = Cast(copy.value.dtype(), WithArgs(load, {load.arg(0), guard, load.arg(2)}));
   restated = MergeAxes(std::move(restated));
   return restated.spatial.size() < copy.spatial.size() ? restated : copy;
 }
 
-// Has the product read a copy of its first factor, as wide as the sums and with its padding written
-// out.
-bool MaterializeFirstFactor(Contraction& contraction) {
-  Workload& workload = contraction.workload;
+// Has the product read a copy of its first factor, with its padding written out.
+std::optional<Contraction> WithCopy(Workload workload, DType dtype, const AxisOrder& order) {
   Stage& product = workload.stages[0];
   const Expr read = Unwidened(product.term.arg(0));
   const Axes axes = product.spatial + product.reduced;
@@ -62,23 +60,28 @@ bool MaterializeFirstFactor(Contraction& contraction) {
   }
   // Wide dilations can make the padded copy larger than all the reads from it.
   const double size = PointsIn(AxesOver(shape, "i"));
-  if (size > 1e6 && size > PointsIn(product.spatial + product.reduced)) return false;
+  if (size > 1e6 && size > PointsIn(product.spatial + product.reduced)) return std::nullopt;
   Stage copy = Map(shape, [&](Exprs at) {
     for (size_t axis = 0; axis < at.size(); ++axis) at[axis] = at[axis] + firsts[axis];
-    return Widened(
-        Read(SourceOf(read), read.dtype(), at, read->padded ? read.args().back() : Expr()));
+    return Cast(dtype,
+                Read(SourceOf(read), read.dtype(), at, read->padded ? read.args().back() : Expr()));
   });
   copy.operand = static_cast<int>(workload.operands.size());
-  const AxisOrder order = OrderOf(workload.operands[SourceOf(read)].strides);
   // Where a size has a near bound, as a strip's rows have, the strides need not depend on it.
   for (Expr& extent : shape) {
     if (RangeOf(extent).max <= 2 * Typical(extent)) extent = RangeOf(extent).max;
   }
   workload.operands.push_back(
       {Operand::Role::kTemporary, copy.value.dtype(), shape, DenseStrides(shape, order)});
-  product.term = Read(copy.operand, copy.value.dtype(), indices) * product.term.arg(1);
-  contraction.copy = GuardingElements(CanonicalNest(workload, copy));
-  return true;
+  product.term =
+      Cast(product.term.dtype(), Read(copy.operand, dtype, indices)) * product.term.arg(1);
+  std::optional<Contraction> form = MatchContraction(workload);
+  if (form) form->copy = GuardingElements(CanonicalNest(workload, copy));
+  return form;
+}
+
+bool LiesAlongDepth(const Contraction& form) {
+  return FixedStrideOf(form.a.arg(0), form.nest.reduced.back().variable) == 1;
 }
 
 // Columns run in vectors, so they are the output's innermost axis that only `b` moves along.
@@ -99,7 +102,7 @@ bool SortAxes(Contraction& contraction) {
 
 }  // namespace
 
-std::optional<Contraction> MatchContraction(const Workload& workload, FirstFactor first_factor) {
+std::optional<Contraction> MatchContraction(const Workload& workload) {
   const Stage* stage = workload.stages.data();
   if (workload.stages.size() != 1 || !IsProduct(*stage)) return std::nullopt;
   const Axes axes = stage->spatial + stage->reduced;
@@ -108,10 +111,6 @@ std::optional<Contraction> MatchContraction(const Workload& workload, FirstFacto
       }))
     return std::nullopt;
   Contraction contraction{workload};
-  const Expr first = Flatten(workload, *stage).term.arg(0);
-  if (first_factor == FirstFactor::kCopied && (first.op() == Op::kCast || IsGuarded(first)) &&
-      !MaterializeFirstFactor(contraction))
-    return std::nullopt;
   contraction.nest = CanonicalNest(contraction.workload, contraction.workload.stages[0]);
   if (contraction.nest.reduced.empty()) contraction.nest.reduced = {{Variable("k"), 1}};
   contraction.a = Unwidened(contraction.nest.term.arg(0));
@@ -128,6 +127,23 @@ std::optional<Contraction> MatchContraction(const Workload& workload, FirstFacto
       (depth.size() > 1 || FixedStrideOf(contraction.b.arg(0), contraction.column.variable) != 1))
     return std::nullopt;
   return contraction;
+}
+
+std::optional<Contraction> WithPlainFirstFactor(const Contraction& form, DType dtype, int group) {
+  const bool has_groups =
+      group == 1 || (LiesAlongDepth(form) && IsInteger(form.nest.reduced.back().extent % group, 0));
+  if (!IsGuarded(form.a) && form.a.dtype() == dtype && has_groups) return form;
+  AxisOrder order = OrderOf(form.workload.operands[SourceOf(form.a)].strides);
+  std::optional<Contraction> copied = WithCopy(form.workload, dtype, order);
+  if (!copied || group == 1 || LiesAlongDepth(*copied)) return copied;
+
+  // The depth starts with a convolution's channels.
+  const Stage& stage = form.workload.stages[0];
+  std::ranges::stable_partition(order, [&](int axis) {
+    return !DependsOn(Unwidened(stage.term.arg(0)).arg(axis), stage.reduced[0].variable);
+  });
+  copied = WithCopy(form.workload, dtype, order);
+  return copied && LiesAlongDepth(*copied) ? copied : std::nullopt;
 }
 
 }  // namespace tunesmith

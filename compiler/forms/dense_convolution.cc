@@ -27,7 +27,7 @@ bool IsPlainProduct(const Workload& workload, const Nest& nest) {
       nest.value.dtype() != DType::kF32)
     return false;
   const Expr& input = nest.term.arg(0);
-  const Expr& weights = nest.term.arg(1);
+  const Expr& weights = Unwidened(nest.term.arg(1));
   return input.op() == Op::kLoad && input.dtype() == DType::kF32 && weights.op() == Op::kLoad &&
          !IsGuarded(weights) &&
          (!IsGuarded(input) || Same(input.arg(2), Identity(Reducer::kSum, input.type()))) &&
@@ -69,7 +69,7 @@ std::optional<DenseConvolution> MatchDenseConvolution(const Workload& workload) 
   DenseConvolution form{.workload = workload,
                         .nest = nest,
                         .input = nest.term.arg(0),
-                        .weights = nest.term.arg(1),
+                        .weights = Unwidened(nest.term.arg(1)),
                         .pixels = {nest.spatial.begin(), nest.spatial.end() - 1},
                         .filter = nest.spatial.back(),
                         .channel = nest.reduced.back(),

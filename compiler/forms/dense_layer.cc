@@ -8,7 +8,7 @@ namespace tunesmith {
 std::optional<Contraction> MatchDenseLayer(const Workload& workload) {
   constexpr int64_t kLeastSide = 96;
   if (!HasOnlyOpenSizes(workload)) return std::nullopt;
-  std::optional<Contraction> form = MatchContraction(workload, FirstFactor::kInPlace);
+  std::optional<Contraction> form = MatchContraction(workload);
   if (!form || !form->is_regular() || !form->batch.empty() || form->nest.reduced.size() != 1 ||
       IsGuarded(form->a) || form->a.dtype() != DType::kF32 || form->b.dtype() != DType::kF32 ||
       !PacksAtCompileTime(workload, SourceOf(form->b)))

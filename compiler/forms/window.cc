@@ -24,7 +24,10 @@ Expr SplitTerm(SlidingWindow& window) {
 bool SplitGuard(SlidingWindow& window, const Expr& input) {
   window.row_guard = window.pixel_guard = Bool(true);
   if (!IsGuarded(input)) return true;
-  if (!Same(input.arg(2), Identity(window.nest.reducer, input.type()))) return false;
+  if (!Same(input.arg(2), Identity(window.nest.reducer, input.type()))) {
+    if (DependsOnAny(input.arg(2), window.nest.spatial + window.nest.reduced)) return false;
+    window.fill = Cast(window.nest.term.dtype(), input.arg(2));
+  }
   for (const Expr& condition : Conjuncts(input.arg(1))) {
     const bool in_row = DependsOnAny(condition, {window.pixel, window.tap});
     if (DependsOn(condition, window.channel.variable) ||
@@ -88,7 +91,7 @@ std::optional<SlidingWindow> MatchWindow(const Workload& workload) {
   if (!pixel_stride || !tap_stride) return std::nullopt;
   window.pixel_stride = *pixel_stride;
   window.tap_stride = *tap_stride;
-  window.term = Widened(Load(SourceOf(input), input.dtype(), input.arg(0)));
+  window.term = Cast(nest.term.dtype(), Load(SourceOf(input), input.dtype(), input.arg(0)));
   return window;
 }
 

@@ -15,7 +15,9 @@ struct SlidingWindow {
   Axes tap_rows;  // The reduced axes outside the next.
   Axis tap;
 
-  Expr term;                 // Without guards. Where one fails, the term leaves the total as it is.
+  Expr term;  // Its input, without guards.
+  // What the input is where a guard fails. Undefined if the total then stays as it is.
+  Expr fill;
   Expr row_guard;            // What must hold for a row of taps,
   Expr pixel_guard;          // and for one tap of one pixel.
   Expr weights;              // A load that is the same for every pixel, if there is one.

@@ -15,7 +15,7 @@ Literals Compact(const Exprs& sizes) {
 }
 
 Operand ToOperand(const ValueRef& value, Operand::Role role) {
-  return {role, value->dtype, value->shape, CanonicalStrides(*value)};
+  return {role, value->dtype, value->shape, CanonicalStrides(*value), kWidestAccess, value->bound};
 }
 
 }  // namespace

@@ -26,6 +26,7 @@ struct Value {
   DType dtype = DType::kF32;
   Shape shape;
   std::optional<Tensor> constant;
+  int64_t bound = 0;  // As an operand's. An attribute of each reader has to put it in the key.
   std::shared_ptr<ImportFacts> facts;  // See facts.h. Null once the model is imported.
 
   // Where its elements are: row-major in memory of its own, until a pass says otherwise.

@@ -7,6 +7,7 @@
 #include <cctype>
 #include <nlohmann/json.hpp>
 
+#include "compiler/graph/noise.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -156,6 +157,10 @@ std::string Signature(const Model& model, const Target& target, const std::strin
                     {"threads", target.threads},
                     {"inputs", Describe(model.graph.inputs, model, true)},
                     {"outputs", Describe(model.graph.outputs, model, false)}};
+  const std::vector<double> noises = NoiseOfOutputs(model.graph);
+  for (size_t index = 0; index < noises.size(); ++index) {
+    if (noises[index] > 0) signature["outputs"][index]["noise"] = noises[index];
+  }
   for (const Cache& cache : model.caches) {
     for (const Cache::Member& member : cache.members) signature["cache"].push_back(member.name);
   }

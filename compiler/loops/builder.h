@@ -22,6 +22,7 @@ class LoopBuilder {
   int Scratch(DType dtype, const Expr& elements);
   int Shared(DType dtype, int64_t elements);
   int AddBuffer(KernelBuffer buffer);
+  void Retype(int buffer, DType dtype) { kernel_.buffers[buffer].dtype = dtype; }
   // Returns where in the scratch they start.
   Expr ReserveScratch(const Expr& bytes);
 

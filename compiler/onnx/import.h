@@ -20,7 +20,8 @@ struct ImportedModel {
   // For each input that is small: what the user's file gives, and it may have been fixed to.
   std::vector<std::optional<Tensor>> examples;
 
-  bool keeps_cache = false;  // In the session.
+  bool keeps_cache = false;       // In the session.
+  DType precision = DType::kF32;  // That its float32 products may have.
 };
 
 // Binds the input shapes, then infers shapes and folds constants in one sweep over the nodes.

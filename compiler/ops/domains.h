@@ -22,6 +22,7 @@ ValueRef StandardWithAttributesOf(Call& call, std::string_view name, Values inpu
 }  // namespace ops
 
 // Each family's file lists its own.
+std::span<const Operator> BlockedWeightOperators();
 std::span<const Operator> FusedOperators();
 std::span<const Operator> FusedAttentionOperators();
 std::span<const Operator> FusedNormalizationOperators();

@@ -12,7 +12,7 @@ namespace {
 // clang-format off
 constexpr std::string_view kHandlers[] = {
     // These convert.
-    "BitCast", "Cast", "CastLike", "DequantizeLinear", "QuantizeLinear",
+    "BitCast", "Cast", "CastLike", "DequantizeLinear", "GatherBlockQuantized", "QuantizeLinear",
     // These look at no element.
     "Concat", "Constant", "ConstantOfShape", "DepthToSpace", "Expand", "Flatten", "Gather",
     "GatherElements", "GatherND", "Identity", "If", "Loop", "Pad", "Reshape", "Scan", "Shape",

@@ -33,6 +33,7 @@ constexpr OperatorFamily kFamilies[] = {
     {"Signal", SignalOperators},
     {"Loss", LossOperators},
     {"Random", RandomOperators},
+    {"Blocked weight", BlockedWeightOperators, kMicrosoftDomain},
     {"Fused", FusedOperators, kMicrosoftDomain},
     {"Normalisation", FusedNormalizationOperators, kMicrosoftDomain},
     {"Attention", FusedAttentionOperators, kMicrosoftDomain},

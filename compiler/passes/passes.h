@@ -13,6 +13,20 @@ namespace tunesmith {
 // Replaces a hard-swish that is spelled out with the operator, which needs no division.
 void NameActivations(Graph& graph);
 
+// Has pools, views and concatenations work on quantised integers, and drops each rounding that only
+// undoes a dequantising. Quantised activations become unsigned.
+void KeepIntegers(Graph& graph);
+
+// Turns each product of two quantised tensors into one of bytes. Zero points, biases and scales
+// fold into what follows it.
+void MultiplyIntegers(Graph& graph);
+
+// Has products of floats and quantised weights, and lookups in those, read the weights as they are.
+void KeepWeightsNarrow(Graph& graph);
+
+// Folds what import has left for the three passes above, and they have had no use for.
+void FoldConstants(Graph& graph);
+
 // Has a product read its second factor as it is, where the model scales that, or repeats it for
 // grouped heads.
 void SpareSecondFactors(Graph& graph);
@@ -31,6 +45,12 @@ void RunPerSample(Graph& graph, const Expr& samples, const std::vector<bool>& ba
 // Has a decoder append to its `past` inputs where they lie, and drops its `present` outputs. Each
 // cache's room becomes one more open size.
 std::vector<Cache> KeepCache(Graph& graph, OpenSizes& open);
+
+// Rounds both factors of each float32 product with weights to `dtype`. Sums stay float32.
+void NarrowProducts(Graph& graph, DType dtype);
+
+// Has the readers of a dequantised tensor read its integers instead.
+void ReadIntegers(Graph& graph);
 
 // Gives every value its strides. Views and reshapes then need no nodes, and copies are added where
 // a reader needs another layout.

@@ -78,6 +78,7 @@ ChoiceList Descend(const Sketch& sketch, ChoiceList choices);
 using FitSketch = std::unique_ptr<Sketch>(const Workload& workload, const Target& target);
 
 FitSketch FitContraction;
+FitSketch FitCoded;
 FitSketch FitWinograd;
 FitSketch FitPaired;
 FitSketch FitSparseRow;

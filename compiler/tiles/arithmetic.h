@@ -2,26 +2,24 @@
 
 #include <optional>
 
-#include "compiler/forms/contraction.h"
-#include "compiler/tiles/micro_kernel.h"
-#include "compiler/tiles/operands.h"
-#include "support/target.h"
+#include "compiler/tiles/blocked_product.h"
+#include "compiler/tiles/program.h"
 
 namespace tunesmith {
 
 // How a CPU multiplies factors of some types: a micro-kernel, and the operands that feed it. This
 // is all that a sketch knows of types.
 struct Arithmetic {
+  Contraction form;  // With its first factor as the kernel takes it, which may be a copy.
   MicroKernel kernel;
-  LeftOperand (*left)(const Contraction& form, const Axes& rows, const Slices& slices,
-                      const Bindings& others);
-  // Returns the panels from any one on, counted through the whole batch.
-  using Right = std::function<RightOperand(const Expr& first_panel)>;
-  Right (*right)(ProgramBuilder& program, const Contraction& form, const Panels& panels, int lanes,
-                 bool streams);
+  DType right;  // What the second factor's elements are read as.
+
+  // Packs the second factor, unless its depth is open.
+  BlockedProduct::Factors Factors(ProgramBuilder& program, const Panels& panels,
+                                  bool streams) const;
 };
 
-// Nothing if the target has none for these factors.
-std::optional<Arithmetic> ArithmeticFor(const Contraction& form, const Target& target);
+// The fastest that is exact. Nothing if the workload is no product, or the target has none for it.
+std::optional<Arithmetic> ArithmeticFor(const Workload& workload, const Target& target);
 
 }  // namespace tunesmith

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/expr/size.h"
+#include "compiler/tiles/packed_panels.h"
 #include "support/arithmetic.h"
 
 namespace tunesmith {
@@ -30,14 +31,18 @@ BlockedProduct::BlockedProduct(Contraction contraction, MicroKernel micro_kernel
       kernel(std::move(micro_kernel)),
       target(std::move(machine)),
       lanes(kernel.sums.lanes),
+      steps(InGroups(form.nest.reduced, kernel.group)),
+      left_bytes(SizeOf(form.a.dtype()) * kernel.group),
+      right_bytes(SizeOf(form.b.dtype()) * kernel.group),
+      result_bytes(SizeOf(form.nest.value.dtype())),
       batch(static_cast<int64_t>(PointsIn(form.batch))),
       rows(static_cast<int64_t>(PointsIn(form.rows))),
       fixed_rows(AsDims(ExtentsOf(form.rows))),
       open_rows(IsOpenEnded(Product(ExtentsOf(form.rows)))),
       line(form.rows.size() > 1 ? AsInteger(form.rows.back().extent).value_or(0) : 0),
       vectors(CeilDiv(TypicalExtent(form.column), lanes)),
-      depth(static_cast<int64_t>(PointsIn(form.nest.reduced))),
-      run(TypicalExtent(form.nest.reduced.back())),
+      depth(static_cast<int64_t>(PointsIn(steps))),
+      run(TypicalExtent(steps.back())),
       constant(PacksAtCompileTime(form.workload, SourceOf(form.b))) {}
 
 std::vector<int64_t> BlockedProduct::BlockSizes() {
@@ -50,10 +55,9 @@ std::vector<int64_t> BlockedProduct::SliceLengths() const {
   const bool overlaps = !fixed_rows && !open_rows;
   if (form.nest.value.dtype() != kernel.sums.dtype || overlaps || !form.is_regular())
     return {depth};
-  const Axes& axes = form.nest.reduced;
   std::set<int64_t> lengths;
   int64_t inner = 1;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+  for (auto axis = steps.rbegin(); axis != steps.rend(); ++axis) {
     const int64_t extent = *AsInteger(axis->extent);
     for (int64_t divisor = 1; divisor * divisor <= extent; ++divisor) {
       if (extent % divisor == 0) lengths.insert({inner * divisor, inner * (extent / divisor)});
@@ -117,10 +121,10 @@ void BlockedProduct::Lower(LoopBuilder& loops, const ProductChoices& choices,
                                               : RowTiles::Equal(count, tiling.rows);
   const Panels panels = PanelsFor(tiling);
   const Expr items = Product(ExtentsOf(form.batch));
-  const Slices slices(form.nest.reduced, tiling.slice);
+  const Slices slices(steps, tiling.slice);
   const bool results_are_far =
       tiling.panels > 1 && form.workload.repeats == 1 &&
-      batch * rows * vectors * lanes * SizeOf(form.a.dtype()) > target.l2_bytes / 8;
+      batch * rows * vectors * lanes * SizeOf(form.nest.value.dtype()) > target.l2_bytes / 8;
 
   const auto product_for = [&](const Expr& item, const Bindings& outer, const Expr& worker) {
     const Bindings others = PointAt(form.batch, item) + outer;
@@ -136,7 +140,8 @@ void BlockedProduct::Lower(LoopBuilder& loops, const ProductChoices& choices,
         .unroll = tiling.unroll,
         .tiles_inner = tiling.tiles_inner != 0,
         .prefetching_tiles = tiling.prefetch ? tiling.tiles / tiling.row_blocks : 0,
-        .looks_ahead = tiling.look_ahead != 0};
+        .looks_ahead = tiling.look_ahead != 0,
+        .main_loop = factors.main_loop};
   };
 
   Exprs grid = {tiling.by_line ? 1 : items, tiling.row_blocks, tiling.column_blocks};

@@ -54,6 +54,7 @@ struct BlockedProduct {
     std::function<RightOperand(const Expr& first_panel)> right;
     // If given: what a thread makes of a tile's totals before the epilogue.
     std::function<Correction(const Expr& worker)> correction;
+    PanelProduct::MainLoop main_loop;
   };
   void Lower(LoopBuilder& loops, const ProductChoices& choices, const Factors& factors) const;
 
@@ -62,6 +63,11 @@ struct BlockedProduct {
   Target target;
 
   int lanes;
+  Axes steps;  // The depth, in the kernel's factors. So are the counts below.
+  // Of one factor from each side, and of one result.
+  double left_bytes;
+  double right_bytes;
+  double result_bytes;
   // Counts that only a run can tell are the typical ones.
   int64_t batch;
   int64_t rows;

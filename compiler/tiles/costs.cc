@@ -15,6 +15,16 @@ int LanesOf(const Target& target, DType dtype) {
   return target.lanes * 4 / std::max(4, SizeOf(dtype));
 }
 
+int LanesOf(const Target& target, const Nest& nest) {
+  const Expr& element = nest.term.defined() ? nest.term : nest.value;
+  const bool is_bytes = element.op() == Op::kLoad && SizeOf(element.dtype()) == 1 &&
+                        element.dtype() != DType::kBool &&
+                        (!nest.term.defined() || Same(nest.value, nest.total));
+  const bool is_in_line = is_bytes && !nest.spatial.empty() &&
+                          FixedStrideOf(element.arg(0), nest.spatial.back().variable) == 1;
+  return is_in_line ? 4 * target.lanes : LanesOf(target, element.dtype());
+}
+
 double VectorCycles(const Expr& e, const Axis& axis, int lanes) {
   double instructions = 0;
   Visit(e, [&](const Expr& node) {

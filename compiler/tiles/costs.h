@@ -24,6 +24,8 @@ inline double Real(int64_t count) { return static_cast<double>(count); }
 bool HasSeparateAdders(const Target& target);
 
 int LanesOf(const Target& target, DType dtype);
+// Those of its terms or its values. Bytes that are only moved or compared fill whole registers.
+int LanesOf(const Target& target, const Nest& nest);
 
 // The cycles to evaluate `e` for one vector along `axis`.
 double VectorCycles(const Expr& e, const Axis& axis, int lanes);

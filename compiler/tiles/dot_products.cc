@@ -6,7 +6,7 @@
 namespace tunesmith {
 namespace {
 
-Expr Dot(const Nest& nest, int lanes, const Bindings& point) {
+Expr DotAt(const Nest& nest, int lanes, const Bindings& point) {
   const Axis& depth = nest.reduced[0];
   Expr whole;
   Expr rest = Identity(Reducer::kSum, nest.term.type());
@@ -43,7 +43,7 @@ void DotProducts::Multiply(LoopBuilder& loops, const Bindings& item,
       Exprs totals;
       for (const Bindings& point : points) {
         totals.push_back(loops.Let(
-            "total", Dot(form.nest, lanes, point + Bindings{{form.column.variable, column}})));
+            "total", DotAt(form.nest, lanes, point + Bindings{{form.column.variable, column}})));
       }
       for (size_t row = 0; row < points.size(); ++row)
         StoreResults(loops, form.nest, form.column.variable, {column}, points[row], totals[row]);

@@ -22,6 +22,11 @@ struct MicroKernel {
   double instructions = 1;  // For each factor, on the busiest pipes.
   int spare_registers = 0;  // That a step needs beside its factors.
   double broadcast = 0;     // What spreading a left factor over the lanes takes of those pipes.
+  double unpacking = 0;     // And what getting a vector of right factors ready does.
+  // So many neighbours along the depth make one factor, which then travels as an int32.
+  int group = 1;
+  // It takes this off each left element. The right operand has to make up for that.
+  int left_offset = 0;
 
   int64_t depth() const;  // Of one round of the steps.
 };
@@ -30,6 +35,19 @@ MicroKernel FusedMultiplyAdd(DType dtype, int lanes);
 
 // For integers, which wrap around.
 MicroKernel MultiplyThenAdd(DType dtype, int lanes);
+
+// Unsigned bytes on the left, and signed ones on the right. No sum saturates in any of these.
+MicroKernel ByteDots(int lanes);
+// For a processor that multiplies only signed bytes.
+MicroKernel SignedByteDots(int lanes);
+// Adds pairs of products in 16 bits first, which takes right factors within this bound.
+constexpr int64_t kSmallBytes = 64;
+MicroKernel SmallByteDots(int lanes);
+
+// Of int16, into which any byte fits.
+MicroKernel ShortDots(int lanes);
+
+MicroKernel Bfloat16Dots(int lanes);
 
 // Of every four products, two come from one multiplication and two additions:
 //

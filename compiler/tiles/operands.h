@@ -3,8 +3,8 @@
 #include <functional>
 
 #include "compiler/forms/contraction.h"
+#include "compiler/loops/builder.h"
 #include "compiler/tiles/blocking.h"
-#include "compiler/tiles/program.h"
 
 // An operand gives a factor of a product, in the order and the type that a micro-kernel takes it.
 // What `locate` returns is found once for a register tile, and means something only to the operand.
@@ -27,36 +27,17 @@ struct RightOperand {
   // asked for once in any run of them that `phase` counts through.
   std::function<void(LoopBuilder&, const Expr& start, const Expr& step, int64_t phase, int vectors)>
       look_ahead;
+  // If given: what a vector of the panel's sums lacks, for the micro-kernel's `left_offset`.
+  std::function<Expr(const Expr& panel, int vector)> shortfall;
 };
 
-// Reads elements where they lie. The index of `load` is linear in the depth.
+// Reads elements where they lie. The index of `load` is linear in the depth, whose innermost axis
+// the slices count in groups.
 LeftOperand InPlace(const Expr& load, const Axes& rows, const Slices& slices,
-                    const Bindings& others = {});
+                    const Bindings& others = {}, int group = 1);
 
 // Reads a second factor with one axis of depth where it lies, from panel `first` of the batch on.
 // Its vectors must be whole.
 RightOperand InPlace(const Contraction& form, const Panels& panels, int lanes, const Expr& first);
-
-// Panels that follow each other in a buffer, each a matrix of the depth by a whole panel's columns.
-struct PackedPanels {
-  int buffer;
-  DType dtype;
-  int lanes;
-  int64_t width;
-  int64_t depth;
-  // Keeps each vector of a panel on its own. Memory serves several streams faster than one.
-  bool streams = false;
-  Expr start = 0;
-
-  Expr Locate(const Expr& panel, const Expr& step, const Expr& vector) const;
-  int64_t PanelSize() const;
-
-  // The panels from `first` on. 16-bit floats are widened.
-  RightOperand From(const Expr& first) const;
-};
-
-// Packs the second factor, item by item of the batch. Last panels are filled up with zeros.
-PackedPanels PackPanels(ProgramBuilder& program, const Contraction& form, const Panels& panels,
-                        int lanes, bool streams);
 
 }  // namespace tunesmith

@@ -22,11 +22,8 @@ Expr LocateNext(const PanelProduct& product, const Expr& slice, const Expr& pane
 }
 
 // `ahead` is where the tile starts to prefetch, if it does.
-void MultiplyTile(LoopBuilder& loops, const PanelProduct& product, const TileSite& site,
-                  const Expr& panel, const Expr& ahead) {
-  if (product.accumulator.prefetch) product.accumulator.prefetch(loops, site);
-  RegisterTile tile(loops, static_cast<int>(site.rows.size()),
-                    static_cast<int>(site.columns.size()), product.kernel);
+void TakeSteps(LoopBuilder& loops, const PanelProduct& product, const TileSite& site,
+               const Expr& panel, const Expr& ahead, RegisterTile& tile) {
   const Expr first_step = site.slice * product.slices.length;
   const Expr right = loops.Let("panel_start", product.right.locate(panel, first_step));
   Exprs lefts;
@@ -63,6 +60,22 @@ void MultiplyTile(LoopBuilder& loops, const PanelProduct& product, const TileSit
   // A short run is one piece of straight code.
   const int64_t run = AsInteger(axes.back().extent).value_or(INT64_MAX);
   tile.Sum({axes, run < 2 * product.unroll ? run : product.unroll}, add);
+  if (!product.right.shortfall) return;
+  tile.Update([&](int, int vector, const Expr& sum) {
+    return sum + Select(Equal(site.slice, 0), product.right.shortfall(panel, vector), 0);
+  });
+}
+
+void MultiplyTile(LoopBuilder& loops, const PanelProduct& product, const TileSite& site,
+                  const Expr& panel, const Expr& ahead) {
+  if (product.accumulator.prefetch) product.accumulator.prefetch(loops, site);
+  RegisterTile tile(loops, static_cast<int>(site.rows.size()),
+                    static_cast<int>(site.columns.size()), product.kernel);
+  if (product.main_loop) {
+    product.main_loop(loops, product, site, panel, tile);
+  } else {
+    TakeSteps(loops, product, site, panel, ahead, tile);
+  }
   product.accumulator.take(loops, site, tile);
 }
 

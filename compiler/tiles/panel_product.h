@@ -23,6 +23,10 @@ struct PanelProduct {
   int64_t prefetching_tiles = 0;
   bool looks_ahead =
       false;  // A tile asks for its panel's factors a few steps before it needs them.
+  // If given, takes a tile through the whole depth, in place of the kernel's steps.
+  using MainLoop = std::function<void(LoopBuilder&, const PanelProduct&, const TileSite&,
+                                      const Expr& panel, RegisterTile&)>;
+  MainLoop main_loop;
 
   // Writes one thread's loops over a block, which it passes over once for each slice.
   void Multiply(LoopBuilder& loops, const IndexRange& some_tiles,

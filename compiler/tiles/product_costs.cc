@@ -70,9 +70,9 @@ double ProductCosts::TileCycles(const ProductTiling& tiling, double rows, double
 // What a step waits for its vectors of the panel, or pays to ask for them early. A core's own
 // prefetcher keeps up with vectors that are shorter than a cache line.
 double ProductCosts::PanelCycles(const ProductTiling& tiling, double rows, double vectors) const {
-  const double element = SizeOf(product_.form.a.dtype());
   if (tiling.look_ahead) return 0.1 * vectors;
-  const double held = Real(tiling.slice) * (Real(tiling.panel_width) + 2 * rows) * element;
+  const double held = Real(tiling.slice) * (Real(tiling.panel_width) * product_.right_bytes +
+                                            2 * rows * product_.left_bytes);
   const bool stays =
       (tiling.tiles_inner || tiling.panels == 1) && CyclesPerByte(product_.target, held) == 0;
   return stays || product_.target.isa != Isa::kAvx512 ? 0 : 0.35 * vectors;
@@ -105,8 +105,7 @@ double ProductCosts::ArithmeticCycles(const ProductTiling& tiling) const {
 
 // Of one item. Each line reads its task's weights again.
 double ProductCosts::LineTrafficCycles(const ProductTiling& tiling) const {
-  const double element = SizeOf(product_.form.a.dtype());
-  const double b = Real(product_.depth * product_.vectors * product_.lanes) * element;
+  const double b = Real(product_.depth * product_.vectors * product_.lanes) * product_.right_bytes;
   const double weights = b * Real(product_.batch) / Real(tiling.column_blocks);
   const double a = a_bytes_ / Real(product_.batch);
   const double readers = Real(std::min<int64_t>(product_.target.threads, tiling.row_blocks));
@@ -124,11 +123,11 @@ double ProductCosts::WeightCyclesPerByte() const {
 
 // The part of the time to move data that arithmetic does not hide.
 double ProductCosts::TrafficCycles(const ProductTiling& tiling) const {
-  const double element = SizeOf(product_.form.a.dtype());
-  const double b = Real(product_.depth * product_.vectors * product_.lanes) * element;
-  const double output = Real(product_.rows * product_.vectors * product_.lanes) * element;
+  const double b = Real(product_.depth * product_.vectors * product_.lanes) * product_.right_bytes;
+  const double output =
+      Real(product_.rows * product_.vectors * product_.lanes) * product_.result_bytes;
   // The rows of a convolution overlap, so fewer bytes are held than are read.
-  const double a_read = Real(product_.rows * product_.depth) * element;
+  const double a_read = Real(product_.rows * product_.depth) * product_.left_bytes;
   const double a = std::min(a_bytes_ / Real(product_.batch), a_read);
   const double slices = Real(product_.depth / tiling.slice);
   const double a_block = std::min(a, a_read / slices) / Real(tiling.row_blocks);
@@ -154,8 +153,9 @@ double ProductCosts::TrafficCycles(const ProductTiling& tiling) const {
 
   // Narrow blocks write short pieces of far-apart rows, which no prefetcher follows.
   const double piece =
-      element * Real(tiling.tiles_inner ? tiling.panel_width
-                                        : product_.vectors * product_.lanes / tiling.column_blocks);
+      product_.result_bytes * Real(tiling.tiles_inner
+                                       ? tiling.panel_width
+                                       : product_.vectors * product_.lanes / tiling.column_blocks);
   const double scattered =
       cost(output, output + a) * (tiling.panels == 1 ? 0 : std::min(1.0, 96 / piece));
 

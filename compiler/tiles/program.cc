@@ -39,19 +39,24 @@ ProgramBuilder::ProgramBuilder(const Workload& workload, Temporaries temporaries
 }
 
 int ProgramBuilder::Pack(int operand, const Expr& elements,
-                         const std::function<void(LoopBuilder&, int, int)>& fill) {
-  const DType dtype = workload_.operands[operand].dtype;
+                         const std::function<void(LoopBuilder&, int, int)>& fill,
+                         std::optional<DType> other_type) {
+  const DType dtype = other_type.value_or(workload_.operands[operand].dtype);
   if (!PacksAtCompileTime(workload_, operand)) {
     const int packed = loops_.Scratch(dtype, elements);
     std::ranges::move(loops_.Collect([&] { fill(loops_, operand, packed); }),
                       std::back_inserter(preparation_));
     return packed;
   }
-  LoopBuilder packer({{dtype}, {dtype}}, {});
+  LoopBuilder packer({{dtype}, {workload_.operands[operand].dtype}}, {});
   fill(packer, 1, 0);
-  packings_.push_back(
-      {operand, AsInteger(elements).value() * SizeOf(dtype), std::move(packer).Finish()});
+  Adopt({operand, AsInteger(elements).value() * SizeOf(dtype), std::move(packer).Finish()});
   return operand;
+}
+
+void ProgramBuilder::Adopt(Packing packing) {
+  loops_.Retype(packing.operand, packing.kernel.buffers[0].dtype);
+  packings_.push_back(std::move(packing));
 }
 
 Program ProgramBuilder::Finish() && {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "compiler/forms/constants.h"
@@ -34,9 +35,10 @@ class ProgramBuilder {
   // Has `fill` write a copy of an operand in another order, and returns the buffer that holds it.
   // That happens at compile time if it can, and otherwise first thing, into scratch.
   int Pack(int operand, const Expr& elements,
-           const std::function<void(LoopBuilder& loops, int source, int packed)>& fill);
+           const std::function<void(LoopBuilder& loops, int source, int packed)>& fill,
+           std::optional<DType> other_type = std::nullopt);
 
-  void Adopt(Packing packing) { packings_.push_back(std::move(packing)); }
+  void Adopt(Packing packing);
 
   Program Finish() &&;
 

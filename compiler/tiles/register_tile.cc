@@ -15,7 +15,9 @@ RegisterTile::RegisterTile(LoopBuilder& loops, int rows, int vectors, const Micr
 
 double RegisterTile::StepCycles(const MicroKernel& kernel, double rows, double vectors) {
   const double loads = rows + vectors;
-  return std::max({rows * (vectors * kernel.instructions + kernel.broadcast) / kVectorPipes,
+  return std::max({(rows * (vectors * kernel.instructions + kernel.broadcast) +
+                    vectors * kernel.unpacking) /
+                       kVectorPipes,
                    kVectorLatency * std::min(kernel.instructions, 1.0) + 0.5, loads / 2}) +
          0.03 * loads;
 }
@@ -39,6 +41,11 @@ void RegisterTile::AddOuterProduct(const MicroKernel::Step& step, const Factor& 
     for (int vector = 0; vector < columns.size(); ++vector)
       loops_.Assign(sums_[row][vector], step.add(factors, columns[vector], sums_[row][vector]));
   }
+}
+
+void RegisterTile::Update(const std::function<Expr(int, int, const Expr&)>& change) {
+  ForEach(
+      [&](int row, int vector, const Expr& sum) { loops_.Assign(sum, change(row, vector, sum)); });
 }
 
 void RegisterTile::ForEach(const std::function<void(int, int, const Expr&)>& body) const {

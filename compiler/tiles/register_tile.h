@@ -32,6 +32,7 @@ class RegisterTile {
   using Factor = std::function<Expr(int index, int k)>;
   void AddOuterProduct(const MicroKernel::Step& step, const Factor& a, const Factor& b);
 
+  void Update(const std::function<Expr(int row, int vector, const Expr& sum)>& change);
   void ForEach(const std::function<void(int row, int vector, const Expr& sum)>& body) const;
 
  private:

@@ -98,7 +98,7 @@ VectorNest::VectorNest(Nest nest, const Target& target)
     : nest_(std::move(nest)),
       vector_axis_{Variable("lane"), 1},
       target_(target),
-      lanes_(LanesOf(target, (nest_.term.defined() ? nest_.term : nest_.value).dtype())) {
+      lanes_(LanesOf(target, nest_)) {
   if (CanWeave(nest_, lanes_)) {
     woven_ = nest_.spatial.back();
     nest_.spatial.pop_back();

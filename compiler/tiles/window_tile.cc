@@ -23,7 +23,7 @@ Expr PackWeights(ProgramBuilder& program, const SlidingWindow& window) {
                       Load(source, weights.dtype(), Substitute(weights.arg(0), point)));
         });
       });
-  return Widened(Load(buffer, weights.dtype(), position));
+  return Cast(window.term.dtype(), Load(buffer, weights.dtype(), position));
 }
 
 }  // namespace
@@ -106,12 +106,17 @@ void WindowTiles::WriteTile(const Bindings& row, const Pixels& pixels,
       totals.push_back(loops_.Assignable("total", none));
   }
   const auto add_row = [&](const Bindings& tap_row, const Expr&, int64_t) {
-    loops_.If(Substitute(window_.row_guard, row + tap_row), [&] {
+    const auto add = [&](bool is_inside) {
       for (size_t vector = 0; vector < channels.size(); ++vector) {
-        AddRowOfTaps(row + tap_row, pixels, channels[vector],
+        AddRowOfTaps(row + tap_row, is_inside, pixels, channels[vector],
                      std::span(totals).subspan(vector * pixels.lanes));
       }
-    });
+    };
+    loops_.If(
+        Substitute(window_.row_guard, row + tap_row), [&] { add(true); },
+        [&] {
+          if (window_.fill.defined()) add(false);
+        });
   };
   ReduceInBlocks(loops_, nest.reducer, {nest.reduced, *AsInteger(window_.tap.extent)}, totals,
                  add_row);
@@ -126,8 +131,8 @@ void WindowTiles::WriteTile(const Bindings& row, const Pixels& pixels,
 
 // The row's weights stay in registers, and each input goes to all its pixels at once. So it is
 // loaded only once, and no step waits for the one before.
-void WindowTiles::AddRowOfTaps(const Bindings& row, const Pixels& pixels, const Piece& channels,
-                               std::span<const Expr> totals) const {
+void WindowTiles::AddRowOfTaps(const Bindings& row, bool is_inside, const Pixels& pixels,
+                               const Piece& channels, std::span<const Expr> totals) const {
   const auto point = [&](int pixel, int tap) {
     return row +
            Bindings{{window_.pixel.variable, pixels.start + pixel}, {window_.tap.variable, tap}};
@@ -141,22 +146,38 @@ void WindowTiles::AddRowOfTaps(const Bindings& row, const Pixels& pixels, const 
   for (int tap = 0; tap < AsInteger(window_.tap.extent); ++tap) {
     if (weights_.defined()) weights.push_back(load(weights_, 0, tap));
     for (int pixel = 0; pixel < pixels.lanes; ++pixel) {
-      if (!IsInteger(Substitute(window_.pixel_guard, point(pixel, tap)), 0))
+      if (window_.fill.defined() ||
+          !IsInteger(Substitute(window_.pixel_guard, point(pixel, tap)), 0))
         uses[pixel * window_.pixel_stride + tap * window_.tap_stride].emplace_back(pixel, tap);
     }
   }
   for (const auto& users : std::views::values(uses)) {
-    const Expr inside =
-        pixels.tested ? Substitute(window_.pixel_guard, point(users[0].first, users[0].second))
-                      : Bool(true);
-    loops_.If(inside, [&] {
-      const Expr input = load(window_.term, users[0].first, users[0].second);
+    const auto add = [&](const Expr& element) {
+      const Expr input = load(element, users[0].first, users[0].second);
       for (const auto& [pixel, tap] : users) {
-        loops_.Assign(totals[pixel], Combine(window_.nest.reducer, totals[pixel],
-                                             weights.empty() ? input : input * weights[tap]));
+        loops_.Assign(totals[pixel], weights.empty()
+                                         ? Combine(window_.nest.reducer, totals[pixel], input)
+                                         : MultiplyAdd(input, weights[tap], totals[pixel]));
       }
-    });
+    };
+    const Expr inside = Substitute(window_.pixel_guard, point(users[0].first, users[0].second));
+    loops_.If(
+        And(Bool(is_inside), pixels.tested || AsInteger(inside) ? inside : Bool(true)),
+        [&] { add(window_.term); },
+        [&] {
+          if (window_.fill.defined()) add(window_.fill);
+        });
   }
+}
+
+// A widened byte is a pair of int16 of which one is zero, and x86 multiplies those much faster.
+Expr WindowTiles::MultiplyAdd(const Expr& input, const Expr& weights, const Expr& total) const {
+  const bool by_pairs =
+      tiling_.has_short_dots && total.dtype() == DType::kI32 &&
+      Unwidened(window_.term).dtype() == DType::kU8 &&
+      (window_.weights.dtype() == DType::kI8 || window_.weights.dtype() == DType::kI16);
+  return by_pairs ? Dot(total, Regroup(DType::kI16, input), Regroup(DType::kI16, weights))
+                  : Fma(input, weights, total);
 }
 
 }  // namespace tunesmith

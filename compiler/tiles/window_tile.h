@@ -17,6 +17,7 @@ class WindowTiles {
     int64_t pixels;
     int64_t vectors;
     bool channels_outer;
+    bool has_short_dots;  // The target has.
   };
 
   // Packs the weights, if there are any.
@@ -35,8 +36,9 @@ class WindowTiles {
   void ForPixels(const std::function<void(const Pixels&)>& body) const;
   void ForOpenPixels(const std::function<void(const Pixels&)>& body) const;
   void WriteTile(const Bindings& row, const Pixels& pixels, const Channels& channels) const;
-  void AddRowOfTaps(const Bindings& row, const Pixels& pixels, const Piece& channels,
-                    std::span<const Expr> totals) const;
+  void AddRowOfTaps(const Bindings& row, bool is_inside, const Pixels& pixels,
+                    const Piece& channels, std::span<const Expr> totals) const;
+  Expr MultiplyAdd(const Expr& input, const Expr& weights, const Expr& total) const;
 
   LoopBuilder& loops_;
   const SlidingWindow& window_;

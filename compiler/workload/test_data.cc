@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/workload/integer_data.h"
+
 namespace tunesmith {
 namespace {
 
@@ -72,7 +74,9 @@ class Ranges {
 std::vector<BufferDescription> DescribeTestData(const Workload& workload) {
   Ranges ranges(workload);
   for (const Stage& stage : workload.stages) ranges.Consider(stage);
-  return ranges.buffers();
+  std::vector<BufferDescription> buffers = ranges.buffers();
+  FitToIntegers(workload, buffers);
+  return buffers;
 }
 
 }  // namespace tunesmith

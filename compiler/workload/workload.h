@@ -22,6 +22,7 @@ struct Operand {
   // A power of two that divides its address wherever the model uses it, given that buffers start
   // at multiples of kWidestAccess. It is not in the key.
   int64_t alignment = kWidestAccess;
+  int64_t bound = 0;  // If not 0, no integer in it has a greater magnitude.
 };
 
 // The number of elements from an operand's first to just past its last.

@@ -1,5 +1,5 @@
 // Dense layers, batched matrix products and convolutions that mix channels: a blocked product,
-// after a copy of its first factor if that has padding.
+// after a copy of its first factor if that has padding, or is not as the micro-kernel takes it.
 
 #include "compiler/sketches/cpu/product_decisions.h"
 #include "compiler/tiles/arithmetic.h"
@@ -17,8 +17,9 @@ class ContractionSketch {
 
   using Choices = ProductChoices;
 
-  ContractionSketch(const Contraction& form, const Arithmetic& arithmetic, const Target& target)
-      : arithmetic_(arithmetic), costs_({form, arithmetic.kernel, target}) {
+  ContractionSketch(const Arithmetic& arithmetic, const Target& target)
+      : arithmetic_(arithmetic), costs_({arithmetic.form, arithmetic.kernel, target}) {
+    const Contraction& form = arithmetic.form;
     // Strips pack once for many runs, and count that themselves.
     if (HasOnlyOpenSizes(form.workload))
       copy_cycles_ = PackingCycles(form, target) / target.threads;
@@ -38,10 +39,9 @@ class ContractionSketch {
     const Contraction& form = product().form;
     ProgramBuilder program(form.workload);
     if (copy_) copy_->Lower(program.loops(), copy_->BestOptions());
-    product().Lower(program.loops(), choices,
-                    {std::bind_front(arithmetic_.left, std::cref(form)),
-                     arithmetic_.right(program, form, product().PanelsFor(choices), product().lanes,
-                                       choices.streams != 0)});
+    product().Lower(
+        program.loops(), choices,
+        arithmetic_.Factors(program, product().PanelsFor(choices), choices.streams != 0));
     // Columns that do not fill a vector have no panel.
     if (const Panels panels = product().PanelsFor(choices); panels.overlapped.defined()) {
       const VectorNest narrow(form.nest, product().target);
@@ -63,13 +63,11 @@ class ContractionSketch {
 }  // namespace
 
 std::unique_ptr<Sketch> FitContraction(const Workload& workload, const Target& target) {
-  const std::optional<Contraction> contraction = MatchContraction(workload, FirstFactor::kCopied);
-  if (!contraction) return nullptr;
-  const std::optional<Arithmetic> arithmetic = ArithmeticFor(*contraction, target);
-  if (!arithmetic || (contraction->has_open_depth() &&
-                      RangeOf(contraction->column.extent).max < arithmetic->kernel.sums.lanes))
+  const std::optional<Arithmetic> arithmetic = ArithmeticFor(workload, target);
+  if (!arithmetic || (arithmetic->form.has_open_depth() &&
+                      RangeOf(arithmetic->form.column.extent).max < arithmetic->kernel.sums.lanes))
     return nullptr;
-  return MakeSketch(ContractionSketch(*contraction, *arithmetic, target));
+  return MakeSketch(ContractionSketch(*arithmetic, target));
 }
 
 }  // namespace tunesmith

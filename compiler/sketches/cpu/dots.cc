@@ -76,7 +76,7 @@ class DotsSketch {
 }  // namespace
 
 std::unique_ptr<Sketch> FitDots(const Workload& workload, const Target& target) {
-  std::optional<Contraction> form = MatchContraction(workload, FirstFactor::kInPlace);
+  std::optional<Contraction> form = MatchContraction(workload);
   if (!form || form->nest.reduced.size() > 1 || IsGuarded(form->a) ||
       PointsIn(form->rows) > kMostRows || PacksAtCompileTime(workload, SourceOf(form->b)))
     return nullptr;

@@ -73,7 +73,7 @@ class SparseRowSketch {
 }  // namespace
 
 std::unique_ptr<Sketch> FitSparseRow(const Workload& workload, const Target& target) {
-  std::optional<Contraction> form = MatchContraction(workload, FirstFactor::kInPlace);
+  std::optional<Contraction> form = MatchContraction(workload);
   if (!form || !form->is_regular() || !form->rows.empty() || !form->batch.empty() ||
       form->a.dtype() != kFloat || form->b.dtype() != kFloat ||
       !PacksAtCompileTime(workload, SourceOf(form->b)))

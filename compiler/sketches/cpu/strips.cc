@@ -12,6 +12,7 @@
 #include "compiler/expr/size.h"
 #include "compiler/forms/contraction.h"
 #include "compiler/sketches/ensemble.h"
+#include "compiler/tiles/arithmetic.h"
 #include "compiler/tiles/costs.h"
 #include "compiler/tiles/product_costs.h"
 #include "compiler/tiles/strip_loops.h"
@@ -84,7 +85,7 @@ class StripsSketch final : public Sketch {
         fittings_(std::move(fittings)),
         items_(static_cast<int64_t>(PointsIn(form_.items))) {
     for (const auto& [part, sketch] : fittings_.begin()->second.stages.members()) {
-      if (const auto product = MatchContraction(part.workload, FirstFactor::kInPlace))
+      if (const auto product = MatchContraction(part.workload))
         packing_cycles_ += PackingCycles(*product, target);
     }
   }
@@ -165,17 +166,17 @@ class StripsSketch final : public Sketch {
   double packing_cycles_ = 0;  // For each block of an item.
 };
 
-bool HasTemporaries(const Workload& workload) {
+bool HasTemporaries(const Workload& workload, const Target& target) {
   if (workload.stages.size() > 1) return true;
-  const std::optional<Contraction> product = MatchContraction(workload, FirstFactor::kCopied);
-  return product && product->copy;
+  const std::optional<Arithmetic> product = ArithmeticFor(workload, target);
+  return product && product->form.copy;
 }
 
 }  // namespace
 
 Sketches ComposeStrips(const Workload& workload, const Target& target) {
   Sketches sketches;
-  if (workload.stages.size() > kMostStages || !HasTemporaries(workload)) return sketches;
+  if (workload.stages.size() > kMostStages || !HasTemporaries(workload, target)) return sketches;
   std::optional<Strips> form = MatchStrips(workload);
   if (!form) return sketches;
   Fittings fittings;

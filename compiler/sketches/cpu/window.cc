@@ -31,7 +31,7 @@ class WindowSketch {
       : workload_(workload),
         target_(target),
         window_(std::move(window)),
-        lanes_(LanesOf(target, window_.term.dtype())),
+        lanes_(LanesOf(target, window_.nest)),
         pixels_(static_cast<int64_t>(PointsIn({window_.pixel}))),
         channels_(*AsInteger(window_.channel.extent)),
         taps_(*AsInteger(window_.tap.extent)),
@@ -81,7 +81,8 @@ class WindowSketch {
   Program Lower(const Choices& choices) const {
     ProgramBuilder program(workload_);
     const WindowTiles tiles(program, window_,
-                            {lanes_, choices.pixels, choices.vectors, choices.channels_outer != 0});
+                            {lanes_, choices.pixels, choices.vectors, choices.channels_outer != 0,
+                             target_.isa != Isa::kNeon});
     LoopBuilder& loops = program.loops();
     loops.ParallelFor("row", Product(ExtentsOf(window_.rows)), TaskCount(target_, choices.tasks),
                       [&](const Expr& index) {

@@ -23,7 +23,7 @@ class Stager {
          const Expr& thread)
       : loops_(loops),
         factor_(factor),
-        dtype_(Widened(factor.load).dtype()),
+        dtype_(SizeOf(factor.load.dtype()) < 4 ? DType::kF32 : factor.load.dtype()),
         slice_(tiling.depth),
         depth_end_(depth_end),
         stride_(size + (factor.along_depth ? GemmTiling::kPadding : 0)),
@@ -45,7 +45,7 @@ class Stager {
 
   void Fetch(const Expr& slice) const {
     loops_.If(takes_part_, [&] {
-      for (const Item& item : items_) loops_.Assign(item.held, Widened(LoadOf(item, slice)));
+      for (const Item& item : items_) loops_.Assign(item.held, Cast(dtype_, LoadOf(item, slice)));
     });
   }
 

@@ -11,8 +11,8 @@ bool IsZero(const Expr& e) { return e.op() == Op::kConstant && e->value.real() =
 }  // namespace
 
 std::optional<GpuProduct> MatchGpuProduct(const Workload& workload, const GpuModel& gpu) {
-  const std::optional<Contraction> form = MatchContraction(workload, FirstFactor::kInPlace);
-  if (!form || !form->is_regular() || !IsFloat(form->a.dtype()) ||
+  const std::optional<Contraction> form = MatchContraction(workload);
+  if (!form || !form->is_regular() || !IsFloat(form->nest.term.dtype()) ||
       (IsGuarded(form->a) && !IsZero(form->a.arg(2))))
     return std::nullopt;
   const auto size = [](const Axes& axes) { return *AsInteger(Product(ExtentsOf(axes))); };

@@ -20,8 +20,8 @@ void MultiplyColumns(LoopBuilder& loops, const GpuProduct& form, const Walk& dep
   ForEveryNth(loops, team.Member(), team.size, depth.count(), unroll, [&](const Expr& position) {
     const Walk::Place place = depth.At(loops, position);
     for (int64_t sum = 0; sum < sums.size(); ++sum) {
-      const Expr left = Widened(place(form.a, point(sum)));
-      const Expr right = Widened(place(b, point(sum)));
+      const Expr left = Cast(form.nest.term.dtype(), place(form.a, point(sum)));
+      const Expr right = Cast(form.nest.term.dtype(), place(b, point(sum)));
       for (int lane = 0; lane < left.lanes(); ++lane)
         sums[sum].Add(Lanes(left, lane, 1) * Lanes(right, lane, 1));
     }

@@ -2,6 +2,7 @@
 
 #include "compiler/tiles/blocked_product.h"
 #include "compiler/tiles/paired/layer.h"
+#include "compiler/tiles/program.h"
 
 namespace tunesmith {
 

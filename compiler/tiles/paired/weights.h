@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/loops/vectorize.h"
-#include "compiler/tiles/operands.h"
+#include "compiler/tiles/packed_panels.h"
 #include "compiler/tiles/paired/layer.h"
 
 namespace tunesmith {

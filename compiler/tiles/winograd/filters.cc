@@ -39,13 +39,14 @@ PackedFilters::PackedFilters(ProgramBuilder& program, const DenseConvolution& fo
   plain_.start = plain;
   scales_ = plain + tiling.panels * plain_.PanelSize();
   shares_ = scales_ + tiling.panels * tiling.panel_width;
-  transformed_.buffer = plain_.buffer =
-      program.Pack(SourceOf(form.weights), shares_ + form.groups * form.channels(),
-                   [&](LoopBuilder& loops, int source, int packed) {
-                     CopyAndTransform(loops, source, packed);
-                     FindScales(loops, packed);
-                     FindShares(loops, packed);
-                   });
+  transformed_.buffer = plain_.buffer = program.Pack(
+      SourceOf(form.weights), shares_ + form.groups * form.channels(),
+      [&](LoopBuilder& loops, int source, int packed) {
+        CopyAndTransform(loops, source, packed);
+        FindScales(loops, packed);
+        FindShares(loops, packed);
+      },
+      DType::kF32);
 }
 
 void PackedFilters::ForRuns(LoopBuilder& loops, const Expr& panel,
@@ -95,10 +96,11 @@ void PackedFilters::CopyAndTransform(LoopBuilder& loops, int source, int packed)
                        form_.filters());
     loops.For(taps, [&](const Bindings& tap) {
       const Expr number = Substitute(Ravel(VariablesOf(taps), ExtentsOf(taps)), tap);
-      loops.Store(packed, PlainAt(panel, number, channel, vector),
-                  Substitute(Load(source, DType::kF32, form_.weights.arg(0)),
-                             tap + Bindings{{form_.channel.variable, channel},
-                                            {form_.filter.variable, filters}}));
+      loops.Store(
+          packed, PlainAt(panel, number, channel, vector),
+          Substitute(
+              Cast(DType::kF32, Load(source, form_.weights.dtype(), form_.weights.arg(0))),
+              tap + Bindings{{form_.channel.variable, channel}, {form_.filter.variable, filters}}));
     });
 
     std::vector<Exprs> halves(outer.filters());
