@@ -23,22 +23,23 @@ bool SlidesWith(const Expr& input, const DenseConvolution::Slide& slide) {
 }
 
 bool IsPlainProduct(const Workload& workload, const Nest& nest) {
-  if (nest.reducer != Reducer::kSum || nest.term.op() != Op::kMul ||
-      nest.value.dtype() != DType::kF32)
-    return false;
-  const Expr& input = nest.term.arg(0);
+  if (nest.reducer != Reducer::kSum || nest.term.op() != Op::kMul) return false;
+  const Expr& input = Unwidened(nest.term.arg(0));
   const Expr& weights = Unwidened(nest.term.arg(1));
-  return input.op() == Op::kLoad && input.dtype() == DType::kF32 && weights.op() == Op::kLoad &&
-         !IsGuarded(weights) &&
-         (!IsGuarded(input) || Same(input.arg(2), Identity(Reducer::kSum, input.type()))) &&
-         PacksAtCompileTime(workload, SourceOf(weights));
+  if (input.op() != Op::kLoad || weights.op() != Op::kLoad || IsGuarded(weights) ||
+      !PacksAtCompileTime(workload, SourceOf(weights)))
+    return false;
+  if (nest.term.dtype() == DType::kI32)
+    return input.dtype() == DType::kU8 && weights.dtype() == DType::kI8;
+  return nest.value.dtype() == DType::kF32 && input.dtype() == DType::kF32 &&
+         (!IsGuarded(input) || Same(input.arg(2), Identity(Reducer::kSum, input.type())));
 }
 
 // Folds the axis of a grouped convolution's groups into that of its filters.
 bool FoldGroups(Nest& nest, int64_t& groups) {
   const Axis group = nest.spatial.rbegin()[1];
   Axis& filter = nest.spatial.back();
-  const Expr& input = nest.term.arg(0);
+  const Expr& input = Unwidened(nest.term.arg(0));
   if (!DependsOn(nest.term.arg(1), group.variable)) return true;
   if (FixedStrideOf(input.arg(0), group.variable) != AsInteger(nest.reduced.back().extent) ||
       (IsGuarded(input) && DependsOn(input.arg(1), group.variable)))
@@ -68,7 +69,7 @@ std::optional<DenseConvolution> MatchDenseConvolution(const Workload& workload) 
     return std::nullopt;
   DenseConvolution form{.workload = workload,
                         .nest = nest,
-                        .input = nest.term.arg(0),
+                        .input = Unwidened(nest.term.arg(0)),
                         .weights = Unwidened(nest.term.arg(1)),
                         .pixels = {nest.spatial.begin(), nest.spatial.end() - 1},
                         .filter = nest.spatial.back(),

@@ -8,7 +8,8 @@
 namespace tunesmith {
 
 // A stage seen as a dense convolution with constant weights, whose window slides along one or two
-// axes. With groups, each run of filters reads a run of channels of its own.
+// axes. It sums float32, or products of unsigned and signed bytes. With groups, each run of filters
+// reads a run of channels of its own.
 struct DenseConvolution {
   struct Slide {
     Axis position;  // Spatial.
@@ -34,6 +35,7 @@ struct DenseConvolution {
                                                               : 2;
   }
 
+  bool is_exact() const { return input.dtype() == DType::kU8; }
   int64_t channels() const { return *AsInteger(channel.extent); }
   int64_t filters() const { return *AsInteger(filter.extent); }
   int64_t group_filters() const { return filters() / groups; }

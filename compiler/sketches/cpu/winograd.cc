@@ -25,14 +25,14 @@ constexpr double kMaxErrorGrowth = 640;
 
 // The transforms that one slide can use. A size is the number of outputs.
 struct Transforms {
-  explicit Transforms(const DenseConvolution::Slide& slide)
+  Transforms(const DenseConvolution::Slide& slide, bool whole)
       : positions(static_cast<int64_t>(PointsIn({slide.position}))) {
     const auto taps =
         static_cast<int>(std::min<int64_t>(*AsInteger(slide.tap.extent), INT_MAX / 2));
     const int64_t most =
         std::min<int64_t>(RangeOf(slide.position.extent).max, ToomCook::kMaxPoints);
     for (int outputs = 1; outputs <= most; ++outputs) {
-      const auto transform = ToomCook::For(outputs, taps, static_cast<int>(slide.stride));
+      const auto transform = ToomCook::For(outputs, taps, static_cast<int>(slide.stride), whole);
       if (!transform) continue;
       sizes.push_back(outputs);
       growth[outputs] = transform->ErrorGrowth();
@@ -66,15 +66,18 @@ class WinogradSketch {
   WinogradSketch(DenseConvolution convolution, const Target& target)
       : form_(std::move(convolution)),
         target_(target),
-        outer_(form_.slides[0]),
-        inner_(form_.slides[1]),
+        outer_(form_.slides[0], form_.is_exact()),
+        inner_(form_.slides[1], form_.is_exact()),
         images_(static_cast<int64_t>(PointsIn(form_.pixels)) /
                 (outer_.positions * inner_.positions)),
         channels_(form_.channels()),
+        steps_(channels_ / kernel_.group),
         vectors_(CeilDiv(form_.filters(), target.lanes)),
         epilogue_cycles_(VectorCycles(form_.nest.value, form_.filter, target.lanes)) {}
 
   bool Fits() const {
+    if (form_.is_exact() && (form_.groups > 1 || channels_ % 2 != 0 || target_.isa == Isa::kNeon))
+      return false;
     return !outer_.sizes.empty() && !inner_.sizes.empty() &&
            IsAccurate(outer_.sizes[0], inner_.sizes[0]) &&
            std::min(form_.groups * channels_, form_.filters()) >= kLeastChannels &&
@@ -117,7 +120,7 @@ class WinogradSketch {
     const double rest = ProductCycles(tiling) + OutputCycles(tiling);
     if (!tiling.shares_inputs) return ParallelCycles(target_, inputs + rest, tiling.blocks);
     // Every thread fetches all the transformed inputs, most of them from other cores.
-    const double exchange = Real(tiling.patches * tiling.points() * form_.groups * channels_) *
+    const double exchange = Real(tiling.patches * tiling.points() * form_.groups * steps_) *
                             sizeof(float) * kCrossCoreCyclesPerByte;
     return ParallelCycles(target_, inputs, TaskCount(target_, 4)) + exchange +
            ParallelCycles(target_, rest, tiling.blocks * tiling.panels);
@@ -138,7 +141,27 @@ class WinogradSketch {
   }
 
   bool IsAccurate(int64_t height, int64_t width) const {
-    return ErrorGrowth(height, width) <= kMaxErrorGrowth;
+    return form_.is_exact() ? IsExact(outer_.by_size.at(height), inner_.by_size.at(width))
+                            : ErrorGrowth(height, width) <= kMaxErrorGrowth;
+  }
+
+  // Whether any bytes give factors that fit 16 bits, and sums that keep all their bits.
+  bool IsExact(const ToomCook& outer, const ToomCook& inner) const {
+    const int64_t bound = form_.workload.operands[SourceOf(form_.weights)].bound;
+    const double weight = bound != 0 ? Real(bound) : -INT8_MIN;
+    const int64_t surplus = outer.surplus * inner.surplus;
+    return UINT8_MAX * GainOf(outer.input) * GainOf(inner.input) <= INT16_MAX &&
+           weight * GainOf(outer.filter) * GainOf(inner.filter) <= INT16_MAX &&
+           UINT8_MAX * weight * PointsIn(form_.nest.reduced) * Real(surplus & -surplus) <=
+               INT32_MAX;
+  }
+
+  MicroKernel KernelFor() const {
+    if (!form_.is_exact()) return FusedMultiplyAdd(DType::kF32, target_.lanes);
+    MicroKernel kernel = ShortDots(target_.lanes);
+    kernel.unpacking = 0;
+    if ((target_.features & kByteDots) != 0) kernel.instructions = 1;
+    return kernel;
   }
 
   // Zero if panels of so many vectors do not end with the last group.
@@ -162,6 +185,7 @@ class WinogradSketch {
                             CeilDiv(inner_.positions, c.patch_width);
     const int64_t tiles = CeilDiv(patches, c.rows);
     return {.transforms = {&outer_.by_size.at(c.patch_height), &inner_.by_size.at(c.patch_width)},
+            .factors = form_.is_exact() ? DType::kI16 : DType::kF32,
             .lanes = target_.lanes,
             .threads = target_.threads,
             .patches = patches,
@@ -180,7 +204,7 @@ class WinogradSketch {
   // Of the transformed inputs and the products of one block.
   double Footprint(const WinogradTiling& tiling) const {
     return Real(tiling.patches) / Real(tiling.blocks) *
-           Real(tiling.points() * (form_.groups * channels_ + tiling.panel_width)) * sizeof(float);
+           Real(tiling.points() * (form_.groups * steps_ + tiling.panel_width)) * sizeof(float);
   }
 
   double VectorTraffic(double footprint) const {
@@ -190,8 +214,7 @@ class WinogradSketch {
   double InputCycles(const WinogradTiling& tiling) const {
     const double footprint =
         Footprint(tiling) * (tiling.shares_inputs ? Real(tiling.blocks * target_.threads) : 1);
-    return Real(tiling.patches * tiling.points() *
-                CeilDiv(form_.groups * channels_, target_.lanes)) *
+    return Real(tiling.patches * tiling.points() * CeilDiv(form_.groups * steps_, target_.lanes)) *
            (4 + 2 * Real(tiling.bundles - 1) / Real(vectors_) + VectorTraffic(footprint));
   }
 
@@ -208,17 +231,17 @@ class WinogradSketch {
     const int64_t runs = tiling.panel_width / RunWidth(tiling.vectors());
     const bool wants_look_ahead =
         target_.isa == Isa::kAvx512 &&
-        CyclesPerByte(target_, Real(channels_ * tiling.panel_width) * sizeof(float)) > 0;
+        CyclesPerByte(target_, Real(steps_ * tiling.panel_width) * sizeof(float)) > 0;
     const double step = RegisterTile::StepCycles(kernel_, rows, vectors) +
                         0.4 / Real(tiling.unroll) +
                         (tiling.looks_ahead == wants_look_ahead ? 0 : 0.1);
     const double arithmetic = Real(tiling.tiles * tiling.panels * runs * tiling.points()) *
-                              (Real(channels_) * step + 16 + 2 * rows * vectors);
+                              (Real(steps_) * step + 16 + 2 * rows * vectors);
     const double weights = Real(tiling.panels * tiling.transforms[0]->filters() *
-                                tiling.transforms[1]->filters() * channels_ * tiling.panel_width) *
+                                tiling.transforms[1]->filters() * steps_ * tiling.panel_width) *
                            sizeof(float);
     const double inputs =
-        Real(tiling.panels * runs * tiling.points() * channels_ * tiling.patches) * sizeof(float);
+        Real(tiling.panels * runs * tiling.points() * steps_ * tiling.patches) * sizeof(float);
     // The share of the weights that each further block misses in the cache.
     const double fullness = (weights + Footprint(tiling)) / Real(target_.l2_bytes);
     const double missed = std::clamp(2.5 * (fullness - 0.75), 0.05, 1.0);
@@ -231,11 +254,12 @@ class WinogradSketch {
 
   DenseConvolution form_;
   Target target_;
-  MicroKernel kernel_ = FusedMultiplyAdd(DType::kF32, target_.lanes);
+  MicroKernel kernel_ = KernelFor();
   Transforms outer_;
   Transforms inner_;
   int64_t images_;    // The points of the axes that do not slide.
   int64_t channels_;  // Of one group.
+  int64_t steps_;     // Of the micro-kernel, through those.
   int64_t vectors_;   // Across all filters.
   double epilogue_cycles_;
 };

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "compiler/expr/rounding.h"
 #include "compiler/tiles/vector_nest.h"
 
 namespace tunesmith {
@@ -29,24 +30,28 @@ PackedFilters::PackedFilters(ProgramBuilder& program, const DenseConvolution& fo
       tiling_(tiling),
       taps_(form.taps(0) * form.taps(1)),
       matrices_(int64_t{tiling.transforms[0]->filters()} * tiling.transforms[1]->filters()),
-      transformed_{.dtype = DType::kF32,
+      transformed_{.dtype = tiling.factors,
                    .lanes = tiling.lanes,
                    .width = tiling.panel_width,
-                   .depth = form.channels()},
+                   .depth = form.channels() / tiling.group(),
+                   .read_as = tiling.factors,
+                   .group = tiling.group()},
       plain_(transformed_) {
   plain_.depth *= taps_;
   const int64_t plain = tiling.panels * matrices_ * transformed_.PanelSize();
   plain_.start = plain;
   scales_ = plain + tiling.panels * plain_.PanelSize();
   shares_ = scales_ + tiling.panels * tiling.panel_width;
-  transformed_.buffer = plain_.buffer = program.Pack(
-      SourceOf(form.weights), shares_ + form.groups * form.channels(),
-      [&](LoopBuilder& loops, int source, int packed) {
-        CopyAndTransform(loops, source, packed);
-        FindScales(loops, packed);
-        FindShares(loops, packed);
-      },
-      DType::kF32);
+  const int64_t elements =
+      form.is_exact() ? plain * tiling.group() : shares_ + form.groups * form.channels();
+  const auto fill = [&](LoopBuilder& loops, int source, int packed) {
+    CopyAndTransform(loops, source, packed);
+    if (form.is_exact()) return;
+    FindScales(loops, packed);
+    FindShares(loops, packed);
+  };
+  transformed_.buffer = plain_.buffer =
+      program.Pack(SourceOf(form.weights), elements, fill, tiling.factors);
 }
 
 void PackedFilters::ForRuns(LoopBuilder& loops, const Expr& panel,
@@ -94,28 +99,39 @@ void PackedFilters::CopyAndTransform(LoopBuilder& loops, int source, int packed)
     const Expr filters = loops.Let(
         "filters", Ramp(panel * tiling_.panel_width + Vector(vector).start, 1, tiling_.lanes) %
                        form_.filters());
-    loops.For(taps, [&](const Bindings& tap) {
-      const Expr number = Substitute(Ravel(VariablesOf(taps), ExtentsOf(taps)), tap);
-      loops.Store(
-          packed, PlainAt(panel, number, channel, vector),
-          Substitute(
-              Cast(DType::kF32, Load(source, form_.weights.dtype(), form_.weights.arg(0))),
-              tap + Bindings{{form_.channel.variable, channel}, {form_.filter.variable, filters}}));
-    });
+    const auto given = [&](const Bindings& tap) {
+      return Substitute(
+          Cast(DType::kF32, Load(source, form_.weights.dtype(), form_.weights.arg(0))),
+          tap + Bindings{{form_.channel.variable, channel}, {form_.filter.variable, filters}});
+    };
+    const auto weights = [&](int64_t tap) {
+      return form_.is_exact() ? Cast(DType::kF64, given(PointAt(taps, tap)))
+                              : Weights(packed, panel, tap, channel, vector);
+    };
+    if (!form_.is_exact()) {
+      loops.For(taps, [&](const Bindings& tap) {
+        const Expr number = Substitute(Ravel(VariablesOf(taps), ExtentsOf(taps)), tap);
+        loops.Store(packed, PlainAt(panel, number, channel, vector), given(tap));
+      });
+    }
 
     std::vector<Exprs> halves(outer.filters());
     for (int64_t tap = 0; tap < form_.taps(1); ++tap) {
       Exprs column;
       for (int64_t above = 0; above < form_.taps(0); ++above)
-        column.push_back(Weights(packed, panel, above * form_.taps(1) + tap, channel, vector));
+        column.push_back(weights(above * form_.taps(1) + tap));
       column = Transform(loops, outer.filter, column);
       for (int i = 0; i < outer.filters(); ++i) halves[i].push_back(loops.Let("half", column[i]));
     }
     int64_t point = 0;
     for (const Exprs& half : halves) {
       for (const Expr& value : Transform(loops, tiling_.transforms[1]->filter, half)) {
-        const Expr start = transformed_.Locate(panel * matrices_ + point++, channel, vector);
-        loops.Store(packed, Ramp(start, 1, tiling_.lanes), Cast(DType::kF32, value));
+        const int group = tiling_.group();
+        const Expr start =
+            transformed_.Locate(panel * matrices_ + point++, channel / group, vector);
+        loops.Store(packed, Ramp(start * group + channel % group, group, tiling_.lanes),
+                    form_.is_exact() ? RoundInto(DType::kI16, value, 0, {INT16_MIN, INT16_MAX})
+                                     : Cast(DType::kF32, value));
       }
     }
   };

@@ -7,7 +7,8 @@
 namespace tunesmith {
 
 // A convolution's weights, packed at compile time in panels of filters. The last panel is filled up
-// with the first filters again, so that the guard sees real outputs in every lane.
+// with the first filters again, so that the guard sees real outputs in every lane. Of bytes, which
+// have no guard, it holds only the transform.
 class PackedFilters {
  public:
   // Filters of a panel that read the same channels. Without groups, that is all of them.

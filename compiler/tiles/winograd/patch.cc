@@ -29,8 +29,10 @@ Expr Patch::InputAt(const Expr& row, const Expr& column, const Piece& channels) 
     }
     point.emplace_back(tap.variable, slide == 0 ? row : column);
   }
-  return Vectorize(Load(SourceOf(form_.input), DType::kF32, form_.input.arg(0), guard, 0),
-                   form_.channel.variable, channels, point);
+  const Expr fill = IsGuarded(form_.input) ? form_.input.arg(2) : 0;
+  const Expr input =
+      Load(SourceOf(form_.input), form_.input.dtype(), form_.input.arg(0), guard, fill);
+  return Vectorize(Cast(tiling_.factors, input), form_.channel.variable, channels, point);
 }
 
 Expr Patch::HasRow(const Expr& row) const { return IsInside(0, positions_[0] + row); }

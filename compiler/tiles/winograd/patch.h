@@ -11,7 +11,7 @@ class Patch {
   Patch(LoopBuilder& loops, const DenseConvolution& form, const WinogradTiling& tiling,
         const Expr& number);
 
-  // Zero in the padding, and past it.
+  // As the type of the factors. The padding goes on past its end.
   Expr InputAt(const Expr& row, const Expr& column, const Piece& channels) const;
 
   // Whether the output has this row of the patch, and this column.

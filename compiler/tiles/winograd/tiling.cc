@@ -1,5 +1,7 @@
 #include "compiler/tiles/winograd/tiling.h"
 
+#include <bit>
+
 #include "compiler/tiles/panel_product.h"
 #include "compiler/tiles/vector_nest.h"
 #include "compiler/tiles/winograd/patch.h"
@@ -10,20 +12,30 @@
 namespace tunesmith {
 namespace {
 
-constexpr DType kFloat = DType::kF32;
 constexpr int64_t kLine = runtime::kAlignment / sizeof(float);
 // So many channels of a patch stay in the nearest cache between the two halves of a transform.
 constexpr int64_t kChannelsAtOnce = 64;
 
 // An odd number of cache lines, so that rows this far apart do not compete for a few cache sets.
-Expr OddLines(const Expr& elements) {
-  return ((elements + (kLine - 1)) / kLine / 2 * 2 + 1) * kLine;
+Expr OddLines(const Expr& elements, int64_t line = kLine) {
+  return ((elements + (line - 1)) / line / 2 * 2 + 1) * line;
 }
 
 // Where a run counts the patches, the last tile runs on into rows of scratch that nothing reads.
 RowTiles TilesFor(const Expr& patches, const WinogradTiling& tiling) {
   if (AsInteger(patches)) return RowTiles::Balanced(tiling.patches, tiling.tiles);
   return RowTiles::Whole(patches, CeilDiv(tiling.patches, tiling.tiles));
+}
+
+// Undoes the surplus of whole transforms. Sums wrap around, so an odd factor goes by its inverse,
+// and only the even one costs bits.
+Expr WithoutSurplus(const Expr& sums, int64_t surplus) {
+  if (surplus == 1) return sums;
+  const int shift = std::countr_zero(static_cast<uint64_t>(surplus));
+  const auto odd = static_cast<uint32_t>(surplus >> shift);
+  uint32_t inverse = odd;
+  while (inverse * odd != 1) inverse *= 2 - odd * inverse;
+  return ShiftRight(sums * static_cast<int32_t>(inverse), shift);
 }
 
 class Lowering {
@@ -35,6 +47,7 @@ class Lowering {
         tiling_(tiling),
         outer_(*tiling.transforms[0]),
         inner_(*tiling.transforms[1]),
+        sums_(form_.nest.term.dtype()),
         channels_(form_.groups * form_.channels()),
         filters_(form_.filters()),
         patches_(PatchCount(form_, tiling)),
@@ -43,16 +56,18 @@ class Lowering {
         blocks_(AsInteger(patches_) ? tiling.blocks
                                     : (tiles_.count() + (block_tiles_ - 1)) / block_tiles_),
         block_patches_(block_tiles_ * CeilDiv(tiling.patches, tiling.tiles)),
-        input_row_(channels_ % 256 == 0 ? channels_ + kLine : RoundUp(channels_, tiling.lanes)),
-        input_plane_(OddLines(input_row_ * (tiling.shares_inputs ? tiles_.FirstRow(tiles_.count())
-                                                                 : block_patches_))),
+        input_row_(channels_ % 256 == 0 ? channels_ + kLine * tiling.group()
+                                        : RoundUp(channels_, tiling.lanes)),
+        input_plane_(OddLines(
+            input_row_ * (tiling.shares_inputs ? tiles_.FirstRow(tiles_.count()) : block_patches_),
+            kLine * tiling.group())),
         product_row_(*AsInteger(OddLines(tiling.points() * tiling.panel_width))),
-        weights_(program_, form_, tiling),
-        guard_(loops_, form_, tiling, weights_) {
-    inputs_ = loops_.Scratch(
-        kFloat, tiling.points() * input_plane_ * (tiling.shares_inputs ? 1 : tiling.threads));
-    halves_ = loops_.Scratch(kFloat, tiling.points() * kChannelsAtOnce * tiling.threads);
-    products_ = loops_.Scratch(kFloat, block_patches_ * product_row_ * tiling.threads);
+        weights_(program_, form_, tiling) {
+    if (!form_.is_exact()) guard_.emplace(loops_, form_, tiling, weights_);
+    inputs_ = loops_.Scratch(tiling.factors, tiling.points() * input_plane_ *
+                                                 (tiling.shares_inputs ? 1 : tiling.threads));
+    halves_ = loops_.Scratch(tiling.factors, tiling.points() * kChannelsAtOnce * tiling.threads);
+    products_ = loops_.Scratch(sums_, block_patches_ * product_row_ * tiling.threads);
   }
 
   Program Run() && {
@@ -79,8 +94,10 @@ class Lowering {
                    [&](const Expr& panel) { Finish(block, start, panel); });
       });
     }
-    loops_.If(Less(0, patches_), [&] { guard_.CheckFilters(); });
-    RedoDirectly(loops_, form_, tiling_, weights_, guard_);
+    if (guard_) {
+      loops_.If(Less(0, patches_), [&] { guard_->CheckFilters(); });
+      RedoDirectly(loops_, form_, tiling_, weights_, *guard_);
+    }
     return std::move(program_).Finish();
   }
 
@@ -108,12 +125,17 @@ class Lowering {
     const Patch patch(loops_, form_, tiling_, number);
     const int64_t each = channels_ / tiling_.bundles;
     loops_.For("bundle", tiling_.bundles, [&](const Expr& bundle) {
-      guard_.WatchInputs(number, bundle, [&](const ErrorGuard::Show& show) {
+      const auto transform = [&](const ErrorGuard::Show& show) {
         ForChunks(loops_, "channels", each, kChannelsAtOnce, [&](const Expr& first, int64_t count) {
           TransformChannels(patch, bundle * each + first, count, destination, worker, show);
         });
-      });
+      };
+      guard_ ? guard_->WatchInputs(number, bundle, transform) : Unwatched(transform);
     });
+  }
+
+  static void Unwatched(const ErrorGuard::Transformer& transform) {
+    transform([](const Piece&, const Exprs&) {});
   }
 
   // Down the columns of a patch, then along its rows.
@@ -138,17 +160,17 @@ class Lowering {
     };
     const bool flat = outer_.points() == 1;
     loops_.For("column", flat ? 0 : inner_.points(), [&](const Expr& column) {
-      ForVectors(loops_, count, tiling_.lanes, [&](const Piece& piece) {
+      ForVectors(loops_, count, tiling_.lanes * tiling_.group(), [&](const Piece& piece) {
         const Exprs values = transform_line(0, column, piece);
         for (int row = 0; row < values.size(); ++row)
           loops_.Store(halves_, half(row, column, piece), values[row]);
       });
     });
     loops_.For("row", outer_.points(), [&](const Expr& row) {
-      ForVectors(loops_, count, tiling_.lanes, [&](const Piece& piece) {
+      ForVectors(loops_, count, tiling_.lanes * tiling_.group(), [&](const Piece& piece) {
         const Exprs values =
             flat ? transform_line(1, row, piece) : Apply(inner_.input, [&](int column) {
-              return Load(halves_, kFloat, half(row, column, piece));
+              return Load(halves_, tiling_.factors, half(row, column, piece));
             });
         for (int column = 0; column < values.size(); ++column) {
           const Expr plane = destination + (row * inner_.points() + column) * input_plane_;
@@ -186,13 +208,13 @@ class Lowering {
                 const PackedFilters::Run& run) {
     const Expr first = tiling_.BundleOf(panel) * (channels_ / tiling_.bundles) + run.channel;
     const Axis patch{Variable("patch"), patches_};
-    const Slices channels({form_.channel});
-    const Expr input = Load(inputs_, kFloat,
+    const Slices channels(InGroups({form_.channel}, tiling_.group()));
+    const Expr input = Load(inputs_, tiling_.factors,
                             inputs + point * input_plane_ + first + patch.variable * input_row_ +
                                 form_.channel.variable);
     const PanelProduct product{
-        .kernel = FusedMultiplyAdd(kFloat, run.lanes),
-        .left = InPlace(input, {patch}, channels),
+        .kernel = form_.is_exact() ? ShortDots(run.lanes) : FusedMultiplyAdd(sums_, run.lanes),
+        .left = InPlace(input, {patch}, channels, {}, tiling_.group()),
         .right = weights_.Transformed(panel, point, run),
         .accumulator = IntoScratch(
             products_, block.products + point * tiling_.panel_width + run.first, product_row_),
@@ -216,9 +238,8 @@ class Lowering {
     };
     loops_.For("column", outer_.points() == 1 ? 0 : inner_.points(), [&](const Expr& column) {
       ForVectors(loops_, RoundUp(filters, lanes), lanes, [&](const Piece& piece) {
-        const Exprs values = Apply(outer_.output, [&](int row) {
-          return Load(products_, kFloat, at(row, column, piece));
-        });
+        const Exprs values = Apply(
+            outer_.output, [&](int row) { return Load(products_, sums_, at(row, column, piece)); });
         for (int row = 0; row < values.size(); ++row)
           loops_.Store(products_, at(row, column, piece), values[row]);
       });
@@ -226,16 +247,18 @@ class Lowering {
     const auto transform_row = [&](const Expr& row, const ErrorGuard::Show& show) {
       ForVectors(loops_, filters, lanes, [&](const Piece& piece) {
         const Exprs sums = Apply(inner_.output, [&](int column) {
-          return Load(products_, kFloat, at(row, column, piece));
+          return Load(products_, sums_, at(row, column, piece));
         });
         StoreRow(patch, row, {panel * tiling_.panel_width + piece.start, piece.lanes}, sums, show);
       });
     };
-    guard_.WatchOutputs(number, panel, block.worker, [&](const ErrorGuard::WatchRow& watch) {
+    const auto transform_rows = [&](const ErrorGuard::WatchRow& watch) {
       loops_.For("row", outer_.outputs(), [&](const Expr& row) {
         loops_.If(patch.HasRow(row), [&] { watch(std::bind_front(transform_row, row)); });
       });
-    });
+    };
+    guard_ ? guard_->WatchOutputs(number, panel, block.worker, transform_rows)
+           : transform_rows(Unwatched);
   }
 
   // To the guard, a pixel that hangs over is the row's first again.
@@ -246,7 +269,9 @@ class Lowering {
       shown.push_back(loops_.Assignable("sums", column == 0 ? sums[0] : shown[0]));
       loops_.If(patch.HasColumn(column), [&] {
         if (column > 0) loops_.Assign(shown.back(), sums[column]);
-        patch.Store(row, column, filters, Lanes(shown.back(), 0, filters.lanes));
+        patch.Store(
+            row, column, filters,
+            WithoutSurplus(Lanes(shown.back(), 0, filters.lanes), outer_.surplus * inner_.surplus));
       });
     }
     show({filters.start, tiling_.lanes}, shown);
@@ -258,6 +283,7 @@ class Lowering {
   const WinogradTiling& tiling_;
   const ToomCook& outer_;
   const ToomCook& inner_;
+  DType sums_;
   int64_t channels_;  // Of all groups.
   int64_t filters_;
   Expr patches_;
@@ -269,7 +295,7 @@ class Lowering {
   Expr input_plane_;
   int64_t product_row_;
   PackedFilters weights_;
-  ErrorGuard guard_;
+  std::optional<ErrorGuard> guard_;
   // Buffers. Each thread has its own part of those in scratch, but for inputs that are shared.
   int inputs_;    // [point, patch, channel]
   int halves_;    // [point, channel]

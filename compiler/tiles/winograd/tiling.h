@@ -11,9 +11,11 @@ namespace tunesmith {
 // A patch is the pixels that one transform yields. A register tile covers a few patches and a
 // panel of filters, at one point of the transform. A block of tiles has its inputs transformed,
 // and then, panel by panel, its products taken and transformed back, all within the cache.
-// Last, the patches that the guard doubts are convolved directly.
+// Last, the patches that the guard doubts are convolved directly. Bytes need no guard: they
+// become factors of int16, whose sums are exact.
 struct WinogradTiling {
   std::array<const ToomCook*, 2> transforms;  // For each slide.
+  DType factors;
   int lanes;
   int threads;
   // For a convolution with open sizes these three are typical, and give the sizes of tiles and
@@ -35,6 +37,7 @@ struct WinogradTiling {
 
   int64_t points() const { return int64_t{transforms[0]->points()} * transforms[1]->points(); }
   Expr BundleOf(const Expr& panel) const { return bundles == 1 ? 0 : panel / (panels / bundles); }
+  int group() const { return 4 / SizeOf(factors); }  // Of channels, in a lane.
   int64_t vectors() const { return panel_width / lanes; }
   int64_t tasks() const { return int64_t{4} * threads; }  // For work that divides freely.
 };

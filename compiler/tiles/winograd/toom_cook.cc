@@ -26,6 +26,12 @@ Row FinitePoints(int points) {
   return finite;
 }
 
+// The least integers, so that transforms of bytes fit 16 bits.
+Row WholePoints(int points) {
+  const Row all[] = {{1, -1, 0}, {1, -1, 2, 0}, {1, -1, 2, -2, 0}};
+  return points == 1 ? Row() : all[points - 4];
+}
+
 // The `size` coefficients of the polynomial with these roots, the constant first.
 Row WithRoots(const Row& roots, int size) {
   Row coefficients(size);
@@ -60,19 +66,20 @@ struct Scaled {
   double factor = 0;
 };
 
+Expr Whole(const Scaled& x) { return x.factor == 1 ? x.sum : x.sum * x.factor; }
+
 Scaled Combination(const Row& factors, const Exprs& values) {
   const auto lead = std::ranges::min_element(factors, {}, [](double f) {
     return f == 0 ? HUGE_VAL : std::abs(std::log(std::abs(f))) + (f < 0 ? 1e-9 : 0);
   });
   Scaled result{values[lead - factors.begin()], *lead};
+  if (!IsFloat(result.sum.dtype())) result = {Whole(result), 1};
   for (size_t i = 0; i < factors.size(); ++i) {
     if (factors[i] != 0 && &factors[i] != &*lead)
-      result.sum = Fma(values[i], factors[i] / *lead, result.sum);
+      result.sum = Fma(values[i], factors[i] / result.factor, result.sum);
   }
   return result;
 }
-
-Expr Whole(const Scaled& x) { return x.factor == 1 ? x.sum : x.sum * x.factor; }
 
 bool DifferInSignsAlone(const Row& a, const Row& b) {
   return std::ranges::equal(a, b, [](double x, double y) { return std::abs(x) == std::abs(y); });
@@ -95,15 +102,16 @@ void PairColumns(LoopBuilder& loops, ToomCook::Matrix& matrix, Exprs& values) {
 
 }  // namespace
 
-ToomCook::ToomCook(int outputs, int taps) : output(outputs, Row(outputs + taps - 1)) {
+ToomCook::ToomCook(int outputs, int taps, bool whole) : output(outputs, Row(outputs + taps - 1)) {
   const int size = outputs + taps - 1;
-  const Row finite = FinitePoints(size);
+  const Row finite = whole ? WholePoints(size) : FinitePoints(size);
   for (int index = 0; index < finite.size(); ++index) {
     Row others = finite;
     others.erase(others.begin() + index);
     input.push_back(WithRoots(others, size));
     double divisor = 1;
     for (const double other : others) divisor *= finite[index] - other;
+    if (whole) surplus = std::lcm(surplus, std::llround(divisor));
     filter.emplace_back();
     for (int tap = 0; tap < taps; ++tap)
       filter.back().push_back(std::pow(finite[index], tap) / divisor);
@@ -113,29 +121,56 @@ ToomCook::ToomCook(int outputs, int taps) : output(outputs, Row(outputs + taps -
   input.push_back(WithRoots(finite, size));
   filter.emplace_back(taps).back() = 1;
   output.back().back() = 1;
+  if (!whole) return;
+  for (Row& row : filter) {
+    for (double& factor : row) factor = std::round(factor * static_cast<double>(surplus));
+  }
+  // The last point's weights would outgrow 16 bits, so its sums are shifted instead.
+  output.back().back() = static_cast<double>(surplus & -surplus);
+  filter.back().back() /= output.back().back();
 }
 
-std::optional<ToomCook> ToomCook::For(int outputs, int taps, int stride) {
-  const auto exists = [&](int count) { return count == 1 || outputs + count - 1 >= 4; };
+std::optional<ToomCook> ToomCook::For(int outputs, int taps, int stride, bool whole) {
+  const auto exists = [&](int count) {
+    const int points = outputs + count - 1;
+    return count == 1 || (points >= 4 && (!whole || points <= kMaxWholePoints));
+  };
   const int inputs = (outputs - 1) * stride + taps;
   if (taps == 1) return outputs == 1 ? std::optional(ToomCook(1, 1)) : std::nullopt;
   if (outputs < 2 || inputs >= kMaxPoints + stride || taps <= stride) return std::nullopt;
-  if (stride == 1) return exists(taps) ? std::optional(ToomCook(outputs, taps)) : std::nullopt;
+  if (stride == 1)
+    return exists(taps) ? std::optional(ToomCook(outputs, taps, whole)) : std::nullopt;
   if (!exists((taps + 1) / 2) || !exists(taps / 2)) return std::nullopt;
 
-  ToomCook whole(1, 1);
-  whole.input = whole.filter = {};
-  whole.output.assign(outputs, {});
-  for (const int phase : {0, 1}) {
-    const int count = (taps + 1 - phase) / 2;
-    ToomCook part(count == 1 ? 1 : outputs, count);
+  std::vector<ToomCook> parts;
+  for (const int count : {(taps + 1) / 2, taps / 2}) {
+    ToomCook& part = parts.emplace_back(count == 1 ? 1 : outputs, count, whole);
     if (count == 1) part.input = part.output = IdentityMatrix(outputs);
-    for (const Row& row : part.input) whole.input.push_back(Spread(row, phase, inputs));
-    for (const Row& row : part.filter) whole.filter.push_back(Spread(row, phase, taps));
-    for (int at = 0; at < outputs; ++at)
-      std::ranges::copy(part.output[at], std::back_inserter(whole.output[at]));
   }
-  return whole;
+  ToomCook both(1, 1);
+  both.input = both.filter = {};
+  both.output.assign(outputs, {});
+  both.surplus = std::lcm(parts[0].surplus, parts[1].surplus);
+  for (const int phase : {0, 1}) {
+    const ToomCook& part = parts[phase];
+    const int64_t lacking = both.surplus / part.surplus;
+    for (const Row& row : part.input) both.input.push_back(Spread(row, phase, inputs));
+    for (const Row& row : part.filter) both.filter.push_back(Spread(row, phase, taps));
+    for (int at = 0; at < outputs; ++at) {
+      for (const double factor : part.output[at])
+        both.output[at].push_back(factor * static_cast<double>(lacking));
+    }
+  }
+  return both;
+}
+
+double GainOf(const ToomCook::Matrix& matrix) {
+  double most = 0;
+  for (const Row& row : matrix) {
+    const auto add = [](double sum, double factor) { return sum + std::abs(factor); };
+    most = std::max(most, std::accumulate(row.begin(), row.end(), 0.0, add));
+  }
+  return most;
 }
 
 double ToomCook::ErrorGrowth() const {
