@@ -102,6 +102,10 @@ Value* Plainly(llvm::IRBuilder<>& builder, const Expr& dot, std::span<Value* con
 
 Value* EmitDot(llvm::IRBuilder<>& builder, FeatureUse& features, const Expr& dot,
                std::span<Value* const> args) {
+  if (dot.op() == Op::kMatrixDot) {
+    Check(features.isa == Isa::kNeon && features.TryToUse(kByteDots), "the target lacks I8MM");
+    return Call(builder, "aarch64.neon.usmmla.v4i32.v16i8", args);
+  }
   const char* instruction = InstructionFor(dot, features);
   return instruction != nullptr ? Call(builder, instruction, args) : Plainly(builder, dot, args);
 }

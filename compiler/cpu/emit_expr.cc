@@ -96,7 +96,8 @@ Value* ExprEmitter::Translate(const Expr& e) {
     case Op::kCast: return Convert(args[0], e.arg(0).type(), e.type());
     case Op::kBitcast:
     case Op::kRegroup: return builder_.CreateBitCast(args[0], type);
-    case Op::kDot: return EmitDot(builder_, features_, e, args);
+    case Op::kDot:
+    case Op::kMatrixDot: return EmitDot(builder_, features_, e, args);
     case Op::kSelect: return builder_.CreateSelect(args[0], args[1], args[2]);
     case Op::kBroadcast: return splat(args[0]);
     case Op::kRamp: {

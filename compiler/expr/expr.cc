@@ -97,6 +97,7 @@ Expr WithArgs(const Expr& e, Exprs args) {
     case Op::kLanes: return Lanes(args[0], static_cast<int>(e->value.integer), e.lanes());
     case Op::kRegroup: return Regroup(e.dtype(), args[0]);
     case Op::kDot: return Dot(args[0], args[1], args[2]);
+    case Op::kMatrixDot: return MatrixDot(args[0], args[1], args[2]);
     default: return Elementwise(e.op(), std::move(args));
   }
 }
@@ -166,6 +167,10 @@ Expr Dot(const Expr& sums, const Expr& a, const Expr& b) {
   Check(a.lanes() == b.lanes() && BytesIn(a) == BytesIn(sums) && BytesIn(b) == BytesIn(sums),
         "a dot product mixes vector widths");
   return Make({Op::kDot, sums.type(), {sums, a, b}});
+}
+
+Expr MatrixDot(const Expr& sums, const Expr& rows, const Expr& columns) {
+  return Make({Op::kMatrixDot, sums.type(), {sums, rows, columns}});
 }
 
 }  // namespace tunesmith

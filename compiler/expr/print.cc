@@ -9,12 +9,12 @@ namespace {
 
 // In the order of Op. A name that starts with a space is an infix operator.
 constexpr std::string_view kNames[] = {
-    "",       "",    "",     "bitcast",   " + ",   " - ", " * ", " / ",  " % ",  "min",
-    "max",    "fma", " < ",  " <= ",      " == ",  " & ", " | ", " ^ ",  " << ", " >> ",
-    "select", "abs", "sqrt", "floor",     "round", "exp", "log", "tanh", "erf",  "pow",
-    "",       "",    "ramp", "broadcast", "lanes", "",    "dot",
+    "",       "",    "",     "bitcast",   " + ",   " - ", " * ", " / ",        " % ",  "min",
+    "max",    "fma", " < ",  " <= ",      " == ",  " & ", " | ", " ^ ",        " << ", " >> ",
+    "select", "abs", "sqrt", "floor",     "round", "exp", "log", "tanh",       "erf",  "pow",
+    "",       "",    "ramp", "broadcast", "lanes", "",    "dot", "matrix_dot",
 };
-static_assert(std::size(kNames) == static_cast<size_t>(Op::kDot) + 1);
+static_assert(std::size(kNames) == static_cast<size_t>(Op::kMatrixDot) + 1);
 
 std::string Format(const Expr& e, std::vector<std::string> args) {
   const std::string_view name = kNames[static_cast<int>(e.op())];

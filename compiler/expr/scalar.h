@@ -50,6 +50,7 @@ enum class Op : uint8_t {
   kLanes,
   kRegroup,
   kDot,
+  kMatrixDot,
 };
 
 constexpr bool IsElementwise(Op op) { return op >= Op::kCast && op <= Op::kPow; }

@@ -28,6 +28,9 @@ std::optional<Way> InGroupsFor(const Contraction& form, const Target& target) {
     return Way{Bfloat16Dots(target.lanes), kBF16, kBF16};
 
   if (types != std::array{kI32, kU8, kI8}) return std::nullopt;
+  if (has(kByteDots) && target.isa == Isa::kNeon &&
+      IsInteger(form.nest.reduced.back().extent % ByteMatrices().group, 0))
+    return Way{ByteMatrices(), kU8, kI8};
   if (has(kByteDots)) return Way{ByteDots(target.lanes), kU8, kI8};
   if (has(kSignedByteDots)) return Way{SignedByteDots(target.lanes), kU8, kI8};
   if (target.isa == Isa::kNeon) return std::nullopt;

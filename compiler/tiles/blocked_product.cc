@@ -70,6 +70,8 @@ std::vector<int64_t> BlockedProduct::SliceLengths() const {
 }
 
 void BlockedProduct::Legalize(ProductChoices& c) const {
+  while (kernel.pairs_rows && !RegisterTile::Fits(kernel, 1, c.vectors, target.registers))
+    --c.vectors;
   while (c.rows > 1 && !RegisterTile::Fits(kernel, c.rows, c.vectors, target.registers)) --c.rows;
   const int64_t tiled = c.by_line ? line : rows;
   c.rows = CeilDiv(tiled, CeilDiv(tiled, c.rows));

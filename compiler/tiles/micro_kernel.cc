@@ -15,6 +15,10 @@ Expr AddDots(Factors a, Factors b, const Expr& sums) {
   return Dot(sums, Regroup(kLeft, a[0]), Regroup(kRight, b[0]));
 }
 
+Expr AddMatrices(Factors a, Factors b, const Expr& sums) {
+  return MatrixDot(sums, Regroup(kU8, a[0]), Regroup(kI8, b[0]));
+}
+
 Expr AddSignedDots(Factors a, Factors b, const Expr& sums) {
   return Dot(sums, Regroup(kI8, Xor(Regroup(kU8, a[0]), 128)), Regroup(kI8, b[0]));
 }
@@ -40,6 +44,14 @@ MicroKernel MultiplyThenAdd(DType dtype, int lanes) {
 
 MicroKernel ByteDots(int lanes) {
   return {.sums = {kI32, lanes}, .steps = {{1, AddDots<kU8, kI8>}}, .group = 4};
+}
+
+MicroKernel ByteMatrices() {
+  return {.sums = {kI32, 4},
+          .steps = {{1, AddMatrices}},
+          .broadcast = 0.5,
+          .group = 8,
+          .pairs_rows = true};
 }
 
 MicroKernel SignedByteDots(int lanes) {

@@ -23,10 +23,12 @@ struct MicroKernel {
   int spare_registers = 0;  // That a step needs beside its factors.
   double broadcast = 0;     // What spreading a left factor over the lanes takes of those pipes.
   double unpacking = 0;     // And what getting a vector of right factors ready does.
-  // So many neighbours along the depth make one factor, which then travels as an int32.
+  // So many neighbours along the depth make one factor, which then travels as int32.
   int group = 1;
   // It takes this off each left element. The right operand has to make up for that.
   int left_offset = 0;
+  // A step takes the factors of two rows at once, and each register two columns of both.
+  bool pairs_rows = false;
 
   int64_t depth() const;  // Of one round of the steps.
 };
@@ -38,6 +40,8 @@ MicroKernel MultiplyThenAdd(DType dtype, int lanes);
 
 // Unsigned bytes on the left, and signed ones on the right. No sum saturates in any of these.
 MicroKernel ByteDots(int lanes);
+// Arm's I8MM, which does twice as much in an instruction.
+MicroKernel ByteMatrices();
 // For a processor that multiplies only signed bytes.
 MicroKernel SignedByteDots(int lanes);
 // Adds pairs of products in 16 bits first, which takes right factors within this bound.

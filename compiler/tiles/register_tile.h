@@ -16,10 +16,7 @@ class RegisterTile {
   RegisterTile(LoopBuilder& loops, int rows, int vectors, const MicroKernel& kernel);
 
   // Whether a tile leaves registers for a step's vectors of `b`, and for one row's elements of `a`.
-  static bool Fits(const MicroKernel& kernel, int64_t rows, int64_t vectors, int registers) {
-    return rows * vectors + kernel.steps[0].depth * (vectors + 1) + kernel.spare_registers <=
-           registers;
-  }
+  static bool Fits(const MicroKernel& kernel, int64_t rows, int64_t vectors, int registers);
 
   // Of one step, with its operands in the nearest cache.
   static double StepCycles(const MicroKernel& kernel, double rows, double vectors);
@@ -36,8 +33,15 @@ class RegisterTile {
   void ForEach(const std::function<void(int row, int vector, const Expr& sum)>& body) const;
 
  private:
-  LoopBuilder& loops_;
+  void AddToPairs(const MicroKernel::Step& step, const Factor& a,
+                  const std::vector<Exprs>& columns);
+  void PartPairs();
 
+  LoopBuilder& loops_;
+  int rows_;
+  bool pairs_rows_;
+  // By row and vector. While rows are paired, the first has the left half of both, and the second
+  // the right half. An odd last row pairs with itself.
   std::vector<Exprs> sums_;
 };
 

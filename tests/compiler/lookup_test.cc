@@ -31,10 +31,13 @@ TEST(TargetTest, VectorsFollowFromTheName) {
 }
 
 TEST(TargetTest, FeaturesFollowFromTheName) {
-  for (const char* name : {"ivybridge", "x86-64-v3", "znver4", "aarch64", "neoverse-n1"})
+  for (const char* name : {"ivybridge", "x86-64-v3", "znver3", "aarch64"})
     EXPECT_EQ(ResolveTarget(name).features, kHalfConversion) << name;
   for (const char* name : {"x86-64-v2", "sandybridge"})
     EXPECT_EQ(ResolveTarget(name).features, 0) << name;
+  for (const char* name : {"cascadelake", "alderlake"})
+    EXPECT_EQ(ResolveTarget(name).features, kHalfConversion | kByteDots) << name;
+  EXPECT_EQ(ResolveTarget("neoverse-n1").features, kHalfConversion | kSignedByteDots);
 }
 
 TEST(TargetTest, AWorkerKnowsAProcessorAsTheCompilerDoes) {

@@ -10,6 +10,7 @@
 #include "compiler/workload/evaluate.h"
 #include "support/accuracy.h"
 #include "tests/harness/draw_models.h"
+#include "tests/harness/draw_narrow.h"
 #include "tests/harness/draw_wholes.h"
 #include "tests/harness/execute.h"
 #include "tests/harness/property.h"
@@ -35,6 +36,20 @@ void CheckSketch(const std::string& sketch, int lanes, int cases, DrawOperator d
       << "the sketch fits too few of the drawn workloads";
 }
 
+// Under each way to multiply bytes. That for Arm's dot product runs here in plain arithmetic.
+void CheckNarrow(const std::string& sketch, int lanes, int cases, DrawOperator draw) {
+  const auto target = [&] {
+    Target host = HostWithLanes(lanes, static_cast<int>(Draw(1, 3)));
+    if (host.isa == Isa::kNeon && lanes != 4) host.features &= kHalfConversion;
+    if (DrawFlag()) host.features = (host.features & kHalfConversion);
+    if (host.isa != Isa::kNeon && Draw(0, 3) == 0) host.features = kSignedByteDots;
+    if (lanes > ResolveTarget("cpu").lanes) host.features &= ~kBfloat16Dots;
+    return host;
+  };
+  EXPECT_GE(ForDrawnSchedules(sketch, cases, draw, target, ExpectRight), cases / 2)
+      << "the sketch fits too few of the drawn workloads";
+}
+
 std::map<std::string, int> CheckWholes(int lanes, int cases, DrawWhole draw) {
   const auto target = [&] { return HostWithLanes(lanes, static_cast<int>(Draw(1, 3))); };
   return ForEverySketch(cases, draw, target, ExpectRight);
@@ -52,6 +67,26 @@ TEST_P(SketchTest, ContractionIsRightForConvolutions) {
 }
 TEST_P(SketchTest, ContractionIsRightForIntegers) {
   CheckSketch("contraction", GetParam(), 4, DrawIntegerMatMul);
+}
+
+TEST_P(SketchTest, ContractionIsExactForBytes) {
+  CheckNarrow("contraction", GetParam(), 20, DrawByteMatMul);
+  CheckNarrow("contraction", GetParam(), 20, DrawByteConv);
+  CheckNarrow("strips:contraction", GetParam(), 6, DrawByteSlidingConv);
+}
+TEST_P(SketchTest, WinogradIsExactForBytes) {
+  if (ResolveTarget("cpu").isa == Isa::kNeon) GTEST_SKIP() << "only x86 has it";
+  CheckNarrow("winograd", GetParam(), 12, DrawByteSlidingConv);
+}
+TEST_P(SketchTest, WindowIsExactForBytes) {
+  CheckNarrow("window", GetParam(), 10, DrawByteDepthwise);
+  CheckNarrow("window", GetParam(), 8, DrawBytePool);
+}
+TEST_P(SketchTest, CodedIsRight) { CheckNarrow("coded", GetParam(), 20, DrawCodedMatMul); }
+TEST_P(SketchTest, ProductsAreRightWithNarrowFactors) {
+  CheckNarrow("contraction", GetParam(), 6, DrawBfloat16Product);
+  for (const char* sketch : {"contraction", "winograd"})
+    CheckNarrow(sketch, GetParam(), 4, DrawNarrowWeightConv);
 }
 
 TEST_P(SketchTest, CompositionsAreRightForTransposedConvolutions) {
@@ -98,6 +133,8 @@ TEST_P(SketchTest, StagesAreRightForOtherOperators) {
 TEST_P(SketchTest, StagesAreRightForWhatOtherSketchesFit) {
   for (const auto draw : {DrawMatMul, DrawConv, DrawDepthwise, DrawPool})
     CheckSketch("stages", GetParam(), 4, draw);
+  for (const auto draw : {DrawByteConv, DrawBytePool, DrawCodedMatMul})
+    CheckNarrow("stages", GetParam(), 3, draw);
 }
 
 // An infinite weight times zero is NaN, so its row counts all the same.
@@ -131,7 +168,8 @@ TEST_P(SketchTest, SparseRowIsRightWithZerosAndWeightsThatAreNotFinite) {
 
 TEST(ReferenceTest, CompiledReferenceAgreesWithTheInterpreter) {
   const Target target = HostWithLanes(8, 2);
-  for (const auto draw : {DrawMatMul, DrawConv, DrawPool, DrawOther}) {
+  for (const auto draw :
+       {DrawMatMul, DrawConv, DrawPool, DrawOther, DrawByteConv, DrawCodedMatMul}) {
     CheckProperty(8, [&] {
       for (const Task& task : DrawModel(draw).tasks) {
         ExpectRight(task.workload, {LowerReference(task.workload, 2)}, target, "the reference");
@@ -141,10 +179,12 @@ TEST(ReferenceTest, CompiledReferenceAgreesWithTheInterpreter) {
 }
 
 TEST(CodegenTest, EveryInstructionSetGivesCodeThatImportsNothing) {
-  for (const char* name : {"cpu:x86-64-v2", "cpu:x86-64-v3", "cpu:x86-64-v4", "cpu:neoverse-n1"}) {
+  for (const char* name : {"cpu:x86-64-v2", "cpu:x86-64-v3", "cpu:x86-64-v4", "cpu:alderlake",
+                           "cpu:znver4", "cpu:neoverse-n1", "cpu:neoverse-v2"}) {
     const Target target = ResolveTarget(name);
-    for (const auto draw : {DrawConv, DrawDepthwise, DrawOther}) {
-      CheckProperty(4, [&] {
+    for (const auto draw : {DrawConv, DrawDepthwise, DrawOther, DrawByteMatMul, DrawCodedMatMul,
+                            DrawBfloat16Product}) {
+      CheckProperty(3, [&] {
         for (const Task& task : DrawModel(draw).tasks) {
           const ScheduleSpace space(task.workload, target);
           Check(!BuildCandidate(space.Lower(space.fallback()), target).kernel.bytes.empty(),
@@ -159,9 +199,9 @@ TEST(ScheduleSpaceTest, SampledMutatedAndAdaptedSchedulesAreLegal) {
   CheckProperty(40, [] {
     const Target target = HostWithLanes(DrawFrom<int>({4, 8, 16}), 2);
     Random random(Draw(0, 1 << 30));
-    const auto draw =
-        DrawFrom(std::vector{DrawMatMul, DrawConv, DrawSlidingConv, DrawStridedOrGroupedConv,
-                             DrawDepthwise, DrawNormalization});
+    const auto draw = DrawFrom(
+        std::vector{DrawMatMul, DrawConv, DrawSlidingConv, DrawStridedOrGroupedConv, DrawDepthwise,
+                    DrawNormalization, DrawByteSlidingConv, DrawCodedMatMul});
     const ScheduleSpace other(DrawModel(draw).tasks[0].workload, HostWithLanes(16, 4));
     for (const Task& task : DrawModel(draw).tasks) {
       const ScheduleSpace space(task.workload, target);

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "compiler/ops/basic.h"
+#include "compiler/ops/coded_weights.h"
 #include "compiler/sketches/space.h"
 #include "compiler/targets.h"
 #include "support/files.h"
@@ -60,6 +61,9 @@ class Hasher {
     for (const T& item : list) Add(item);
   }
 
+  void Add(DType dtype) {
+    for (const char letter : ShortName(dtype)) Add(letter);
+  }
   void Add(const Expr& e) {
     if (!e.defined()) return Add(-1);
     Add(e.op(), e.dtype(), e.lanes(), e->value.integer, e.args());
@@ -97,6 +101,26 @@ Workload Convolution(const Dims& weights, int64_t stride, int64_t groups = 1) {
   });
 }
 
+Workload ByteConvolution(const Dims& weights, int64_t groups) {
+  return WorkloadOf([&](TestGraph& graph) {
+    const ValueRef x = graph.Input({1, 15, 17, weights[1] * groups}, DType::kU8);
+    const ValueRef y =
+        graph.Apply("ConvInteger",
+                    {ops::MoveAxis(graph.builder(), x, 3, 1),
+                     graph.Weights(weights, DType::kI8, -128, 127), ops::Number(DType::kU8, 3)},
+                    {{"pads", Dims(4, 1)}, {"group", groups}});
+    return ops::MoveAxis(graph.builder(), y, 1, 3);
+  });
+}
+
+Workload CodedLayer(bool in_bytes) {
+  return WorkloadOf([&](TestGraph& graph) {
+    const ops::CodedWeights weights{graph.Weights({70, 3, 16}, DType::kU8), 4, 96,
+                                    graph.Weights({70, 3}), graph.Weights({70, 3}, DType::kU8)};
+    return ops::MultiplyCoded(graph.builder(), graph.Input({9, 96}), weights, in_bytes);
+  });
+}
+
 std::map<std::string, Workload> Workloads() {
   return {{"dense", DenseModel(37, 2304, 107).tasks[0].workload},
           {"row", DenseModel(1, 4100, 520).tasks[0].workload},
@@ -120,6 +144,10 @@ std::map<std::string, Workload> Workloads() {
                                          graph.Weights({1, 80, 20})});
            })},
           {"depthwise", Convolution({44, 1, 3, 3}, 1, 44)},
+          {"bytes", ByteConvolution({43, 24, 3, 3}, 1)},
+          {"depthwise bytes", ByteConvolution({44, 1, 3, 3}, 44)},
+          {"codes", CodedLayer(false)},
+          {"codes by bytes", CodedLayer(true)},
           {"softmax", WorkloadOf([](TestGraph& graph) {
              return graph.Apply("Softmax", {graph.Input({9, 1500})}, {{"axis", int64_t{-1}}});
            })}};

@@ -2,6 +2,7 @@
 
 #include "tests/cuda/gpu_test.h"
 #include "tests/harness/draw_models.h"
+#include "tests/harness/draw_narrow.h"
 #include "tests/harness/draw_wholes.h"
 
 namespace tunesmith {
@@ -61,6 +62,14 @@ TEST_F(GpuSketchTest, StagesAreRightForOtherOperators) { CheckSketch("gpu_stages
 TEST_F(GpuSketchTest, StagesAreRightForWhatOtherSketchesFit) {
   for (const auto draw : {DrawMatMul, DrawConv, DrawDepthwise, DrawPool})
     CheckSketch("gpu_stages", 4, draw);
+}
+
+TEST_F(GpuSketchTest, LowPrecisionIsRight) {
+  for (const auto draw : {DrawByteConv, DrawBytePool, DrawCodedMatMul})
+    CheckSketch("gpu_stages", 3, draw);
+  CheckSketch("gpu_window", 3, DrawByteDepthwise);
+  for (const auto draw : {DrawNarrowWeightConv, DrawBfloat16Product})
+    CheckSketch("gpu_gemm", 3, draw);
 }
 
 TEST_F(GpuSketchTest, TheLargestTilesAreRight) {

@@ -9,24 +9,6 @@ DType DrawFloatType() {
   return Draw(0, 7) < 6 ? DType::kF32 : DrawFrom<DType>({DType::kF64, DType::kF16, DType::kBF16});
 }
 
-// An input that is dense, or lies with its channels last, or is a slice of something wider.
-ValueRef DrawInput(TestGraph& graph, Dims dims, DType dtype) {
-  const int64_t layout = dims.size() < 2 ? 0 : Draw(0, 3);
-  if (layout == 0) return graph.Input(dims, dtype);
-  const int64_t channels = dims[1];
-  dims.erase(dims.begin() + 1);
-  dims.push_back(layout == 3 ? channels + 3 : channels);
-  const auto last = std::ssize(dims) - 1;
-  ValueRef x = graph.Input(dims, dtype);
-  if (layout == 3) {
-    x = graph.Apply("Slice", {x, TestGraph::Integers({2}), TestGraph::Integers({channels + 2}),
-                              TestGraph::Integers({last})});
-  }
-  Dims permutation = {0, last};
-  for (int64_t axis = 1; axis < last; ++axis) permutation.push_back(axis);
-  return graph.Apply("Transpose", {x}, {{"perm", permutation}});
-}
-
 ValueRef DrawEpilogue(TestGraph& graph, ValueRef y) {
   const Dims dims = AsDims(y->shape).value();
   if (DrawFlag()) y = graph.Apply("Add", {y, DrawInput(graph, dims, y->dtype)});
@@ -34,29 +16,6 @@ ValueRef DrawEpilogue(TestGraph& graph, ValueRef y) {
   if (dims.size() < 2 || Draw(0, 3) < 3) return y;
   // Written in place, and so with gaps.
   return graph.Apply("Concat", {y, graph.Apply("Neg", {y})}, {{"axis", int64_t{1}}});
-}
-
-struct DrawnWindow {
-  Dims input;
-  Dims kernel;
-  Attributes attributes;
-};
-
-DrawnWindow DrawWindow(int64_t channels) {
-  const size_t rank = DrawFrom<size_t>({2, 2, 2, 1, 3});
-  DrawnWindow window{{Draw(1, 2), channels}, DrawList(rank, 1, rank == 3 ? 3 : 5)};
-  const Dims dilations = DrawList(rank, 1, DrawFlag() ? 2 : 1);
-  Dims pads(2 * rank);
-  for (size_t axis = 0; axis < rank; ++axis) {
-    window.input.push_back((window.kernel[axis] - 1) * dilations[axis] +
-                           Draw(1, rank == 3 ? 4 : 17));
-    for (const size_t side : {axis, axis + rank}) pads[side] = Draw(0, window.kernel[axis] - 1);
-  }
-  window.attributes = {{"kernel_shape", window.kernel},
-                       {"strides", DrawList(rank, 1, 3)},
-                       {"dilations", dilations},
-                       {"pads", pads}};
-  return window;
 }
 
 ValueRef DrawConvolution(TestGraph& graph, const char* op, int64_t groups, int64_t channels,
@@ -75,6 +34,40 @@ ValueRef DrawConvolution(TestGraph& graph, const char* op, int64_t groups, int64
 }
 
 }  // namespace
+
+ValueRef DrawInput(TestGraph& graph, Dims dims, DType dtype) {
+  const int64_t layout = dims.size() < 2 ? 0 : Draw(0, 3);
+  if (layout == 0) return graph.Input(dims, dtype);
+  const int64_t channels = dims[1];
+  dims.erase(dims.begin() + 1);
+  dims.push_back(layout == 3 ? channels + 3 : channels);
+  const auto last = std::ssize(dims) - 1;
+  ValueRef x = graph.Input(dims, dtype);
+  if (layout == 3) {
+    x = graph.Apply("Slice", {x, TestGraph::Integers({2}), TestGraph::Integers({channels + 2}),
+                              TestGraph::Integers({last})});
+  }
+  Dims permutation = {0, last};
+  for (int64_t axis = 1; axis < last; ++axis) permutation.push_back(axis);
+  return graph.Apply("Transpose", {x}, {{"perm", permutation}});
+}
+
+DrawnWindow DrawWindow(int64_t channels) {
+  const size_t rank = DrawFrom<size_t>({2, 2, 2, 1, 3});
+  DrawnWindow window{{Draw(1, 2), channels}, DrawList(rank, 1, rank == 3 ? 3 : 5)};
+  const Dims dilations = DrawList(rank, 1, DrawFlag() ? 2 : 1);
+  Dims pads(2 * rank);
+  for (size_t axis = 0; axis < rank; ++axis) {
+    window.input.push_back((window.kernel[axis] - 1) * dilations[axis] +
+                           Draw(1, rank == 3 ? 4 : 17));
+    for (const size_t side : {axis, axis + rank}) pads[side] = Draw(0, window.kernel[axis] - 1);
+  }
+  window.attributes = {{"kernel_shape", window.kernel},
+                       {"strides", DrawList(rank, 1, 3)},
+                       {"dilations", dilations},
+                       {"pads", pads}};
+  return window;
+}
 
 ValueRef DrawConv(TestGraph& graph) {
   return DrawConvolution(graph, "Conv", DrawFrom<int64_t>({1, 1, 2, 3}), Draw(1, 16), Draw(2, 37));

@@ -25,6 +25,16 @@ ValueRef DrawPool(TestGraph& graph);
 ValueRef DrawNormalization(TestGraph& graph);
 ValueRef DrawOther(TestGraph& graph);
 
+// An input that is dense, or lies with its channels last, or is a slice of something wider.
+ValueRef DrawInput(TestGraph& graph, Dims dims, DType dtype);
+
+struct DrawnWindow {
+  Dims input;
+  Dims kernel;
+  Attributes attributes;
+};
+DrawnWindow DrawWindow(int64_t channels);
+
 // The operator, and perhaps an epilogue.
 Model DrawModel(DrawOperator draw);
 

@@ -21,8 +21,12 @@ ValueRef TestGraph::OpenInput(const Shape& shape, DType dtype) {
 }
 
 ValueRef TestGraph::Weights(const Dims& dims, DType dtype) {
+  return Weights(dims, dtype, -0.4, 0.5);
+}
+
+ValueRef TestGraph::Weights(const Dims& dims, DType dtype, double low, double high) {
   Tensor tensor(dtype, dims);
-  FillRandomly(dtype, tensor.data(), tensor.size(), -0.4, 0.5, ++seed_);
+  FillRandomly(dtype, tensor.data(), tensor.size(), low, high, ++seed_);
   return NewConstant(tensor);
 }
 

@@ -15,10 +15,13 @@ class TestGraph {
   Expr Open(const Dims& samples);
   ValueRef OpenInput(const Shape& shape, DType dtype = DType::kF32);
   ValueRef Weights(const Dims& dims, DType dtype = DType::kF32);
+  // Drawn evenly from `low` to `high`.
+  ValueRef Weights(const Dims& dims, DType dtype, double low, double high);
   static ValueRef Integers(const Dims& values);
 
   ValueRef Apply(const std::string& op, const Values& inputs, const Attributes& attributes = {});
 
+  void SetPrecision(DType dtype) { model_.precision = dtype; }
   GraphBuilder& builder() { return builder_; }
 
   Model Finish(const Values& outputs, Passes passes = Passes::kAll);

@@ -26,6 +26,7 @@ from driver import (
     save_model,
     tune,
 )
+from emulator import emulate
 from onnx import numpy_helper
 
 from tunesmith._library import Library
@@ -155,15 +156,6 @@ def test_two_libraries_in_one_program_give_their_own_answers():
     for order in (["./one.so", "./two.so"], ["./two.so", "./one.so"]):
         output_of("gcc", "-I.", HERE / "two_libraries.c", *order)
         assert output_of("./a.out") == b"11 12 13\n"
-
-
-def emulate(architecture, target, *emulator_flags, model=EXAMPLE):
-    tune("compile", model, "-o", "model.so", "--target", target, "--threads", 2)
-    output_of(f"{architecture}-linux-gnu-gcc", "-I.", HERE / "pipe_model.c", "./model.so")
-    image = numpy_helper.to_array(onnx.load_tensor(EXAMPLE_DATA / "input_0.pb"))
-    root = ["-L", f"/usr/{architecture}-linux-gnu"] if architecture == OTHER else []
-    command = [f"qemu-{architecture}", *root, *emulator_flags, "./a.out"]
-    return subprocess.run(command, input=image.tobytes(), capture_output=True)
 
 
 @pytest.mark.parametrize(
