@@ -1,6 +1,7 @@
 #include "compiler/passes/byte_products.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/expr/size.h"
 #include "compiler/graph/extract.h"
@@ -151,31 +152,31 @@ ValueRef ProductNode::OnBytes(GraphBuilder& graph, ops::Quantized a, ops::Quanti
   return x ? add_product(x, constant_terms) : sums;
 }
 
-// A convolution's come from one filter of ones for each group.
+// A convolution adds up each pixel's channels within a group, and then the pixels of each window.
 ValueRef ProductNode::SumsOfFirst(GraphBuilder& graph, const ops::Quantized& a) const {
   if (!node_.Is("conv")) return SumAlong(graph, a.integers, depth_axes_[0]);
-  const Shape& results = node_.output()->shape;
-  ProductNode window = *this;
-  Stage& stage = window.node_.compute().stages[0];
+  Stage stage = node_.stages()[0];
   const Axis group = stage.spatial[1];
-  const Axis filter = stage.spatial[2];
-  stage.spatial[2].extent = 1;
-  const auto of_group = [&](const Expr& read) {
-    return SourceOf(read) == 2
-               ? WithArgs(read, With(read.args(), 0, group.variable + filter.variable))
-               : read;
-  };
-  stage = RewriteReads(std::move(stage), of_group);
-  stage.at[1] = group.variable + filter.variable;
-  window.node_.outputs = {NewValue(DType::kI32, With(results, 1, group.extent))};
-  const Dims dims = Fixed(With(node_.inputs[1]->shape, 0, group.extent));
-  const ValueRef ones = NewConstant({DType::kI8, dims, std::string(CheckedElementCount(dims), 1)});
-  window.node_.inputs[1] = NewValue(node_.inputs[1]->dtype, ones->shape);
-  const ValueRef sums = window.On(graph, a.integers, ones, DType::kI32, a.zero);
-  if (IsInteger(group.extent, 1)) return sums;
-  const ValueRef spread = ops::Expand(graph, ops::InsertAxis(graph, sums, 2),
-                                      Spliced(sums->shape, 2, 0, {filter.extent}));
-  return ops::Reshape(graph, spread, results);
+  const Expr filters = std::exchange(stage.spatial[2].extent, 1);
+  const Expr channels = std::exchange(stage.reduced[0].extent, 1);
+  const Shape grouped = Spliced(a.integers->shape, 1, 1, {group.extent, channels});
+  const ValueRef pixels = SumAlong(graph, ops::Reshape(graph, a.integers, grouped),
+                                   ToAxisSet({2}, RankOf(a.integers) + 1));
+  const ValueRef zero = a.zero ? Wide(graph, a.zero) : ops::Number(DType::kI32, 0);
+  const ValueRef fill =
+      ops::Mul(graph, ops::Reshape(graph, zero, {}),
+               ops::Number(DType::kI32, PointsIn({node_.stages()[0].reduced[0]})));
+
+  const OpAttributes kernel = {{"kernel", Sublist(ExtentsOf(stage.reduced), 1)}};
+  Definition op(graph, "window_sum", kernel + node_.operations[0].attributes, {pixels, fill});
+  const Exprs source = Spliced(IndicesOf(stage.term.arg(0)), 1, 1, {group.variable, 0});
+  stage.term = op.input(0).Padded(source, op.input(1)({}));
+  stage.value = stage.total = Variable("total", {DType::kI32});
+  stage.at = VariablesOf(stage.spatial);
+  const ValueRef sums = op.Finish(stage);
+  const Shape& results = node_.output()->shape;
+  if (IsInteger(group.extent, 1)) return ops::Reshape(graph, sums, With(results, 1, 1));
+  return ops::Reshape(graph, ops::Expand(graph, sums, With(sums->shape, 2, filters)), results);
 }
 
 ValueRef ProductNode::SumsOfSecond(GraphBuilder& graph, const ValueRef& b) const {

@@ -6,6 +6,7 @@
 #include "compiler/with_numerics.h"
 #include "support/accuracy.h"
 #include "support/text.h"
+#include "tests/harness/draw_narrow.h"
 #include "tests/harness/execute.h"
 #include "tests/harness/property.h"
 #include "tests/harness/test_graph.h"
@@ -200,6 +201,25 @@ TEST(PassesTest, OptionalPassesLeaveResultsAlone) {
       Check(!mismatch, mismatch.value_or("") + "\n" + ToString(optimized.graph));
     }
   });
+}
+
+TEST(PassesTest, IntegerArithmeticGivesWhatTheFloatsDoButForTies) {
+  for (const auto draw :
+       {DrawByteMatMul, DrawByteConv, DrawByteDepthwise, DrawBytePool, DrawNarrowWeightConv}) {
+    CheckProperty(12, [&] {
+      TestGraph graph;
+      const ValueRef y = draw(graph);
+      const Model optimized = graph.FinishCopy(y, Passes::kAll);
+      const auto actual = RunModel(optimized)[0].ToVector<double>();
+      const auto expected =
+          RunModel(graph.Finish({y}, Passes::kOnlyRequired))[0].ToVector<double>();
+      const auto [least, most] = std::ranges::minmax(expected);
+      size_t differing = 0;
+      for (size_t index = 0; index < actual.size(); ++index)
+        differing += !(std::abs(actual[index] - expected[index]) <= 1e-4 * std::max(most, -least));
+      Check(differing <= actual.size() / 200, ToString(optimized.graph));
+    });
+  }
 }
 
 TEST(ArenaTest, LiveBlocksNeverOverlapAndAllIsReused) {

@@ -1,5 +1,8 @@
 #include "tests/harness/test_graph.h"
 
+#include <algorithm>
+#include <map>
+
 #include "compiler/expr/size.h"
 #include "compiler/graph/extract.h"
 #include "compiler/ops/operators.h"
@@ -42,6 +45,21 @@ ValueRef TestGraph::Apply(const std::string& op, const Values& inputs,
 Model TestGraph::Finish(const Values& outputs, Passes passes) {
   for (const ValueRef& output : outputs) model_.graph.outputs.push_back({"y", output});
   return Prepare(std::move(model_), {}, passes);
+}
+
+Model TestGraph::FinishCopy(const ValueRef& output, Passes passes) const {
+  ImportedModel copy = model_;
+  copy.graph.outputs = {{"y", output}};
+  std::map<ValueRef, ValueRef> twins;
+  const auto part = [&](ValueRef& value) {
+    value = twins.try_emplace(value, std::make_shared<Value>(*value)).first->second;
+  };
+  for (Port& input : copy.graph.inputs) part(input.value);
+  for (Node& node : copy.graph.nodes) {
+    for (Values* values : {&node.inputs, &node.outputs}) std::ranges::for_each(*values, part);
+  }
+  part(copy.graph.outputs[0].value);
+  return Prepare(std::move(copy), {}, passes);
 }
 
 Model DenseModel(int64_t rows, int64_t depth, int64_t columns) {

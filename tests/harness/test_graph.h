@@ -25,6 +25,8 @@ class TestGraph {
   GraphBuilder& builder() { return builder_; }
 
   Model Finish(const Values& outputs, Passes passes = Passes::kAll);
+  // The same for a copy of a graph that has no bodies, which leaves this one as it is.
+  Model FinishCopy(const ValueRef& output, Passes passes) const;
 
  private:
   ImportedModel model_;

@@ -3,7 +3,6 @@
 import filecmp
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
