@@ -2,6 +2,7 @@
 
 Each CASE is a folder in the ONNX model zoo's layout: model.onnx, and test_data_set_0 with its
 input_N.pb and output_N.pb. Both libraries are checked against those outputs before they are timed.
+A model in low precision may also have float32/, with the outputs of its original to be judged by.
 """
 
 import argparse
@@ -61,15 +62,17 @@ def build_libraries(case: Path, threads: int, args: argparse.Namespace, work: Pa
         command = [str(word) for word in (args.tune, *words, *flags)]
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
+    target = ["--target", args.target]
+    original = ["--original", case / "float32"] if (case / "float32").exists() else []
     empty = work / "empty.db"
     empty.touch()
     database = args.db or work / "tune.db"
     if args.trials > 0:
-        tune(case / "model.onnx", "--db", database, "--trials", args.trials)
+        tune(case / "model.onnx", "--db", database, "--trials", args.trials, *target)
     libraries = {work / f"{kind}.so": db for kind, db in (("untuned", empty), ("tuned", database))}
     for library, source in libraries.items():
-        tune("compile", case / "model.onnx", "--db", source, "-o", library)
-        tune("run", library, "--check")
+        tune("compile", case / "model.onnx", "--db", source, "-o", library, *target)
+        tune("run", library, "--check", *original)
     return list(libraries)
 
 
@@ -110,6 +113,8 @@ def compare(case: Path, threads: int, args: argparse.Namespace, work: Path) -> R
         cells.insert(1, "fails")
     cells += [f"{median:.2f}x ({low:.2f}-{high:.2f})" for low, median, high in speeds]
     cells += [f"{mine / peer:.2f}x" for mine, peer in zip(ours, theirs, strict=True)]
+    file_bytes = sum(file.stat().st_size for file in case.glob("model.onnx*"))
+    cells.append(f"{libraries[1].stat().st_size / file_bytes:.2f}x")
     return Result(f"| {case.name} | {threads} | {' | '.join(cells)} |", speeds[0][1], speeds[1][1])
 
 
@@ -119,15 +124,18 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--trials", type=int, default=2000, help="0 takes --db as it is")
     parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--target", default="cpu", help="Tunesmith's, such as cpu:x86-64-v3")
     parser.add_argument("--db", type=Path, help="keep the trials here (default: start afresh)")
     parser.add_argument("--tune", type=Path, default=Path(__file__).parents[1] / "build/bin/tune")
     args = parser.parse_args()
 
     print(f"ONNX Runtime {version('onnxruntime')}, OpenVINO {version('openvino')}")
-    print("Speed is over the faster peer. The last two columns are over ONNX Runtime's.\n")
+    print("Speed is over the faster peer. First result and memory are over ONNX Runtime's.\n")
     print(
         "| Model | Threads | ONNX Runtime ms | OpenVINO ms | Tuned ms | Untuned speed "
-        "| Tuned speed | Time to first result | Peak memory |\n" + "|---" * 9 + "|"
+        "| Tuned speed | Time to first result | Peak memory | Library over file |\n"
+        + "|---" * 10
+        + "|"
     )
     results: dict[int, list[Result]] = {threads: [] for threads in args.threads}
     for case in args.cases:
@@ -138,7 +146,7 @@ def main() -> None:
     for threads, rows in results.items():
         untuned = math.prod(row.untuned for row in rows) ** (1 / len(rows))
         tuned = math.prod(row.tuned for row in rows) ** (1 / len(rows))
-        print(f"| Geometric mean | {threads} | | | | {untuned:.2f}x | {tuned:.2f}x | | |")
+        print(f"| Geometric mean | {threads} | | | | {untuned:.2f}x | {tuned:.2f}x | | | |")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import numpy as np
 from engines import onnx_runtime_session
 from libraries import print_table
 from numpy.typing import NDArray
-from open_builds import PAUSE_SECONDS, add_flags, assert_right, compile_model
+from open_builds import PAUSE_SECONDS, add_flags, assert_right, compile_model, noise_of
 
 import tunesmith
 
@@ -48,8 +48,9 @@ class Peer:
 class Contest:
     """Gives both engines the same tokens."""
 
-    def __init__(self, peer: Peer, session: tunesmith.InferenceSession) -> None:
+    def __init__(self, peer: Peer, session: tunesmith.InferenceSession, noise: float) -> None:
         self.engines = (peer, session)
+        self.noise = noise
         self.position = 0
 
     def start(self, prompt: int) -> list[float]:
@@ -73,7 +74,7 @@ class Contest:
             medians.append(statistics.median(seconds))
             results.append(np.array(lasts))
         expected, actual = results
-        assert_right(actual, expected)
+        assert_right(actual, expected, self.noise)
         return medians
 
     def feed_for(self, count: int) -> Feed:
@@ -103,7 +104,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         library = compile_model(args, args.model, Path(work, "model.so"), "--keep-cache")
         contests = [
-            Contest(Peer(args.model, args.threads), tunesmith.InferenceSession(library))
+            Contest(
+                Peer(args.model, args.threads),
+                tunesmith.InferenceSession(library),
+                noise_of(library),
+            )
             for _ in args.positions
         ]
 

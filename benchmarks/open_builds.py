@@ -1,6 +1,8 @@
 """What the benchmarks of open models share: their builds, and their check against ONNX Runtime."""
 
 import argparse
+import ctypes
+import json
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -27,5 +29,13 @@ def compile_model(args: argparse.Namespace, model: Path, library: Path, *flags: 
     return library
 
 
-def assert_right(actual: NDArray[Any], expected: NDArray[Any]) -> None:
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=2e-4 * np.abs(expected).max())
+def noise_of(library: Path) -> float:
+    """How far two right runs may differ in the first output, if the model has low precision."""
+    signature = ctypes.CDLL(str(library)).model_signature
+    signature.restype = ctypes.c_char_p
+    return float(json.loads(signature())["outputs"][0].get("noise", 0))
+
+
+def assert_right(actual: NDArray[Any], expected: NDArray[Any], noise: float = 0) -> None:
+    if not np.linalg.norm(actual - expected) < noise * np.linalg.norm(expected):
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=2e-4 * np.abs(expected).max())

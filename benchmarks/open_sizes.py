@@ -16,7 +16,7 @@ import onnx
 from engines import Inputs
 from libraries import print_table, time_turn
 from onnx import numpy_helper
-from open_builds import PAUSE_SECONDS, add_flags, assert_right, compile_model
+from open_builds import PAUSE_SECONDS, add_flags, assert_right, compile_model, noise_of
 
 TURN_SECONDS = 0.15
 
@@ -52,7 +52,7 @@ def row_for(size: str, library: Path, args: argparse.Namespace) -> list[str]:
     ]
     fixed.unlink()
     for actual, expected in zip(runners[2](), runners[0](), strict=True):
-        assert_right(actual, expected)
+        assert_right(actual, expected, noise_of(library))
     rounds = [
         [time_turn(run, PAUSE_SECONDS, TURN_SECONDS) for run in runners] for _ in range(args.rounds)
     ]

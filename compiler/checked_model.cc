@@ -70,8 +70,8 @@ bool IsAbrupt(const Node& node) {
          (!IsFloat(node.output()->dtype) || std::ranges::none_of(node.stages(), RoundsSums));
 }
 
-// Whether it quantises sums of integers, which leaves no schedule room to differ.
-bool IsExact(const Node& node) {
+// Then no schedule may differ from the definition, whatever follows the sums.
+bool HasExactSums(const Node& node) {
   return std::ranges::none_of(node.stages(), RoundsSums) &&
          std::ranges::any_of(node.stages(), IsProduct);
 }
@@ -165,7 +165,7 @@ class Checker {
       }
       for (Graph& body : node.bodies()) AddChecks(body, builder);
       // A part of a concatenation has to be written into each twin of the whole.
-      if (!abrupt || IsExact(node) || (node.Is<kind::Compute>() && node.output()->owner))
+      if (!abrupt || HasExactSums(node) || (node.Is<kind::Compute>() && node.output()->owner))
         AddTwins(builder, node, abrupt);
       builder.Append(std::move(node));
     }
@@ -181,7 +181,7 @@ class Checker {
     for (int twin = 0; twin < twins_; ++twin) {
       Node copy = node;
       copy.outputs = {Twin(node.output(), twin)};
-      if (!abrupt || IsExact(node)) copy.compute().task += (1 + twin) * tasks_;
+      if (!abrupt || HasExactSums(node)) copy.compute().task += (1 + twin) * tasks_;
       for (ValueRef& input : copy.inputs) {
         if (!abrupt && !IsCoarse(input->dtype)) input = Twin(input, twin);
       }

@@ -123,10 +123,8 @@ Comparison CompareWithNoise(const Tensor& actual, const Tensor& expected, double
 
 Comparison CompareWithOriginal(const Tensor& actual, const Tensor& expected,
                                const Tensor& original) {
-  if (!AreAlike(actual, expected) || !IsFloat(actual.dtype())) return Compare(actual, expected);
-  if (original.dims() != actual.dims())
-    Refuse("an output of the original is {}, expected {}", ToString(original.dims()),
-           ToString(actual.dims()));
+  if (!AreAlike(actual, expected) || !IsFloat(actual.dtype()) || original.dims() != actual.dims())
+    return Compare(actual, expected);
   const double theirs = RmsDistance(expected, original);
   if (!std::isfinite(theirs)) return Compare(actual, expected);
   return Within(RmsDistance(actual, original), 1.25 * theirs + 1e-3, "the original");

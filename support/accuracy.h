@@ -33,7 +33,8 @@ Comparison Compare(const Tensor& actual, const Tensor& expected);
 // quantised tensor have to be equal.
 Comparison CompareWithNoise(const Tensor& actual, const Tensor& expected, double noise);
 
-// At most 1.25 times as far from the float32 `original` as `expected` is, plus 0.1%.
+// At most 1.25 times as far from the float32 `original` as `expected` is, plus 0.1%. Integers, and
+// an output that the original gives another shape, are held to `expected` by the first rule.
 Comparison CompareWithOriginal(const Tensor& actual, const Tensor& expected,
                                const Tensor& original);
 

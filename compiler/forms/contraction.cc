@@ -62,10 +62,16 @@ std::optional<Contraction> WithCopy(Workload workload, DType dtype, const AxisOr
   const double size = PointsIn(AxesOver(shape, "i"));
   if (size > 1e6 && size > PointsIn(product.spatial + product.reduced)) return std::nullopt;
   Stage copy = Map(shape, [&](Exprs at) {
-    for (size_t axis = 0; axis < at.size(); ++axis) at[axis] = at[axis] + firsts[axis];
-    return Cast(dtype,
-                Read(SourceOf(read), read.dtype(), at, read->padded ? read.args().back() : Expr()));
+    // A zero point may differ between the samples of a batch.
+    Bindings same;
+    for (size_t axis = 0; axis < at.size(); ++axis) {
+      at[axis] = at[axis] + firsts[axis];
+      if (read.arg(axis).op() == Op::kVariable) same.emplace_back(read.arg(axis), at[axis]);
+    }
+    const Expr fill = read->padded ? Substitute(read.args().back(), same) : Expr();
+    return Cast(dtype, Read(SourceOf(read), read.dtype(), at, fill));
   });
+  if (DependsOnAny(copy.value, axes)) return std::nullopt;
   copy.operand = static_cast<int>(workload.operands.size());
   // Where a size has a near bound, as a strip's rows have, the strides need not depend on it.
   for (Expr& extent : shape) {

@@ -31,7 +31,8 @@ bool IsPlainProduct(const Workload& workload, const Nest& nest) {
     return false;
   if (nest.term.dtype() == DType::kI32)
     return input.dtype() == DType::kU8 && weights.dtype() == DType::kI8;
-  return nest.value.dtype() == DType::kF32 && input.dtype() == DType::kF32 &&
+  return nest.term.dtype() == DType::kF32 && IsFloat(input.dtype()) &&
+         (nest.value.dtype() == DType::kF32 || IsHalf(nest.value.dtype())) &&
          (!IsGuarded(input) || Same(input.arg(2), Identity(Reducer::kSum, input.type())));
 }
 

@@ -105,6 +105,12 @@ ValueRef Widen(GraphBuilder& graph, const ValueRef& x) {
   return wide;
 }
 
+ValueRef AsResult(GraphBuilder& graph, const ValueRef& x, DType dtype) {
+  ValueRef result = Convert(graph, x, dtype);
+  if (IsHalf(dtype) && x->dtype == DType::kF32 && !FactsOf(x).narrow) Note(result).unrounded = x;
+  return result;
+}
+
 ValueRef Number(DType dtype, double value) {
   return NewConstant(Tensor::Of<double>(dtype, {}, {value}));
 }

@@ -26,6 +26,9 @@ ValueRef Convert(GraphBuilder& graph, const ValueRef& x, DType dtype);
 // 16-bit floats as float32, and anything else as it is. Stages go on reading the 16 bits.
 ValueRef Widen(GraphBuilder& graph, const ValueRef& x);
 
+// `x` as an operator's output of `dtype`. If that has 16 bits, later operators still read `x`.
+ValueRef AsResult(GraphBuilder& graph, const ValueRef& x, DType dtype);
+
 ValueRef Number(DType dtype, double value);
 ValueRef Sizes(GraphBuilder& graph, const Exprs& sizes);     // As a vector of int64.
 ValueRef Positions(GraphBuilder& graph, const Expr& count);  // 0, 1, 2 and so on.

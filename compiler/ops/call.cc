@@ -47,9 +47,7 @@ Values Call::Apply(const Operator& op) {
   for (size_t index = 0; index < std::min(outputs.size(), typed_outputs); ++index) {
     ValueRef& output = outputs[index];
     if (!output || output->dtype != DType::kF32) continue;
-    const ValueRef wide = output;
-    output = ops::Convert(graph, wide, inputs_[typed_like]->dtype);
-    if (!FactsOf(wide).narrow) Note(output).unrounded = wide;
+    output = ops::AsResult(graph, output, inputs_[typed_like]->dtype);
   }
   return outputs;
 }

@@ -148,7 +148,7 @@ Values DequantizeLinear(Call& call) {
                          parameters.Spread(ops::AsPlain(graph, call.OptionalInput(2)))};
   const ValueRef y = parameters.Output(
       FormatOf(stored->dtype) != nullptr ? FromFloats(graph, x) : ops::Dequantize(graph, x));
-  return {ops::Convert(graph, y, TypeOr(call, "output_dtype", TypeOfScale(call)))};
+  return {ops::AsResult(graph, y, TypeOr(call, "output_dtype", TypeOfScale(call)))};
 }
 
 Values DynamicQuantizeLinear(Call& call) {

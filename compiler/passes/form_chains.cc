@@ -68,8 +68,8 @@ bool SuitsStrips(const Node& node) {
           IsInteger(Product(Exprs(weights.shape.begin() + 2, weights.shape.end())), 1));
 }
 
-// Whether it has one right result, of which it may then make what it likes.
-bool IsExact(const Node& node) {
+// Its sums are exact, so its epilogue may round them to steps. Only another such node may feed it.
+bool MultipliesBytes(const Node& node) {
   return IsLoneProduct(node) && !RoundsSums(node.stages()[0]) && SizeOf(node.inputs[0]->dtype) == 1;
 }
 
@@ -153,20 +153,21 @@ class ChainFinder {
       return false;
     const Node& node = nodes_[index];
     return node.compute().steps.empty() && HasOnlyOpenSizes({.sizes = SizesUsedBy(node)}) &&
-           (IsSmooth(node) || IsExact(node));
+           (IsSmooth(node) || MultipliesBytes(node));
   }
 
   // Whether a node's result can be a temporary of a chain that has all its readers.
   bool CanPassOn(int maker) {
     const ValueRef& result = nodes_[maker].output();
     const auto can_read = [&](int reader) {
-      return IsFree(reader) && (!IsExact(nodes_[reader]) || IsExact(nodes_[maker])) &&
+      return IsFree(reader) &&
+             (!MultipliesBytes(nodes_[reader]) || MultipliesBytes(nodes_[maker])) &&
              std::ranges::all_of(nodes_[reader].inputs, [&](const ValueRef& input) {
                return OwnerOf(input) != result || CanReadWithin(*input);
              });
     };
     const std::vector<int>& readers = readers_.Of(result).nodes;
-    const bool has_fit_type = IsExact(nodes_[maker])
+    const bool has_fit_type = MultipliesBytes(nodes_[maker])
                                   ? SizeOf(result->dtype) == 1
                                   : IsFloat(result->dtype) && !IsHalf(result->dtype);
     return !result->owner && has_fit_type && !readers.empty() &&

@@ -13,9 +13,11 @@ namespace {
 constexpr int64_t kDeepestSum = 1 << 15;
 constexpr double kLargestBias = 1 << 23;
 
-bool IsNormal(const ValueRef& x) {
-  return x->constant && std::ranges::all_of(x->constant->ToVector<float>(),
-                                            [](float number) { return std::isnormal(number); });
+// Whether a constant has neither overflowed nor become subnormal. A pruned filter has a scale of 0.
+bool KeepsDigits(const ValueRef& x) {
+  return x->constant && std::ranges::all_of(x->constant->ToVector<float>(), [](float number) {
+           return number == 0 || std::isnormal(number);
+         });
 }
 
 class IntegerRules {
@@ -58,7 +60,7 @@ class IntegerRules {
     };
     const ValueRef first_scale = scale_of(0);
     const ValueRef scale = ops::Mul(graph, first_scale, scale_of(1));
-    if (scale->constant && !IsNormal(scale)) return nullptr;
+    if (scale->constant && !KeepsDigits(scale)) return nullptr;
     const ValueRef sums = product.OnBytes(graph, factors[0], factors[1]);
     own_sums_.insert(sums);
     return ops::Dequantize(graph, {sums, scale});
@@ -106,13 +108,13 @@ class IntegerRules {
     const ValueRef& x = division->inputs[0];
     const ValueRef& scale = division->inputs[1];
     if (!stepped_.contains(x) || x->dtype != DType::kF32 || scale->dtype != DType::kF32 ||
-        !IsNormal(scale) || !Same(x->shape, node.output()->shape))
+        !KeepsDigits(scale) || !Same(x->shape, node.output()->shape))
       return nullptr;
     std::optional<ops::Quantized> source = QuantizedIn(rewriter, x);
     if (rewriter.UsesOf(x) > 1 || (source && !source->scale->constant)) source.reset();
     const ValueRef factor = ops::Div(
         graph, source ? AsFloat(graph, source->scale) : ops::Number(DType::kF32, 1), scale);
-    if (!IsNormal(factor)) return nullptr;
+    if (!KeepsDigits(factor)) return nullptr;
     return ops::ToIntegers(graph,
                            source ? ops::Dequantize(graph, {source->integers, factor, source->zero})
                                   : ops::Mul(graph, x, factor),

@@ -1,5 +1,7 @@
 #include "compiler/passes/rewriter.h"
 
+#include <algorithm>
+
 namespace tunesmith {
 
 std::optional<Node> Rewriter::MakerOf(const ValueRef& value) {
@@ -41,12 +43,31 @@ void Rewriter::Run(Graph& graph, const Rule& rule) {
 void Rewriter::RewriteBodies(Node& node, const Rule& rule) {
   for (Graph& body : node.bodies()) {
     Rewriter inner;
+    std::vector<Node> first;
     for (size_t index = node.carried(); index < node.inputs.size(); ++index) {
-      if (node.inputs[index]->constant)
-        inner.replacements_[body.inputs[index].value] = node.inputs[index];
+      if (const ValueRef own = Remade(node.inputs[index], first))
+        inner.replacements_[body.inputs[index].value] = own;
     }
+    body.nodes.insert(body.nodes.begin(), first.begin(), first.end());
     inner.Run(body, rule);
   }
+}
+
+// A constant as it is, or a view of dequantised weights as further `nodes` make it. Otherwise null.
+ValueRef Rewriter::Remade(const ValueRef& value, std::vector<Node>& nodes) {
+  if (value->constant) return value;
+  std::optional<Node> maker = MakerOf(value);
+  const auto is_constant = [](const ValueRef& input) { return input->constant.has_value(); };
+  if (!maker || !SizesUsedBy(*maker).empty()) return nullptr;
+  if (maker->Is<kind::Reshape>() || maker->Is(kind::Compute::Form::kView)) {
+    if (maker->inputs[0]->constant) return nullptr;
+    maker->inputs[0] = Remade(maker->inputs[0], nodes);
+    if (!maker->inputs[0]) return nullptr;
+  } else if (!maker->Is("dequantize") || !std::ranges::all_of(maker->inputs, is_constant)) {
+    return nullptr;
+  }
+  maker->outputs = {NewValue(value->dtype, value->shape)};
+  return nodes.emplace_back(*std::move(maker)).output();
 }
 
 void Rewriter::Replace(ValueRef& value) const {

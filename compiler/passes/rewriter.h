@@ -15,7 +15,7 @@ class Rewriter {
   // Returns what is to stand for the one output of a node, or null to keep the node.
   using Rule = std::function<ValueRef(Rewriter&, const Node&)>;
 
-  // Bodies are rewritten too, and read themselves what has become a constant outside them.
+  // Bodies are rewritten too, and make for themselves what depends only on constants.
   static void Apply(Graph& graph, const Rule& rule) { Rewriter().Run(graph, rule); }
 
   GraphBuilder& graph() { return builder_; }
@@ -30,7 +30,8 @@ class Rewriter {
   Rewriter() : builder_(nodes_, "") {}
 
   void Run(Graph& graph, const Rule& rule);
-  static void RewriteBodies(Node& node, const Rule& rule);
+  void RewriteBodies(Node& node, const Rule& rule);
+  ValueRef Remade(const ValueRef& value, std::vector<Node>& nodes);
   void Replace(ValueRef& value) const;
 
   std::vector<Node> nodes_;

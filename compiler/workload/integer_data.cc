@@ -41,7 +41,7 @@ class Fitter {
   void SpanWholeType(int operand) {
     const DType dtype = workload_.operands[operand].dtype;
     if (IsFloat(dtype) || dtype == DType::kBool || IsNarrow(dtype) || !Settles(operand)) return;
-    const double count = std::ldexp(1, std::min(8 * SizeOf(dtype), 32));
+    const double count = std::ldexp(1, 8 * std::min(SizeOf(dtype), 4));  // A double holds these.
     const auto bound = static_cast<double>(workload_.operands[operand].bound);
     const double low = IsSigned(dtype) ? -count / 2 : 0;
     buffers_[operand].low = bound != 0 ? std::max(low, -bound) : low;

@@ -21,6 +21,14 @@ int ArithmeticIn(const Expr& e) {
   return count;
 }
 
+// A product of quantised factors counts as much as one of floats.
+int ArithmeticInTerm(const Expr& term) {
+  const auto is_float = [](const Expr& read) { return IsFloat(read.dtype()); };
+  return term.op() == Op::kMul && !std::ranges::all_of(FindAll(term, Op::kRead), is_float)
+             ? 1
+             : ArithmeticIn(term);
+}
+
 // The most elements of an operand that the stages can reach. A gather reads few of its table's.
 double ElementsRead(const Workload& workload, int operand) {
   double elements = 0;
@@ -100,7 +108,7 @@ double FlopsOf(const Workload& workload) {
   double flops = 0;
   for (const Stage& stage : workload.stages) {
     const double reduction =
-        stage.term.defined() ? PointsOf(stage.reduced) * (ArithmeticIn(stage.term) + 1) : 0;
+        stage.term.defined() ? PointsOf(stage.reduced) * (ArithmeticInTerm(stage.term) + 1) : 0;
     flops += PointsOf(stage.spatial) * (reduction + ArithmeticIn(stage.value));
   }
   return flops * PointsOf(workload.steps);

@@ -23,6 +23,7 @@ class Options(TypedDict, total=False):
     target: str | None
     threads: int | None
     winograd: bool
+    precision: str
     db: StrPath | None
     server: str | None
     tls_ca: StrPath | None

@@ -21,7 +21,7 @@ from driver import (
 )
 from graphs import graph
 from onnx import TensorProto, load, save
-from peer import agree
+from peer import agree, save_for_both
 
 import tunesmith
 
@@ -38,6 +38,23 @@ def test_a_session_keeps_its_cache_through_growth_and_resets():
     for batch, counts in ((1, (1, 1, 1, 1, 1, 40)), (3, (7, 1, 1, 6, 300, 1)), (2, (20, 1))):
         Conversation(session, batch).say(*counts)
         session.reset()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_a_quantised_cache_is_kept_as_bytes(dtype):
+    nodes = [
+        node("DequantizeLinear", "past scale zero", "before"),
+        node("Concat", "before x", "all", axis=1),
+        node("QuantizeLinear", "all scale zero", "present"),
+        node("DequantizeLinear", "present scale zero"),
+    ]
+    inputs = {"x": [2, "new"], "past": np.zeros((2, 1), dtype)}
+    weights = {"scale": np.float32(0.25), "zero": dtype(40)}
+    shapes = {"past": [2, "length"]}
+    session = keeping(save_for_both(nodes, inputs, weights, shapes=shapes, outputs="y present"))
+    x = random(2, 9)
+    session.run(None, {"x": x[:, :5]})
+    np.testing.assert_array_equal(session.run(None, {"x": x[:, 5:]})[0], np.rint(4 * x) / 4)
 
 
 def test_a_failed_call_leaves_the_cache_as_it_was():

@@ -137,6 +137,19 @@ def test_an_embedding_stays_narrow(form, ids):
     assert_right(run("m.so", [np.int64(ids)])[0], expected[np.int64(ids)])
 
 
+def test_a_float16_model_keeps_its_blocks_too():
+    codes, scales = integers((64, 24), np.int8) >> 4, random(2, 24).astype(np.float16)
+    nodes = [
+        node("DequantizeLinear", "q scales", "w", axis=0, block_size=32),
+        node("MatMul", "x w"),
+    ]
+    x = random(3, 64).astype(np.float16)
+    model = save_model(nodes, {"x": x}, {"q": codes, "scales": scales}, opset=21)
+    assert keys_of(model)[0].startswith("coded_matmul(f16")
+    expected = x.astype(float) @ (codes * np.repeat(scales.astype(float), 32, 0))
+    np.testing.assert_allclose(run(model, [x])[0], expected, rtol=2e-3, atol=1e-3)
+
+
 def test_a_convolution_reads_its_bytes_and_scales_its_results():
     codes, scales, x = integers((24, 16, 3, 3)), random(24) / 100, random(1, 16, 9, 9)
     nodes = [node("DequantizeLinear", "q scales zeros", "w", axis=0), node("Conv", "x w")]

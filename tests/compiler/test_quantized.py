@@ -136,6 +136,42 @@ def test_a_batch_fixed_at_one_gives_each_sample_its_own_dynamic_scale():
     assert_near(run(model, [images], "--per-sample")[0], np.concatenate(expected))
 
 
+def test_each_sample_pads_with_its_own_zero_point():
+    n, images = Network(), random(3, 8, 6, 6) + np.float32([0, 2, -1])[:, None, None, None]
+    n.nodes.append(node("DynamicQuantizeLinear", "x", "q scale zero"))
+    n.add("ConvInteger", "q", integers((5, 8, 3, 3)), "zero", np.uint8(120), pads=[1] * 4)
+    model = save(n, {"x": images[:1]})
+    expected = [peer_session(model).run(None, {"x": image[None]})[0] for image in images]
+    np.testing.assert_array_equal(run(model, [images], "--per-sample")[0], np.concatenate(expected))
+
+
+def test_signed_bytes_stay_unsigned_while_they_are_only_moved():
+    n, x, zero = Network(), random(1, 8, 6, 6), np.int8(-9)
+    y = n.add("MaxPool", n.quantize("x", 0.03, zero), kernel_shape=[2, 2])
+    y = n.add("Pad", y, np.int64([0, 0, 1, 0, 0, 0, 0, 2]), np.int8(5))
+    n.dequantize(n.add("Transpose", n.add("Concat", y, y, axis=1)), 0.03, zero)
+    agree(n.nodes, {"x": x}, n.weights, outputs="t5")
+    assert not any("flip_sign" in key for key in keys_of("model.onnx"))
+
+
+@pytest.mark.parametrize("form", ["float16", "unsqueezed", "pruned"])
+def test_a_product_is_of_bytes_whatever_its_scales_are_like(form):
+    real = np.float16 if form == "float16" else np.float32
+    x, w = integers((1, 12, 1, 30)), integers((10, 12, 3), np.int8)
+    scales = np.linspace(0 if form == "pruned" else 1e-3, 2e-3, 10).astype(real)
+    n = Network()
+    weights = n.add(
+        "DequantizeLinear", w if form == "unsqueezed" else w[:, :, None], scales, axis=0
+    )
+    if form == "unsqueezed":
+        weights = n.add("Unsqueeze", weights, np.int64([2]))
+    n.add("Cast", n.add("Conv", n.add("DequantizeLinear", "x", real(0.25)), weights), to=1)
+    model = save(n, {"x": x}, opset=21)
+    assert any(key.startswith("conv(u8") for key in keys_of(model))
+    expected = convolve(x / 4, (w * scales.astype(float)[:, None, None])[:, :, None])
+    np.testing.assert_allclose(run(model, [x])[0], expected, atol=1e-3 * abs(expected).max())
+
+
 def test_dynamic_quantisation_takes_any_count_of_rows():
     nodes = [
         node("DynamicQuantizeLinear", "x", "q scale zero"),
@@ -169,14 +205,14 @@ def test_a_sum_too_deep_for_32_bits_stays_in_floats():
     np.testing.assert_allclose(run(save(n, {"x": x}), [x])[0], -70_000 * 255 * 128, rtol=1e-4)
 
 
-def test_dequantised_weights_are_constant_within_a_branch():
+def test_dequantised_weights_stay_narrow_within_a_branch():
     nodes = [
         node("DequantizeLinear", "q scale", "w"),
         choice("go", [node("MatMul", "x w", "a")], [node("Neg", "x", "b")]),
     ]
     inputs = {"x": random(3, 32), "go": np.array(True)}
     agree(nodes, inputs, {"q": integers((32, 32), np.int8), "scale": np.float32(0.01)})
-    assert any("matmul" in key and "const" in key for key in keys_of("model.onnx"))
+    assert any(key.startswith("coded_matmul") for key in keys_of("model.onnx"))
 
 
 def deep_case():

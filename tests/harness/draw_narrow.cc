@@ -104,8 +104,10 @@ ValueRef DrawNarrowWeightConv(TestGraph& graph) {
   const Dims weights = {Draw(8, 40), Draw(8, 40), 3, 3};
   const ValueRef w = DrawFlag() ? Dequantized(graph, DrawBytes(graph, weights, DrawByteType()), 0)
                                 : ops::Widen(graph.builder(), graph.Weights(weights, kF16));
-  const ValueRef x = graph.Input({1, Draw(6, 12), Draw(6, 12), weights[1]});
-  return graph.Apply("Conv", {ops::MoveAxis(graph.builder(), x, 3, 1), w},
+  const ValueRef x =
+      graph.Input({1, Draw(6, 12), Draw(6, 12), weights[1]}, DrawFlag() ? kF32 : kF16);
+  return graph.Apply("Conv",
+                     {ops::Widen(graph.builder(), ops::MoveAxis(graph.builder(), x, 3, 1)), w},
                      {{"pads", DrawList(4, 0, 1)}});
 }
 

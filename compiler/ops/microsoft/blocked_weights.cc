@@ -126,7 +126,7 @@ Values GatherBlockQuantized(Call& call) {
                                         {"output_dtype", int64_t{OnnxCode(DType::kF32)}}});
   const ValueRef rows = ops::Standard(graph, "Gather", {table, call.Input(1)},
                                       {{"axis", call.Int("gather_axis", 0)}});
-  return {ops::Convert(graph, rows, dtype)};
+  return {ops::AsResult(graph, rows, dtype)};
 }
 
 constexpr Operator kOperators[] = {

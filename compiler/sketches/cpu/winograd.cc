@@ -141,12 +141,12 @@ class WinogradSketch {
   }
 
   bool IsAccurate(int64_t height, int64_t width) const {
-    return form_.is_exact() ? IsExact(outer_.by_size.at(height), inner_.by_size.at(width))
+    return form_.is_exact() ? NeverOverflows(outer_.by_size.at(height), inner_.by_size.at(width))
                             : ErrorGrowth(height, width) <= kMaxErrorGrowth;
   }
 
   // Whether any bytes give factors that fit 16 bits, and sums that keep all their bits.
-  bool IsExact(const ToomCook& outer, const ToomCook& inner) const {
+  bool NeverOverflows(const ToomCook& outer, const ToomCook& inner) const {
     const int64_t bound = form_.workload.operands[SourceOf(form_.weights)].bound;
     const double weight = bound != 0 ? Real(bound) : -INT8_MIN;
     const int64_t surplus = outer.surplus * inner.surplus;

@@ -149,7 +149,7 @@ Expr ErrorGuard::LargestResult() const {
   loops_.For("end", 2, [&](const Expr& which) {
     ForVectors(loops_, form_.filters(), tiling_.lanes, [&](const Piece& filters) {
       const Expr results =
-          Vectorize(form_.nest.value, form_.filter.variable, filters,
+          Vectorize(Cast(kFloat, form_.nest.value), form_.filter.variable, filters,
                     pixel + Bindings{{form_.nest.total, Extreme(0, which, filters)}});
       loops_.Assign(largest, Max(largest, ReduceLanes(Reducer::kMax, Abs(results))));
     });
