@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -65,7 +66,7 @@ LoadedLibrary::LoadedLibrary(const Path& path, int threads, std::string prefix)
   }
   outputs_ = ReadPorts(signature.at("outputs"));
   for (const nlohmann::json& output : signature["outputs"])
-    noises_.push_back(output.value("noise", 0.0));
+    noises_.push_back(output.contains("random") ? HUGE_VAL : output.value("noise", 0.0));
   output_tensors_.resize(outputs_.size());
   target_ = signature.at("target");
   keeps_cache_ = signature.contains("cache");

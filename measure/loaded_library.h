@@ -39,7 +39,8 @@ class LoadedLibrary {
   // And at each of the sizes that it was made fast for.
   const std::vector<std::vector<Port>>& sample_inputs() const { return sample_inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
-  // How far two right runs may differ in an output, as a share of its RMS.
+  // How far two right runs may differ in an output, as a share of its RMS. Infinite if it is
+  // random.
   double NoiseOf(size_t output) const { return noises_[output]; }
   bool has_open_sizes() const;
   const std::string& target() const { return target_; }

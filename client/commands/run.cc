@@ -1,5 +1,7 @@
 // tune run
 
+#include <cmath>
+
 #include "client/commands/commands.h"
 #include "client/commands/running.h"
 #include "client/files/output_files.h"
@@ -41,6 +43,10 @@ bool WritesOutputs(const RunOptions& options) {
 Comparison CompareWithFile(const std::string& name, const Tensor& output, const Tensor& file,
                            double noise) {
   const Tensor expected = TakenAs(output.dtype(), file, "output " + Quoted(name));
+  if (std::isinf(noise) && output.dims() == expected.dims() && Compare(output, expected).mismatch) {
+    Refuse("output {} follows from random numbers, so --check cannot hold it to another run's",
+           Quoted(name));
+  }
   if (FormatOf(output.dtype()) == nullptr || output.dtype() != expected.dtype() ||
       output.dims() != expected.dims())
     return CompareWithNoise(output, expected, noise);

@@ -20,6 +20,7 @@ double AfterRounding(double noise, double step) {
 }
 
 double AfterNode(const Node& node, double noise) {
+  if (node.Is("noise")) return INFINITY;
   for (const Stage& stage : node.stages()) {
     for (const Expr& cast : FindAll(stage.value, Op::kCast)) {
       // See RoundInto.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "compiler/graph/noise.h"
@@ -159,7 +160,11 @@ std::string Signature(const Model& model, const Target& target, const std::strin
                     {"outputs", Describe(model.graph.outputs, model, false)}};
   const std::vector<double> noises = NoiseOfOutputs(model.graph);
   for (size_t index = 0; index < noises.size(); ++index) {
-    if (noises[index] > 0) signature["outputs"][index]["noise"] = noises[index];
+    if (std::isinf(noises[index])) {
+      signature["outputs"][index]["random"] = true;
+    } else if (noises[index] > 0) {
+      signature["outputs"][index]["noise"] = noises[index];
+    }
   }
   for (const Cache& cache : model.caches) {
     for (const Cache::Member& member : cache.members) signature["cache"].push_back(member.name);

@@ -95,7 +95,7 @@ class Importer {
     }
   }
 
-  ImportedModel Run(const ShapeRequest& request) && {
+  ImportedModel Run(ShapeRequest request) && {
     ImportedModel model;
     try {
       BindInputs(request, model);
@@ -110,9 +110,16 @@ class Importer {
     std::ranges::move(built.swept.blockers, std::back_inserter(blockers_));
     CheckOutputTypes();
     RefuseIfBlocked();
+    // Such a dimension is fixed in all but name, as the size of a head often is.
+    const size_t given = request.by_dimension.size();
+    for (const auto& [name, size] : TakeRequiredSizes(built.graph, model.open))
+      request.by_dimension.emplace(name, SizeWish{{size}});
+    if (request.by_dimension.size() > given) {
+      built = {};
+      return std::move(*this).Run(request);
+    }
     model.graph = std::move(built.graph);
     model.examples = examples_;
-    TakeRequiredSizes(model.graph, model.open);
     for (const Port& output : model.graph.outputs)
       Attempt("output " + Quoted(output.name), [&] { ExpectTensor(output.value, "it"); });
     RefuseIfBlocked();

@@ -99,7 +99,8 @@ OpenSizes OpenSizeList::Finish() && {
   return done;
 }
 
-void TakeRequiredSizes(const Graph& graph, OpenSizes& open) {
+std::map<std::string, int64_t> TakeRequiredSizes(const Graph& graph, OpenSizes& open) {
+  std::map<std::string, int64_t> named;
   for (const Node& node : graph.nodes) {
     if (!node.Is<kind::Require>()) continue;
     for (const Expr& condition : Conjuncts(node.sizes[0])) {
@@ -110,9 +111,11 @@ void TakeRequiredSizes(const Graph& graph, OpenSizes& open) {
         if (!required || !Same(condition.arg(side), size.size)) continue;
         size.usual = *required;
         std::ranges::fill(size.samples, *required);
+        if (!size.name.empty()) named.emplace(size.name, *required);
       }
     }
   }
+  return named;
 }
 
 }  // namespace tunesmith

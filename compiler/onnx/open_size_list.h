@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,7 +37,7 @@ class OpenSizeList {
 };
 
 // Where the graph takes just one size for an open dimension, as for an image's channels, makes that
-// its only sample.
-void TakeRequiredSizes(const Graph& graph, OpenSizes& open);
+// its only sample. Returns those that have a name.
+std::map<std::string, int64_t> TakeRequiredSizes(const Graph& graph, OpenSizes& open);
 
 }  // namespace tunesmith

@@ -19,8 +19,6 @@ LEAST_CONVERSIONS_PASSED = 174
 UNDEFINED = re.compile(r"_FLOAT(16)?_to_U?INT[24]")
 # Its expected output is a bfloat16 tensor that is stored as uint16.
 MISLABELLED = {"test_cast_FLOAT_to_BFLOAT16"}
-# These expect the numbers that NumPy drew. test_rare_forms.py holds ours to their distribution.
-RANDOM = "test_bernoulli"
 NAMED = re.compile(r'error: (\w+ node |(the file|input|output) .*"|the model uses )')
 
 
@@ -28,7 +26,7 @@ def count_passed(models):
     passed = []
     faults = []
     for model in sorted(models):
-        if model.parent.name in MISLABELLED or model.parent.name.startswith(RANDOM):
+        if model.parent.name in MISLABELLED:
             continue
         command = [TUNE, "run", model, "--inputs", model.parent / "test_data_set_0", "--check"]
         result = subprocess.run(command, capture_output=True, text=True)

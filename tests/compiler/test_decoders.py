@@ -57,6 +57,15 @@ def test_a_quantised_cache_is_kept_as_bytes(dtype):
     np.testing.assert_array_equal(session.run(None, {"x": x[:, 5:]})[0], np.rint(4 * x) / 4)
 
 
+def test_a_head_size_that_is_open_only_in_name_needs_no_flag():
+    nodes = [node("Concat", "past x", "present", axis=0), node("Neg", "present")]
+    inputs = {"x": ["new", 8], "past": ["length", "head"]}
+    session = keeping(save_model(nodes, inputs, outputs="y present"))
+    x = random(5, 8)
+    session.run(None, {"x": x[:3]})
+    assert_right(session.run(None, {"x": x[3:]})[0], -x)
+
+
 def test_a_failed_call_leaves_the_cache_as_it_was():
     session = keeping(decoder())
     talk = Conversation(session, 2)
@@ -153,7 +162,7 @@ def test_a_merged_decoder_starts_its_caches_in_one_branch_and_reads_them_in_the_
         ([node("Concat", "x past", "present", axis=0)], ["length", 2], 3, "grow in place"),
         ([node("Relu", "past", "present")], ["length", 2], 3, "grow in place"),
         ([node("Concat", "past x", "present", axis=0)], [4, 2], 2, "one open dimension"),
-        ([node("Concat", "past x", "present", axis=0)], ["a", "b"], 2, "one open dimension"),
+        ([node("Concat", "past past", "present", axis=0)], ["a", "b"], 2, "one open dimension"),
     ],
 )
 def test_a_cache_that_cannot_grow_in_place_is_refused(nodes, past, status, words):
