@@ -45,6 +45,7 @@ std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes wh
       {"keep-weights-narrow", Pruned(KeepWeightsNarrow)},
       {"fold-constants", FoldConstants},
       {"name-activations", InEveryGraph(NameActivations)},
+      {"name-rows", NameRows},
       {"spare-second-factors", InEveryGraph(SpareSecondFactors)},
       {"remove-dead-nodes", RemoveDeadNodes, true},
       {"fold-scales", InEveryGraph(FoldScales)},

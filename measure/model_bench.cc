@@ -1,6 +1,7 @@
 #include "measure/model_bench.h"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 
 #include "measure/latency.h"
@@ -29,7 +30,9 @@ std::optional<std::string> FindDifference(const LoadedLibrary& library,
   const std::vector<Tensor> actual = library.Outputs();
   if (actual.size() != expected.size()) return "the number of outputs";
   for (size_t index = 0; index < actual.size(); ++index) {
-    if (const auto mismatch = Compare(actual[index], expected[index]).mismatch)
+    // Two builds draw the same random numbers.
+    const double noise = std::isinf(library.NoiseOf(index)) ? 0 : library.NoiseOf(index);
+    if (const auto mismatch = CompareWithNoise(actual[index], expected[index], noise).mismatch)
       return fmt::format("output {}: {}", Quoted(library.outputs()[index].name), *mismatch);
   }
   return std::nullopt;

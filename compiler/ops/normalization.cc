@@ -188,14 +188,7 @@ Values RmsNormalization(Call& call) {
   const AxisSet axes = TrailingAxes(call, call.FloatInput(0));
   const float epsilon = call.Float("epsilon", 1e-5F);
   const ValueRef scale = Parameter(call, 1, call.Input(0), "the scale");
-  Definition op(call.graph, "rms_normalize", {{"axes", Listed(axes)}, {"epsilon", epsilon}},
-                {call.Input(0)});
-  const Access x = op.input(0);
-  Stage spread = MeanAlong(x.shape, axes, [&](const Exprs& at) { return Square(x(at)); });
-  spread.value = 1 / Sqrt(spread.value + epsilon);
-  const Access inverse = op.Temporary(spread);
-  const ValueRef y =
-      op.Finish(Map(x.shape, [&](const Exprs& at) { return x(at) * inverse.Broadcast(at); }));
+  const ValueRef y = ops::RmsNormalize(call.graph, call.Input(0), axes, epsilon);
   return {ops::Mul(call.graph, ops::Convert(call.graph, y, scale->dtype), scale)};
 }
 
@@ -269,6 +262,21 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+ValueRef ops::Standardized(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes,
+                           float epsilon) {
+  return Standardize(graph, x, axes, epsilon);
+}
+
+ValueRef ops::RmsNormalize(GraphBuilder& graph, const ValueRef& input, const AxisSet& axes,
+                           float epsilon) {
+  Definition op(graph, "rms_normalize", {{"axes", Listed(axes)}, {"epsilon", epsilon}}, {input});
+  const Access x = op.input(0);
+  Stage spread = MeanAlong(x.shape, axes, [&](const Exprs& at) { return Square(x(at)); });
+  spread.value = 1 / Sqrt(spread.value + epsilon);
+  const Access inverse = op.Temporary(spread);
+  return op.Finish(Map(x.shape, [&](const Exprs& at) { return x(at) * inverse.Broadcast(at); }));
+}
 
 // Before opset 13, all the axes from `axis` on were taken as one.
 AxisSet ops::SoftmaxAxes(Call& call) {

@@ -16,6 +16,10 @@ ValueRef Sin(GraphBuilder& graph, const ValueRef& x);
 ValueRef Softmax(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes,
                  bool logarithm = false);
 
+// Over the root of the mean square plus `epsilon`. The first takes the mean away before that.
+ValueRef Standardized(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes, float epsilon);
+ValueRef RmsNormalize(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes, float epsilon);
+
 // Those that a Softmax or Hardmax node works along.
 AxisSet SoftmaxAxes(Call& call);
 

@@ -13,6 +13,10 @@ namespace tunesmith {
 // Replaces a hard-swish that is spelled out with the operator, which needs no division.
 void NameActivations(Graph& graph);
 
+// Replaces a layer or RMS normalisation that is spelled out with the operator, and gives a softmax
+// the rows of a flattened input as they were.
+void NameRows(Graph& graph);
+
 // Has pools, views and concatenations work on quantised integers, and drops each rounding that only
 // undoes a dequantising. Quantised activations become unsigned.
 void KeepIntegers(Graph& graph);

@@ -205,3 +205,34 @@ def test_padding_an_image_whose_few_channels_come_last(channels, pads):
         node("Conv", "t w", pads=pads, strides=[2, 2]),
     ]
     agree(nodes, {"x": random(2, 9, 38, channels)}, {"w": random(16, channels, 3, 3)})
+
+
+@pytest.mark.parametrize("centred", [True, False])
+@pytest.mark.parametrize("last", ["Div", "Mul"])
+@pytest.mark.parametrize("axis", [-1, 1])
+def test_a_spelled_out_normalisation_of_rows_is_one_kernel(centred, last, axis):
+    nodes = [
+        node("ReduceMean", "x", "mean", axes=[axis]),
+        node("Sub", "x mean", "d") if centred else node("Identity", "x", "d"),
+        node("Mul", "d d", "squares"),
+        node("ReduceMean", "squares", "variance", axes=[axis]),
+        node("Add", "variance epsilon", "sum"),
+        node("Sqrt", "sum", "root"),
+        node("Reciprocal", "root", "inverse"),
+        node(last, "d root" if last == "Div" else "d inverse"),
+    ]
+    agree(nodes, {"x": 3 + random(2, 5, 40)}, {"epsilon": np.float32(0.5)})
+    assert (len(keys()) == 1) == (axis == -1)
+
+
+def test_attention_is_a_chain_through_a_flattened_softmax():
+    nodes = [
+        node("MatMul", "q k", "scores"),
+        node("Flatten", "scores", "rows", axis=3),
+        node("Softmax", "rows", "flat"),
+        node("Reshape", "flat shape", "weights"),
+        node("MatMul", "weights v"),
+    ]
+    inputs = {"q": random(2, 3, 20, 16), "k": random(2, 3, 16, 20), "v": random(2, 3, 20, 16)}
+    agree(nodes, inputs, {"shape": np.int64([2, 3, 20, 20])})
+    assert len(keys()) == 1
