@@ -24,7 +24,7 @@ struct RunOptions : WorkspaceOptions {
   void Declare(Flags& flags) {
     flags.Store({"--outputs", "DIR", "Write output_N.pb there"}, outputs);
     flags.Switch("--check", "Compare with the output_N files beside the inputs", check);
-    flags.Store({"--original", "DIR", "Judge --check by the float32 model's output_N files there"},
+    flags.Store({"--original", "DIR", "Check by the distance from the float32 outputs there"},
                 original);
     flags.AfterParsing([this] { check |= original.has_value(); });
     WorkspaceOptions::Declare(flags, ModelOptions::Use::kRun);

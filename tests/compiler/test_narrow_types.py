@@ -231,12 +231,12 @@ def test_blocks_are_quantised_and_dequantised(kind):
     assert_right(y, (q.astype(F) - zero) * scale)
 
 
-@pytest.mark.parametrize(("kind", "byte"), [("INT4", "i8"), ("UINT2", "u8")])
-def test_integer_weights_stay_one_byte_wide(kind, byte):
+@pytest.mark.parametrize(("kind", "bits"), [("INT4", 4), ("UINT2", 2)])
+def test_integer_weights_keep_their_width(kind, bits):
     x, w, scale = random(3, 64), drawn(kind, 64, 24), random(4, 24)
     nodes = [node("DequantizeLinear", "w scale", "v", axis=0, block_size=16), node("MatMul", "x v")]
     model = save_model(nodes, {"x": x}, {"w": w, "scale": scale}, opset=25)
-    assert any(f"const {byte}[" in item["key"] for item in tune_json("tasks", model)["workloads"])
+    assert any(f"bits={bits}" in item["key"] for item in tune_json("tasks", model)["workloads"])
     assert_right(run(model, [x])[0], x @ (w.astype(F) * scale.repeat(16, 0)))
 
 
