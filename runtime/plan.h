@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "runtime/arithmetic.h"
 #include "runtime/list.h"
 #include "support/isa.h"
 
@@ -25,24 +26,6 @@ struct Buffer {
 struct Address {
   int64_t buffer;
   Register offset;  // In bytes.
-};
-
-// Conditions are 0 and 1.
-enum class Arithmetic : int64_t {
-  kAdd,
-  kSubtract,
-  kMultiply,
-  kDivide,
-  kRemainder,
-  kMinimum,
-  kMaximum,
-  kLess,
-  kLessEqual,
-  kEqual,
-  kAnd,
-  kOr,
-  kXor,
-  kSelect
 };
 
 // In a step's message, stands for the value of its next register.

@@ -42,8 +42,9 @@ std::string WriteImage(const CudaSource& source, const CompiledCuda& code, const
     Check(threads <= kMaxBlockThreads && shared_bytes <= target.gpu->shared_bytes &&
               parameters.size() <= runtime::kMaxGpuParameters,
           "a launch exceeds the GPU's limits");
-    launches.push_back(
-        {blocks, threads, shared_bytes, writer.Append(parameters.data(), parameters.size())});
+    const GpuImage::Term count{GpuImage::Term::Kind::kConstant, blocks};
+    launches.push_back({writer.Append(&count, 1), threads, shared_bytes,
+                        writer.Append(parameters.data(), parameters.size())});
   }
   const GpuImage image{.sm = target.gpu->sm,
                        .host_isa = static_cast<int64_t>(target.isa),

@@ -50,7 +50,9 @@ GpuStream::~GpuStream() {
 bool GpuStream::Open(const Driver& driver) {
   driver_ = &driver;
   return driver.create_stream(&stream_, Driver::kNonBlocking) &&
-         driver.create_event(&events_[0], 0) && driver.create_event(&events_[1], 0);
+         driver.create_event(&events_[0], 0) && driver.create_event(&events_[1], 0) &&
+         arrivals_.Allocate(driver, kArrivalCounters * int64_t{sizeof(uint32_t)}) &&
+         Fill(arrivals_.data(), 0, arrivals_.size());
 }
 
 void GpuStream::Rewind() { next_stretch_ = 0; }
@@ -64,15 +66,20 @@ bool GpuStream::Launch(const GpuKernel& kernel, void* const* addresses, int64_t 
   const GpuImage& image = kernel.image();
   for (int64_t index = 0; index < image.launches.size; ++index) {
     const GpuImage::Launch& launch = image[image.launches][index];
+    int64_t blocks = 0;
+    if (!image.CountBlocks(launch, sizes, blocks)) return false;
+    if (blocks <= 0) continue;
     int64_t* command = Add(kernel.function(index), kParameters + launch.parameters.size);
     if (command == nullptr) return false;
-    command[kBlocks] = launch.blocks;
+    command[kBlocks] = blocks;
     command[kThreads] = launch.threads;
     command[kSharedBytes] = launch.shared_bytes;
     int64_t* word = command + kParameters;
-    for (const int64_t position : image[launch.parameters])
-      *word++ =
-          position < address_count ? ToWord(addresses[position]) : sizes[position - address_count];
+    for (const int64_t position : image[launch.parameters]) {
+      *word++ = position == GpuImage::Launch::kArrivals ? ToWord(arrivals_.data())
+                : position < address_count              ? ToWord(addresses[position])
+                                                        : sizes[position - address_count];
+    }
   }
   return true;
 }

@@ -84,6 +84,7 @@ class GpuStream {
   const Driver* driver_ = nullptr;
   Driver::Handle stream_ = nullptr;
   Driver::Handle events_[2] = {};
+  GpuMemory arrivals_;
   Commands pending_;
   int64_t pending_count_ = 0;
   Stretch stretches_[kMaxStretches];
