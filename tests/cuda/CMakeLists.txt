@@ -1,7 +1,8 @@
 # Found in place of NVIDIA's libraries by whatever runs with this folder in LD_LIBRARY_PATH.
 set(stand_in_folder ${PROJECT_BINARY_DIR}/stand-in)
-add_library(stand-in-driver MODULE stand_in/devices.cc stand_in/grid.cc stand_in/kernels.cc
-                                   stand_in/memory.cc stand_in/streams.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS stand_in/*.cc)
+list(FILTER sources EXCLUDE REGEX "/nvrtc.cc$")
+add_library(stand-in-driver MODULE ${sources})
 find_library(BOOST_CONTEXT boost_context REQUIRED)
 target_link_libraries(stand-in-driver PRIVATE ${BOOST_CONTEXT})
 add_library(stand-in-nvrtc MODULE stand_in/nvrtc.cc)
@@ -13,7 +14,9 @@ set_target_properties(stand-in-driver stand-in-nvrtc
                       PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder})
 
 # The same program tests a real GPU when it is run without the stand-in.
-add_executable(gpu-tests bench_test.cc session_test.cc sketches_test.cc stand_in_test.cc)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cc)
+list(REMOVE_ITEM sources compile_test.cc driver_test.cc)
+add_executable(gpu-tests ${sources})
 target_compile_options(gpu-tests PRIVATE -O0)
 target_link_libraries(gpu-tests PRIVATE test_harness GTest::gmock_main)
 add_dependencies(gpu-tests tune-worker stand-in-driver stand-in-nvrtc)
