@@ -1,7 +1,7 @@
 # The parts that the compiler and the measuring process use too.
 add_library(tunesmith_runtime
   arithmetic.cc cgroup.cc hardware.cc last_error.cc memory.cc ordering.cc pool.cc routines.cc
-  cuda/driver.cc cuda/gpu.cc cuda/image.cc cuda/stream.cc)
+  cuda/driver.cc cuda/gpu.cc cuda/graph.cc cuda/image.cc cuda/stream.cc)
 target_link_libraries(tunesmith_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # The rest exists only inside compiled libraries. This target gives it a compile command for tools.

@@ -11,14 +11,49 @@ class Driver {
   void* library_ = Open();
 
  public:
-  using Handle = void*;  // Of a context, module, function, stream, event or graph.
+  using Handle = void*;  // Of a context, module, function, stream, event, graph or node.
   using Pointer = unsigned long long;
 
-  enum Status : int { kOutOfMemory = 2, kStubLibrary = 34, kNoDevice = 100, kMissing = -1 };
+  enum Status : int {
+    kOutOfMemory = 2,
+    kStubLibrary = 34,
+    kNoDevice = 100,
+    kNotReady = 600,
+    kMissing = -1
+  };
   enum Attribute : int { kL2Bytes = 38, kMajor = 75, kMinor = 76, kMostSharedBytes = 97 };
   static constexpr int kDynamicSharedBytes = 8;  // A function's attribute.
   static constexpr unsigned kNonBlocking = 1;    // A stream's flag.
-  static constexpr int kThreadLocal = 1;         // A mode of capture.
+  static constexpr unsigned kUntimed = 2;        // An event's flag.
+  static constexpr int kDeviceMemory = 2;        // A type of memory.
+
+  struct KernelNode {  // CUDA_KERNEL_NODE_PARAMS_v2
+    Handle function;
+    unsigned blocks[3];
+    unsigned threads[3];
+    unsigned shared_bytes;
+    void** parameters;
+    void** extra = nullptr;
+    Handle unused[2] = {};
+  };
+
+  struct CopyNode {  // CUDA_MEMCPY3D_v2
+    struct Side {
+      size_t origin[4] = {};
+      int memory_type = kDeviceMemory;
+      void* on_host = nullptr;
+      Pointer address;
+      Handle unused[2] = {};
+      size_t pitch;
+      size_t height = 1;
+    };
+
+    Side from;
+    Side to;
+    size_t width;
+    size_t height = 1;
+    size_t depth = 1;
+  };
 
   template <typename... Args>
   class Function {
@@ -55,6 +90,7 @@ class Driver {
   Function<Handle*, int> retain_context{library_, "cuDevicePrimaryCtxRetain"};
   Function<int> release_context{library_, "cuDevicePrimaryCtxRelease_v2"};
   Function<int*> current_device{library_, "cuCtxGetDevice"};
+  Function<Handle*> current_context{library_, "cuCtxGetCurrent"};
   Function<Handle> push_context{library_, "cuCtxPushCurrent_v2"};
   Function<Handle*> pop_context{library_, "cuCtxPopCurrent_v2"};
 
@@ -78,14 +114,18 @@ class Driver {
   Function<Handle*, unsigned> create_stream{library_, "cuStreamCreate"};
   Function<Handle> destroy_stream{library_, "cuStreamDestroy_v2"};
   Function<Handle> synchronize{library_, "cuStreamSynchronize"};
+  Function<Handle> query{library_, "cuStreamQuery"};
   Function<Handle, Handle, unsigned> wait_for_event{library_, "cuStreamWaitEvent"};
   Function<Handle*, unsigned> create_event{library_, "cuEventCreate"};
   Function<Handle> destroy_event{library_, "cuEventDestroy_v2"};
   Function<Handle, Handle> record_event{library_, "cuEventRecord"};
   Function<float*, Handle, Handle> milliseconds_between{library_, "cuEventElapsedTime"};
 
-  Function<Handle, int> begin_capture{library_, "cuStreamBeginCapture_v2"};
-  Function<Handle, Handle*> end_capture{library_, "cuStreamEndCapture"};
+  Function<Handle*, unsigned> create_graph{library_, "cuGraphCreate"};
+  Function<Handle*, Handle, const Handle*, size_t, const KernelNode*> add_kernel_node{
+      library_, "cuGraphAddKernelNode_v2"};
+  Function<Handle*, Handle, const Handle*, size_t, const CopyNode*, Handle> add_copy_node{
+      library_, "cuGraphAddMemcpyNode"};
   Function<Handle*, Handle, unsigned long long> instantiate{library_,
                                                             "cuGraphInstantiateWithFlags"};
   Function<Handle, Handle> launch_graph{library_, "cuGraphLaunch"};

@@ -84,7 +84,6 @@ bool GpuDevice::Import(int64_t buffer, DLDevice place, int64_t bytes, char*& add
   const char* source = address;
   if (!Allocate(buffer, bytes, false, address)) return false;
   if (IsOnHost(place)) return stream_.Upload(address, source, bytes);
-  if (!has_device_input_ && !stream_.FollowDefaultStream()) return false;
   has_device_input_ = true;
   return stream_.Copy(address, source, bytes) && stream_.Flush();
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/hardware.h"
 #include "runtime/last_error.h"
 
 namespace tunesmith::runtime {
@@ -40,22 +41,26 @@ GpuStream::~GpuStream() {
   if (stream_ == nullptr) return;
   Abandon();
   ForgetStretches();
-  for (Driver::Handle event : events_) {
+  for (Driver::Handle event : {start_, stop_, default_stream_done_}) {
     if (event != nullptr) driver_->destroy_event.Try(event);
   }
   driver_->destroy_stream.Try(stream_);
 }
 
-// A blocking stream would make other threads' use of the default stream fail during a capture.
+// A blocking stream would take turns with all that other threads put on the default stream.
 bool GpuStream::Open(const Driver& driver) {
   driver_ = &driver;
-  return driver.create_stream(&stream_, Driver::kNonBlocking) &&
-         driver.create_event(&events_[0], 0) && driver.create_event(&events_[1], 0) &&
+  return driver.create_stream(&stream_, Driver::kNonBlocking) && driver.create_event(&start_, 0) &&
+         driver.create_event(&stop_, 0) &&
+         driver.create_event(&default_stream_done_, Driver::kUntimed) &&
          arrivals_.Allocate(driver, kArrivalCounters * int64_t{sizeof(uint32_t)}) &&
          Fill(arrivals_.data(), 0, arrivals_.size());
 }
 
-void GpuStream::Rewind() { next_stretch_ = 0; }
+void GpuStream::Rewind() {
+  next_stretch_ = 0;
+  starts_run_ = true;
+}
 
 void GpuStream::ForgetStretches() {
   for (Stretch& stretch : stretches_) Forget(stretch);
@@ -106,27 +111,31 @@ bool GpuStream::Fill(void* to, unsigned char value, int64_t bytes) {
   return bytes == 0 || (Flush() && driver_->fill(ToDevicePointer(to), value, bytes, stream_));
 }
 
-bool GpuStream::FollowDefaultStream() {
-  return driver_->record_event(events_[1], nullptr) &&
-         driver_->wait_for_event(stream_, events_[1], 0);
+bool GpuStream::Record(GpuGraph& graph) {
+  const bool built = Build(graph);
+  DropPending();
+  return built;
 }
 
-bool GpuStream::StartClock() { return Flush() && driver_->record_event(events_[0], stream_); }
+bool GpuStream::Launch(const GpuGraph& graph) {
+  return Flush() && driver_->launch_graph(graph.instance(), stream_);
+}
+
+bool GpuStream::StartClock() { return Flush() && driver_->record_event(start_, stream_); }
 
 bool GpuStream::StopClock(double& seconds) {
   float milliseconds = 0;
-  const bool done = Flush() && driver_->record_event(events_[1], stream_) && Finish() &&
-                    driver_->milliseconds_between(&milliseconds, events_[0], events_[1]);
+  const bool done = Flush() && driver_->record_event(stop_, stream_) && Finish() &&
+                    driver_->milliseconds_between(&milliseconds, start_, stop_);
   seconds = milliseconds * 1e-3;
   return done;
 }
 
-bool GpuStream::Finish() { return Flush() && driver_->synchronize(stream_); }
+bool GpuStream::Finish() { return Flush() && Wait(); }
 
 void GpuStream::Abandon() {
-  pending_.Clear();
-  pending_count_ = 0;
-  if (stream_ != nullptr) driver_->synchronize.Try(stream_);
+  DropPending();
+  if (stream_ != nullptr && !hung_) driver_->synchronize.Try(stream_);
 }
 
 int64_t* GpuStream::Add(Driver::Handle function, int64_t words) {
@@ -144,57 +153,98 @@ int64_t* GpuStream::Add(Driver::Handle function, int64_t words) {
 
 bool GpuStream::Flush() {
   const bool replays = pending_count_ >= kFewestInGraph && next_stretch_ < kMaxStretches;
-  const bool issued = replays ? Replay(stretches_[next_stretch_++]) : Issue();
-  pending_.Clear();
-  pending_count_ = 0;
+  const bool issued =
+      FollowDefaultStream() && (replays ? Replay(stretches_[next_stretch_++]) : Issue());
+  DropPending();
   return issued;
 }
 
+// If there can be no graph, the commands can still be issued one by one.
 bool GpuStream::Replay(Stretch& stretch) {
   if (stretch.commands != pending_) {
     Forget(stretch);
     stretch.commands.Assign(pending_);
-  } else if (stretch.graph == nullptr && !stretch.capture_failed) {
-    stretch.capture_failed = !Capture(stretch);
+  } else if (stretch.graph.instance() == nullptr && !stretch.recording_failed) {
+    stretch.recording_failed = !Build(stretch.graph);
   }
-  return stretch.graph != nullptr ? driver_->launch_graph(stretch.graph, stream_) : Issue();
+  const Driver::Handle instance = stretch.graph.instance();
+  return instance != nullptr ? driver_->launch_graph(instance, stream_) : Issue();
 }
 
-// It runs nothing, so after a failure the commands can still be issued one by one.
-bool GpuStream::Capture(Stretch& stretch) {
-  if (driver_->begin_capture.Try(stream_, Driver::kThreadLocal) != 0) return false;
-  const bool issued = Issue();
-  Driver::Handle graph = nullptr;
-  if (driver_->end_capture.Try(stream_, &graph) != 0) return false;
-  if (!issued || driver_->instantiate.Try(&stretch.graph, graph, 0) != 0) stretch.graph = nullptr;
-  driver_->destroy_graph.Try(graph);
-  return stretch.graph != nullptr;
-}
-
-bool GpuStream::Issue() const {
+template <typename OnKernel, typename OnCopy>
+bool GpuStream::ForEachPending(OnKernel on_kernel, OnCopy on_copy) const {
   for (int64_t* command = pending_.begin(); command != pending_.end();
        command += command[kLength]) {
     if (command[kFunction] == 0) {
-      if (!driver_->copy(command[kTo], command[kFrom], command[kBytes], stream_)) return false;
+      if (!on_copy(command[kTo], command[kFrom], command[kBytes])) return false;
       continue;
     }
     void* parameters[kMaxGpuParameters];
     for (int64_t word = kParameters; word < command[kLength]; ++word)
       parameters[word - kParameters] = &command[word];
-    if (!driver_->launch(reinterpret_cast<Driver::Handle>(command[kFunction]), command[kBlocks], 1,
-                         1, command[kThreads], 1, 1, command[kSharedBytes], stream_, parameters,
-                         nullptr))
+    if (!on_kernel(
+            Driver::KernelNode{.function = reinterpret_cast<Driver::Handle>(command[kFunction]),
+                               .blocks = {static_cast<unsigned>(command[kBlocks]), 1, 1},
+                               .threads = {static_cast<unsigned>(command[kThreads]), 1, 1},
+                               .shared_bytes = static_cast<unsigned>(command[kSharedBytes]),
+                               .parameters = parameters}))
       return false;
   }
   return true;
 }
 
-// The driver keeps a graph that is still running until it ends.
+bool GpuStream::Build(GpuGraph& graph) const {
+  const auto add_kernel = [&](const Driver::KernelNode& kernel) { return graph.Add(kernel); };
+  const auto add_copy = [&](Driver::Pointer to, Driver::Pointer from, size_t bytes) {
+    return graph.Add(Driver::CopyNode{.from = {.address = from, .pitch = bytes},
+                                      .to = {.address = to, .pitch = bytes},
+                                      .width = bytes});
+  };
+  return graph.Begin(*driver_) && ForEachPending(add_kernel, add_copy) && graph.End();
+}
+
+bool GpuStream::Issue() const {
+  return ForEachPending(
+      [&](const Driver::KernelNode& kernel) {
+        return driver_->launch(kernel.function, kernel.blocks[0], 1, 1, kernel.threads[0], 1, 1,
+                               kernel.shared_bytes, stream_, kernel.parameters, nullptr);
+      },
+      [&](Driver::Pointer to, Driver::Pointer from, size_t bytes) {
+        return driver_->copy(to, from, bytes, stream_);
+      });
+}
+
+void GpuStream::DropPending() {
+  pending_.Clear();
+  pending_count_ = 0;
+}
+
 void GpuStream::Forget(Stretch& stretch) {
-  if (stretch.graph != nullptr) driver_->destroy_instance.Try(stretch.graph);
-  stretch.graph = nullptr;
-  stretch.capture_failed = false;
+  stretch.graph.Release();
+  stretch.recording_failed = false;
   stretch.commands.Clear();
+}
+
+// The GPU does the waiting, and the host goes on.
+bool GpuStream::FollowDefaultStream() {
+  if (!starts_run_) return true;
+  starts_run_ = false;
+  return driver_->record_event(default_stream_done_, nullptr) &&
+         driver_->wait_for_event(stream_, default_stream_done_, 0);
+}
+
+bool GpuStream::Wait() {
+  if (patience_ == 0) return driver_->synchronize(stream_);
+  const int64_t start = MonotonicNanoseconds();
+  // The clock is read first, so a process that was stopped for a while blames no kernel.
+  for (bool is_late = false; driver_->query.Try(stream_) == Driver::kNotReady;
+       is_late = static_cast<double>(MonotonicNanoseconds() - start) > patience_ * 1e9) {
+    if (is_late) {
+      hung_ = true;
+      return Failure("it did not finish within %.1f s", patience_);
+    }
+  }
+  return driver_->synchronize(stream_);
 }
 
 }  // namespace tunesmith::runtime

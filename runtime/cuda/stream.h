@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/cuda/gpu.h"
+#include "runtime/cuda/graph.h"
 
 namespace tunesmith::runtime {
 
@@ -21,7 +22,9 @@ class GpuStream {
 
   Driver::Handle handle() const { return stream_; }
 
-  // Starts a run. Until the first, nothing is replayed.
+  // Starts a run. Until the first, nothing is replayed. The run's work comes after what the process
+  // has put on the default stream, which may be writing an input, even a pinned one, or reading the
+  // last run's outputs.
   void Rewind();
   // Comes before memory that the stretches mention is freed.
   void ForgetStretches();
@@ -35,8 +38,9 @@ class GpuStream {
   bool Download(void* to, const void* from, int64_t bytes);
   bool Fill(void* to, unsigned char value, int64_t bytes);
 
-  // Has later work wait for what the process has put on the default stream so far.
-  bool FollowDefaultStream();
+  // Makes a graph of the launches and copies since the last Flush, in place of running them.
+  bool Record(GpuGraph& graph);
+  bool Launch(const GpuGraph& graph);
 
   // Time on the GPU. The second waits for the work in between.
   bool StartClock();
@@ -47,6 +51,11 @@ class GpuStream {
   bool Finish();
   // Drops what has not been issued, and waits for the rest. Leaves the last error alone.
   void Abandon();
+
+  // From now on, work that is waited for counts as hung after so long. Zero is for ever. Nothing
+  // but the end of the process stops a hung kernel, and to free any memory would wait for it.
+  void SetPatience(double seconds) { patience_ = seconds; }
+  bool hung() const { return hung_; }
 
  private:
   // A list of commands, each a few words.
@@ -68,8 +77,8 @@ class GpuStream {
 
   struct Stretch {
     Commands commands;
-    Driver::Handle graph = nullptr;
-    bool capture_failed = false;
+    GpuGraph graph;
+    bool recording_failed = false;
   };
 
   static constexpr int kMaxStretches = 64;
@@ -77,18 +86,29 @@ class GpuStream {
   int64_t* Add(Driver::Handle function, int64_t words);
 
   bool Replay(Stretch& stretch);
-  bool Capture(Stretch& stretch);
+  bool Build(GpuGraph& graph) const;
   bool Issue() const;
-  void Forget(Stretch& stretch);
+  template <typename OnKernel, typename OnCopy>
+  bool ForEachPending(OnKernel on_kernel, OnCopy on_copy) const;
+  void DropPending();
+  static void Forget(Stretch& stretch);
+
+  bool FollowDefaultStream();
+  bool Wait();
 
   const Driver* driver_ = nullptr;
   Driver::Handle stream_ = nullptr;
-  Driver::Handle events_[2] = {};
+  Driver::Handle start_ = nullptr;  // Events.
+  Driver::Handle stop_ = nullptr;
+  Driver::Handle default_stream_done_ = nullptr;
   GpuMemory arrivals_;
   Commands pending_;
   int64_t pending_count_ = 0;
   Stretch stretches_[kMaxStretches];
   int next_stretch_ = kMaxStretches;
+  bool starts_run_ = false;  // The next work that is issued does.
+  double patience_ = 0;
+  bool hung_ = false;
 };
 
 }  // namespace tunesmith::runtime

@@ -58,10 +58,15 @@ TEST_F(GpuSessionTest, ReplaysAGraphOnNewInputs) {
   LoadedLibrary expected(Compile(model, cpu), 1);
   LoadedLibrary library(Compile(model, target), 1);
   const std::optional<int64_t> before = StandInCount("graph launches");
+  const std::optional<int64_t> kernels = StandInCount("kernel launches");
   for (int run = 0; run < 5; ++run)
     ExpectSame(Apply(library, {Row(run)}), Apply(expected, {Row(run)}));
   if (before) {
     EXPECT_EQ(StandInCount("graph launches"), *before + 4);
+    EXPECT_EQ(StandInCount("kernel launches"), *kernels + int64_t{5} * 4);
+    const int64_t waits = *StandInCount("host waits");
+    Apply(library, {Row(0)});
+    EXPECT_EQ(StandInCount("host waits"), waits + 1);
   }
 }
 
@@ -136,6 +141,39 @@ TEST_F(GpuSessionTest, ReturnsOutputsWhereTheInputsWere) {
     ExpectSame({DType::kF32, {1, kWidth}, std::string(static_cast<char*>(output.data), 4 * kWidth)},
                row);
     tensor = output;
+  }
+
+  // The default stream has yet to write this input, and to read the output of the run before.
+  runtime::GpuMemory pinned;
+  const runtime::Driver& driver = gpu.driver();
+  const runtime::Driver::Pointer between = runtime::ToDevicePointer(memory.data());
+  ExpectOfGpu(pinned.Allocate(driver, 4 * kWidth, runtime::GpuMemory::Place::kHost) &&
+              driver.upload(between, output.data, 4 * kWidth, nullptr) &&
+              driver.download(pinned.data(), between, 4 * kWidth, nullptr));
+  tensor.data = pinned.data();
+  tensor.device = {kDLCUDAHost, 0};
+  ASSERT_EQ(run(session.get(), &tensor, 1, &output, 1), 0) << last_error();
+  ExpectSame({DType::kF32, {1, kWidth}, std::string(static_cast<char*>(output.data), 4 * kWidth)},
+             Apply(expected, {row}));
+}
+
+TEST_F(GpuSessionTest, AGraphKeepsItsCopiesInOrder) {
+  runtime::Gpu gpu;
+  runtime::GpuMemory memory;
+  runtime::GpuStream stream;
+  runtime::GpuGraph graph;
+  ExpectOfGpu(gpu.Open(0) && gpu.Enter() && stream.Open(gpu.driver()) &&
+              memory.Allocate(gpu.driver(), 4));
+  const std::optional<int64_t> copies = StandInCount("device copies");
+  for (int to = 1; to < 4; ++to)
+    ExpectOfGpu(stream.Copy(memory.data() + to, memory.data() + to - 1, 1));
+  std::string text = "abcd";
+  ExpectOfGpu(stream.Record(graph) && stream.Upload(memory.data(), text.data(), 4) &&
+              stream.Launch(graph) && stream.Download(text.data(), memory.data(), 4) &&
+              stream.Finish());
+  EXPECT_EQ(text, "aaaa");
+  if (copies) {
+    EXPECT_EQ(StandInCount("device copies"), *copies + 3);
   }
 }
 

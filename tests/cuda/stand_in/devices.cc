@@ -142,6 +142,10 @@ Status cuCtxGetDevice(int* handle) {
   });
 }
 
+Status cuCtxGetCurrent(Device** context) {
+  return Give(context, Contexts().empty() ? nullptr : Contexts().back());
+}
+
 Status cuCtxPushCurrent_v2(Device* context) {
   if (context == nullptr) return kInvalidValue;
   Contexts().push_back(context);

@@ -15,28 +15,34 @@
 // wherever that leaves room: no work is done until its stream is waited for, for one.
 //
 // CUDA_STAND_IN_DEVICES lists the devices' architectures ("90,80"; by default "90"), and
-// CUDA_STAND_IN_MEMORY gives the bytes of each.
+// CUDA_STAND_IN_MEMORY gives the bytes of each. With CUDA_STAND_IN_HANGS set, a stream that is
+// asked whether its work is done always says no.
+//
+// Among its counts, "kernel launches" and "device copies" take in those of each "graph launches".
+// "host waits" are the calls that would hold the host until the GPU has caught up.
 
 namespace stand_in {
+
+using Work = std::function<Status()>;
+
+struct Device;
+
+struct Stream {
+  Device* device;
+  std::deque<Work> queue;
+};
 
 struct Device {
   int sm;
   DeviceMemory memory;
   int references = 0;  // To its context.
   Status sticky = kSuccess;
-  float clock = 0;  // Counts launches. It has nothing to do with any time.
+  float clock = 0;                 // Counts launches. It has nothing to do with any time.
+  std::deque<Work> default_queue;  // The default stream's.
 
   unsigned SharedBytes() const {
     return (sm == 75 ? 64 : sm == 80 ? 163 : sm / 10 == 9 ? 227 : 99) << 10;
   }
-};
-
-using Work = std::function<Status()>;
-
-struct Stream {
-  Device* device;
-  std::vector<Work> queue;
-  std::optional<std::vector<Work>> captured;
 };
 
 struct Machine {
@@ -56,7 +62,23 @@ std::vector<Device*>& Contexts();
 Status WithMachine(const std::function<Status(Machine&)>& call);
 Status WithContext(const std::function<Status(Device&)>& call);
 
-// The default stream is null, and does its work at once.
+// The default stream is null.
 Status Enqueue(Device& device, Stream* stream, Work work);
+
+template <typename T>
+Status Create(T** handle, const std::function<T(Device&)>& make) {
+  return WithContext([&](Device& device) {
+    *handle = new T(make(device));
+    return kSuccess;
+  });
+}
+
+template <typename T>
+Status Destroy(T* handle) {
+  return WithContext([&](Device&) {
+    delete handle;
+    return kSuccess;
+  });
+}
 
 }  // namespace stand_in

@@ -1,8 +1,8 @@
-// The driver's calls for streams, copies, events and graphs.
+// The driver's calls for streams, copies and events.
 
+#include <cstdlib>
 #include <cstring>
 #include <memory>
-#include <utility>
 
 #include "tests/cuda/stand_in/machine.h"
 
@@ -10,8 +10,14 @@ namespace stand_in {
 namespace {
 
 using Address = DeviceMemory::Address;
-using Graph = std::vector<Work>;
-using Event = std::shared_ptr<std::optional<float>>;
+
+// An event's latest recording.
+struct Mark {
+  Stream* stream = nullptr;
+  std::optional<float> clock;  // Once the stream has reached it.
+};
+
+using Event = std::shared_ptr<Mark>;
 
 bool IsPinned(const void* address) {
   const auto* byte = static_cast<const char*>(address);
@@ -32,28 +38,26 @@ Status EnqueueOn(Stream* stream, Address address, size_t size,
   });
 }
 
-template <typename T>
-Status Create(T** handle, const std::function<T(Device&)>& make) {
-  return WithContext([&](Device& device) {
-    *handle = new T(make(device));
-    return kSuccess;
-  });
+std::deque<Work>& QueueOf(Device& device, Stream* stream) {
+  return stream != nullptr ? stream->queue : device.default_queue;
 }
 
-template <typename T>
-Status Destroy(T* handle) {
-  return WithContext([&](Device&) {
-    delete handle;
-    return kSuccess;
-  });
+// Does all of a stream's work, or that up to a mark.
+Status Advance(Device& device, Stream* stream, const Mark* mark = nullptr) {
+  std::deque<Work>& queue = QueueOf(device, stream);
+  while (!queue.empty() && !(mark != nullptr && mark->clock)) {
+    const Work work = std::move(queue.front());
+    queue.pop_front();
+    if (device.sticky == kSuccess) device.sticky = work();
+  }
+  return device.sticky;
 }
 
 }  // namespace
 
 Status Enqueue(Device& device, Stream* stream, Work work) {
-  if (stream == nullptr) return device.sticky = work();
-  if (stream->device != &device) return kInvalidHandle;
-  (stream->captured ? *stream->captured : stream->queue).push_back(std::move(work));
+  if (stream != nullptr && stream->device != &device) return kInvalidHandle;
+  QueueOf(device, stream).push_back(std::move(work));
   return kSuccess;
 }
 
@@ -67,13 +71,15 @@ Status cuStreamDestroy_v2(Stream* stream) { return Destroy(stream); }
 
 Status cuStreamSynchronize(Stream* stream) {
   return WithContext([&](Device& device) {
-    if (stream == nullptr) return kSuccess;
-    if (stream->captured) return kCaptureUnsupported;
-    for (const Work& work : std::exchange(stream->queue, {})) {
-      if (device.sticky == kSuccess) device.sticky = work();
-    }
-    return device.sticky;
+    ++TheMachine().counts["host waits"];
+    return Advance(device, stream);
   });
+}
+
+// The work is done within the call, so however slow the stand-in is, it never seems hung.
+Status cuStreamQuery(Stream* stream) {
+  if (std::getenv("CUDA_STAND_IN_HANGS") != nullptr) return kNotReady;
+  return WithContext([&](Device& device) { return Advance(device, stream); });
 }
 
 // Pageable memory is read before the call returns, and pinned memory only later.
@@ -89,7 +95,12 @@ Status cuMemcpyHtoDAsync_v2(Address to, const void* from, size_t size, Stream* s
                    [=](char* data) { std::memcpy(data, staged ? staged->data() : from, size); });
 }
 
+// A GPU has written pageable memory when the call returns. The runtime may not count on that.
 Status cuMemcpyDtoHAsync_v2(void* to, Address from, size_t size, Stream* stream) {
+  WithMachine([&](Machine& machine) {
+    if (!IsPinned(to)) ++machine.counts["host waits"];
+    return kSuccess;
+  });
   return EnqueueOn(stream, from, size, [=](char* data) { std::memcpy(to, data, size); });
 }
 
@@ -104,6 +115,7 @@ Status cuMemcpyDtoDAsync_v2(Address to, Address from, size_t size, Stream* strea
     };
     const bool overlaps = to < from + size && from < to + size;
     if (overlaps || !copy(false)) return kInvalidValue;
+    ++TheMachine().counts["device copies"];
     return Enqueue(device, stream, [copy] { return copy(true) ? kSuccess : kIllegalAddress; });
   });
 }
@@ -113,63 +125,35 @@ Status cuMemsetD8Async(Address to, unsigned char value, size_t size, Stream* str
 }
 
 Status cuEventCreate(Event** event, unsigned) {
-  return Create<Event>(event, [](Device&) { return std::make_shared<std::optional<float>>(); });
+  return Create<Event>(event, [](Device&) { return std::make_shared<Mark>(); });
 }
 
 Status cuEventDestroy_v2(Event* event) { return Destroy(event); }
 
 Status cuEventRecord(Event* event, Stream* stream) {
   return WithContext([&](Device& device) {
-    (*event)->reset();
-    return Enqueue(device, stream, [reading = *event, &device] {
-      *reading = device.clock;
+    *event = std::make_shared<Mark>(stream);
+    return Enqueue(device, stream, [mark = *event, &device] {
+      mark->clock = device.clock;
       return kSuccess;
     });
   });
 }
 
-// Only for an event on the default stream, which has always happened already.
-Status cuStreamWaitEvent(Stream*, Event* event, unsigned) {
-  return WithContext([&](Device&) { return **event ? kSuccess : kNotReady; });
+Status cuStreamWaitEvent(Stream* stream, Event* event, unsigned) {
+  return WithContext([&](Device& device) {
+    return Enqueue(device, stream,
+                   [mark = *event, &device] { return Advance(device, mark->stream, mark.get()); });
+  });
 }
 
 Status cuEventElapsedTime(float* milliseconds, Event* start, Event* end) {
   return WithContext([&](Device&) {
-    if (!**start || !**end) return kNotReady;
-    *milliseconds = ***end - ***start;
+    if (!(*start)->clock || !(*end)->clock) return kNotReady;
+    *milliseconds = *(*end)->clock - *(*start)->clock;
     return kSuccess;
   });
 }
-
-Status cuStreamBeginCapture_v2(Stream* stream, int) {
-  return WithContext([&](Device&) {
-    if (stream == nullptr || stream->captured) return kCaptureUnsupported;
-    stream->captured.emplace();
-    return kSuccess;
-  });
-}
-
-Status cuStreamEndCapture(Stream* stream, Graph** graph) {
-  if (!stream->captured) return kInvalidValue;
-  return Create<Graph>(graph, [&](Device&) { return *std::exchange(stream->captured, {}); });
-}
-
-Status cuGraphInstantiateWithFlags(Graph** instance, Graph* graph, unsigned long long) {
-  return Create<Graph>(instance, [&](Device&) { return *graph; });
-}
-
-Status cuGraphLaunch(Graph* instance, Stream* stream) {
-  return WithContext([&](Device& device) {
-    ++TheMachine().counts["graph launches"];
-    for (const Work& work : *instance) {
-      if (const Status status = Enqueue(device, stream, work); status != kSuccess) return status;
-    }
-    return kSuccess;
-  });
-}
-
-Status cuGraphDestroy(Graph* graph) { return Destroy(graph); }
-Status cuGraphExecDestroy(Graph* instance) { return Destroy(instance); }
 
 }  // extern "C"
 
