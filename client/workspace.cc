@@ -30,7 +30,8 @@ Model ReadModel(const ModelOptions& options, const std::optional<std::vector<Ten
         "note: the model takes any size, and is made fast for: {}\n  one number there fixes a size",
         Printable(FlagsForSamples(model.graph.inputs, model.open))));
   }
-  return WithNumerics(std::move(model), {.may_transform = options.winograd});
+  return WithNumerics(std::move(model),
+                      {.may_transform = options.winograd, .may_use_tf32 = options.tf32});
 }
 
 Target TargetToBuildFor(const TargetRequest& request, const Workspace& workspace) {

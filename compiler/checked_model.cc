@@ -114,6 +114,7 @@ class Checker {
     checked_.model.graph = model.graph;
     checked_.model.open = model.open;
     for (const Task& task : model.tasks) {
+      may_use_tf32_ |= task.workload.numerics.may_use_tf32;
       const Workload wide = WithWideSums(task.workload);
       AddTask(wide, PlainSchedule(wide, target));
     }
@@ -212,8 +213,9 @@ class Checker {
           [&](const Exprs& at) { return Gap(value->dtype, op.input(1 + twin)(at), expected(at)); });
     };
     const Expr scale = most([&](const Exprs& at) { return FiniteMagnitude(expected(at)); });
-    const double tolerance =
-        ModelTolerance(rounded_often_.contains(owner.get()) ? value->dtype : scale.dtype());
+    const double tolerance = std::max(
+        ModelTolerance(rounded_often_.contains(owner.get()) ? value->dtype : scale.dtype()),
+        may_use_tf32_ ? ModelTolerance(DType::kF16) : 0);
     const Expr allowed = Max(scale, 0) * tolerance + 1e-7;
     const Expr gap = gap_of(0);
     Expr departs = Less(allowed, gap);
@@ -225,6 +227,7 @@ class Checker {
   const Target& target_;
   const int tasks_;
   const int twins_;
+  bool may_use_tf32_ = false;  // Which has the digits of a float16.
   CheckedModel checked_;
   std::unordered_map<const Value*, Values> copies_;  // By owner: its twins.
   std::unordered_set<const Value*> rounded_often_;

@@ -15,7 +15,8 @@ Problem BuildProblem(const Workload& workload, const Target& target, uint64_t se
   return {.buffers = DescribeTestData(workload),
           .reference = GenerateCode(LowerReference(workload, threads), target),
           .seed = seed,
-          .flops = FlopsOf(workload)};
+          .flops = FlopsOf(workload),
+          .may_use_tf32 = workload.numerics.may_use_tf32};
 }
 
 Candidate BuildCandidate(const Program& program, const Target& target) {

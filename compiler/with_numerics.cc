@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/forms/contraction.h"
 #include "compiler/forms/dense_convolution.h"
 #include "compiler/forms/dense_layer.h"
 #include "compiler/forms/parts.h"
@@ -17,6 +18,22 @@ bool HasTransform(const Workload& workload) {
   });
 }
 
+bool HasFloat32Product(const Workload& workload) {
+  return std::ranges::any_of(PartsOf(workload), [](const Part& part) {
+    const std::optional<Contraction> form = MatchContraction(part.workload);
+    return form && form->nest.term.dtype() == DType::kF32 &&
+           (form->a.dtype() == DType::kF32 || form->b.dtype() == DType::kF32);
+  });
+}
+
+// False if it makes no difference.
+bool Adopt(const Numerics& wanted, Workload& workload) {
+  const Numerics before = workload.numerics;
+  if (!wanted.may_transform && HasTransform(workload)) workload.numerics.may_transform = false;
+  if (wanted.may_use_tf32 && HasFloat32Product(workload)) workload.numerics.may_use_tf32 = true;
+  return workload.numerics != before;
+}
+
 }  // namespace
 
 Model WithNumerics(Model model, const Numerics& numerics) {
@@ -25,15 +42,13 @@ Model WithNumerics(Model model, const Numerics& numerics) {
       if (!node.Is<kind::Compute>()) continue;
       Task& task = model.tasks[node.compute().task];
       for (Task& sample : task.samples) {
-        if (!HasTransform(sample.workload)) continue;
+        if (!Adopt(numerics, sample.workload)) continue;
         WorkloadKey key = ParseWorkloadKey(sample.workload.key).value();
-        key.numerics = sample.workload.numerics = numerics;
+        key.numerics = sample.workload.numerics;
         sample.workload.key = ToString(key);
       }
       Workload& workload = task.workload;
-      if (workload.numerics == numerics || !HasTransform(workload)) continue;
-      workload.numerics = numerics;
-      workload.key = ToString(KeyOf(node, numerics));
+      if (Adopt(numerics, workload)) workload.key = ToString(KeyOf(node, workload.numerics));
     }
   });
   return model;

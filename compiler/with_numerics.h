@@ -4,8 +4,9 @@
 
 namespace tunesmith {
 
-// Gives `numerics` to the workloads that it can make a difference to, on any target. They get keys
-// of their own, since times rank only under one anchor, and an anchor may do what it forbids.
+// Gives what `numerics` has other than the defaults to the workloads that it can make a difference
+// to, on any target. They get keys of their own, since times rank only under one anchor, and an
+// anchor may do what they forbid.
 Model WithNumerics(Model model, const Numerics& numerics);
 
 }  // namespace tunesmith

@@ -80,8 +80,9 @@ std::shared_ptr<const GuardedBuffer> Fixture::Pack(const PackingCode& packing,
 
 std::optional<std::string> Fixture::FindMismatch(const char* output) const {
   const BufferDescription& description = problem.buffers[0];
-  return Compare(description.dtype, output, buffers[0].data(), description.elements,
-                 KernelTolerance(description.dtype))
+  const double tolerance =
+      std::max(KernelTolerance(description.dtype), problem.may_use_tf32 ? kTf32Tolerance : 0);
+  return Compare(description.dtype, output, buffers[0].data(), description.elements, tolerance)
       .mismatch;
 }
 

@@ -9,7 +9,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MachineCode, bytes, entry, scratch_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PackingCode, operand, bytes, code)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Candidate, kernel, packings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BufferDescription, dtype, elements, constant, low, high)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, buffers, reference, seed, flops)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, buffers, reference, seed, flops, may_use_tf32)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, threads, problem, candidate, model_bytes, min_runs,
                                    min_seconds, give_up_ratio)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelJob, threads, libraries, inputs, flops, seconds, kernels)

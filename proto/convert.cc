@@ -201,6 +201,7 @@ v1::KernelJob ToProto(const Job& job) {
   }
   message.set_seed(job.problem.seed);
   message.set_flops(job.problem.flops);
+  message.set_may_use_tf32(job.problem.may_use_tf32);
   *message.mutable_reference() = ToProto(job.problem.reference);
   *message.mutable_candidate() = ToProto(job.candidate);
   if (job.anchor) *message.mutable_anchor() = ToProto(*job.anchor);
@@ -216,7 +217,8 @@ Job FromProto(const v1::KernelJob& message) {
   Job job{.threads = Threads(message.threads()),
           .problem = {.reference = FromProto(message.reference()),
                       .seed = message.seed(),
-                      .flops = InRange("flops", message.flops(), 0, kLargest)},
+                      .flops = InRange("flops", message.flops(), 0, kLargest),
+                      .may_use_tf32 = message.may_use_tf32()},
           .candidate = FromProto(message.candidate(), buffers),
           .model_bytes = InRange("model_bytes", message.model_bytes(), 0, kMaxBytes),
           .min_runs = InRange("min_runs", message.min_runs(), 0, 1 << 20),

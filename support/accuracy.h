@@ -13,6 +13,8 @@ namespace tunesmith {
 
 double ModelTolerance(DType dtype);
 double KernelTolerance(DType dtype);
+// The least that a kernel gets whose products may round their factors to TF32.
+constexpr double kTf32Tolerance = 2e-3;
 
 struct Comparison {
   double relative_error = 0;            // max|out - ref| / max|ref|

@@ -61,6 +61,7 @@ struct Problem {
   MachineCode reference;
   uint64_t seed = 0;
   double flops = 0;  // Sets the time limits.
+  bool may_use_tf32 = false;
 
   bool operator==(const Problem&) const = default;
 };

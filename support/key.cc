@@ -26,6 +26,7 @@ constexpr Punctuation kStrides = {":strides[", ",", "]"};
 constexpr std::string_view kConstant = "const ";
 constexpr std::string_view kResults = " -> ";
 constexpr std::string_view kUntransformed = " no_winograd";
+constexpr std::string_view kTf32 = " tf32";
 
 const Punctuation& PunctuationOf(Spelling spelling) {
   return kPunctuation[static_cast<int>(spelling)];
@@ -72,17 +73,24 @@ class Parser {
   std::optional<WorkloadKey> Run() && {
     do {
       key_.operations.push_back(ReadOperation());
-    } while (!rest_.starts_with(kResults) && rest_ != kUntransformed && Take(" "));
+    } while (!rest_.starts_with(kResults) && !OnlyNumericsAreLeft() && Take(" "));
     if (Take(kResults)) {
       do {
         key_.results.push_back(ReadType());
       } while (Take(", "));
     }
     key_.numerics.may_transform = !Take(kUntransformed);
+    key_.numerics.may_use_tf32 = Take(kTf32);
     return sound_ ? std::optional(std::move(key_)) : std::nullopt;
   }
 
  private:
+  bool OnlyNumericsAreLeft() const {
+    const std::string_view last =
+        rest_.substr(rest_.starts_with(kUntransformed) ? kUntransformed.size() : 0);
+    return last.empty() || last == kTf32;
+  }
+
   bool Take(std::string_view expected) {
     if (!sound_ || !rest_.starts_with(expected)) return false;
     rest_.remove_prefix(expected.size());
@@ -201,6 +209,7 @@ std::string ToString(const WorkloadKey& key) {
   });
   if (!key.results.empty()) text.append(kResults).append(Joined(key.results, ", "));
   if (!key.numerics.may_transform) text += kUntransformed;
+  if (key.numerics.may_use_tf32) text += kTf32;
   return text;
 }
 

@@ -52,6 +52,7 @@ std::string TuningCommand(const WorkspaceOptions& options, const Target& target)
   if (model.shapes.leading_size == LeadingSize::kWholeInput) words.emplace_back("--whole-input");
   if (!model.winograd) words.emplace_back("--no-winograd");
   if (model.precision != DType::kF32) add("--precision", std::string(Name(model.precision)));
+  if (model.tf32) add("--precision", "tf32");
   if (model.inputs) add("--inputs", *model.inputs);
   const bool elsewhere = server || !MeansHost(options.target.spelling);
   if (elsewhere || target.gpu) add("--target", target.name);

@@ -76,12 +76,14 @@ void ModelOptions::Declare(Flags& flags, Use use) {
   DeclareShapes(flags, shapes);
   flags.Switch("--no-winograd", "Multiply only directly, which is slower and rounds less",
                [this] { winograd = false; });
-  flags.Value({"--precision", "bfloat16", "Let products with weights use bfloat16 or float16"},
+  flags.Value({"--precision", "bfloat16", "Let products use bfloat16, float16 or tf32"},
               [this](const std::string& name) {
-                precision = DTypeNamed(name).value_or(DType::kBool);
+                tf32 = name == "tf32";
+                precision = tf32 ? DType::kF32 : DTypeNamed(name).value_or(DType::kBool);
                 if (!IsHalf(precision) && precision != DType::kF32)
                   Fail(Status::kUsage,
-                       "--precision is {}, and must be bfloat16, float16 or float32", Quoted(name));
+                       "--precision is {}, and must be bfloat16, float16, tf32 or float32",
+                       Quoted(name));
               });
   flags.Store({"--dump-ir", "DIR", "Write every stage of the compilation there"}, dump_folder);
 }

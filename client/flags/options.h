@@ -19,6 +19,7 @@ struct ModelOptions {
   ShapeRequest shapes;
   bool winograd = true;
   DType precision = DType::kF32;
+  bool tf32 = false;        // A precision that no tensor has.
   bool keep_cache = false;  // It changes a library's interface, so `compile` declares it.
   std::optional<Path> inputs;
   std::optional<Path> dump_folder;

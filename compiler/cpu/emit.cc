@@ -79,6 +79,10 @@ class FunctionEmitter {
                          llvm::SyncScope::SingleThread);
   }
   void operator()(const Exchange&) { Bug("an exchange on a CPU"); }
+  void operator()(const Mma&) { Bug("a tensor core on a CPU"); }
+  void operator()(const LoadMatrices&) { Bug("shared memory on a CPU"); }
+  void operator()(const AwaitWrites&) { Bug("an asynchronous write on a CPU"); }
+  void operator()(const Arrive&) { Bug("an arrival on a CPU"); }
 
   void operator()(const If& s) {
     llvm::BasicBlock* then = exprs_.NewBlock("then");

@@ -1,9 +1,11 @@
 #include "compiler/cuda/codegen.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "compiler/cuda/nvrtc.h"
 #include "compiler/cuda/source.h"
+#include "compiler/expr/host_arithmetic.h"
 #include "runtime/cuda/image.h"
 #include "support/arithmetic.h"
 #include "support/text.h"
@@ -34,16 +36,34 @@ class ImageWriter {
   std::string bytes_ = std::string(sizeof(GpuImage), '\0');
 };
 
-std::string WriteImage(const CudaSource& source, const CompiledCuda& code, const Target& target) {
+// Returns how many values are pending at most while it is worked out.
+int AppendFormula(const Expr& e, const Exprs& sizes, std::vector<GpuImage::Term>& terms) {
+  using enum GpuImage::Term::Kind;
+  int pending = 1;
+  for (int index = 0; index < e.args().size(); ++index)
+    pending = std::max(pending, index + AppendFormula(e.arg(index), sizes, terms));
+  if (const std::optional<int64_t> value = AsInteger(e)) {
+    terms.push_back({kConstant, *value});
+  } else if (e.op() == Op::kVariable) {
+    terms.push_back({kSize, std::ranges::find(sizes, e.get(), &Expr::get) - sizes.begin()});
+  } else {
+    terms.push_back({kArithmetic, static_cast<int64_t>(HostArithmeticFor(e.op()))});
+  }
+  return pending;
+}
+
+std::string WriteImage(const CudaSource& source, const Exprs& sizes, const CompiledCuda& code,
+                       const Target& target) {
   ImageWriter writer;
   std::vector<GpuImage::Launch> launches;
   launches.reserve(source.functions.size());
   for (const auto& [blocks, threads, shared_bytes, parameters] : source.functions) {
-    Check(threads <= kMaxBlockThreads && shared_bytes <= target.gpu->shared_bytes &&
+    std::vector<GpuImage::Term> formula;
+    Check(AppendFormula(blocks, sizes, formula) <= GpuImage::Term::kMostPending &&
+              threads <= kMaxBlockThreads && shared_bytes <= target.gpu->shared_bytes &&
               parameters.size() <= runtime::kMaxGpuParameters,
           "a launch exceeds the GPU's limits");
-    const GpuImage::Term count{GpuImage::Term::Kind::kConstant, blocks};
-    launches.push_back({writer.Append(&count, 1), threads, shared_bytes,
+    launches.push_back({writer.Append(formula.data(), formula.size()), threads, shared_bytes,
                         writer.Append(parameters.data(), parameters.size())});
   }
   const GpuImage image{.sm = target.gpu->sm,
@@ -72,7 +92,7 @@ MachineCode GenerateGpuCode(const Kernel& kernel, const Target& target, std::str
   const CudaSource source = EmitCuda(kernel);
   const CompiledCuda code = CompileCuda(source.text, target.gpu->sm);
   if (listing != nullptr) *listing = fmt::format("{}\n/*\n{}*/\n", source.text, code.log);
-  return {.bytes = WriteImage(source, code, target),
+  return {.bytes = WriteImage(source, kernel.sizes, code, target),
           .scratch_bytes = AsInteger(kernel.scratch_bytes).value_or(0),
           .spilled_bytes = SpilledBytes(code.log)};
 }

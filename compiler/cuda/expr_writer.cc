@@ -2,16 +2,23 @@
 
 #include <algorithm>
 #include <cctype>
+#include <span>
 
-#include "compiler/expr/half_floats.h"
 #include "compiler/workload/workload.h"
 #include "support/text.h"
 
 namespace tunesmith {
 namespace {
 
-bool IsHalfCast(const Expr& e) {
-  return e.op() == Op::kCast && (IsHalf(e.dtype()) || IsHalf(e.arg(0).dtype()));
+std::string VectorType(DType dtype, int lanes) {
+  return fmt::format("Vector<{}, {}>", StoredTypeName(dtype), lanes);
+}
+
+DType UnsignedOf(int bytes) {
+  return bytes == 1   ? DType::kU8
+         : bytes == 2 ? DType::kU16
+         : bytes == 4 ? DType::kU32
+                      : DType::kU64;
 }
 
 }  // namespace
@@ -65,6 +72,15 @@ void ExprWriter::DeclareExchange(const Expr& variable, const Expr& value, int64_
   lanes_of_variables_[variable.get()] = {variable, lanes};
 }
 
+void ExprWriter::DeclareResult(const Expr& variable, std::string_view call) {
+  const std::string name = NewName(variable->name);
+  Line(fmt::format("const auto {} = {};", name, call));
+  Exprs lanes;
+  for (int lane = 0; lane < variable.lanes(); ++lane)
+    lanes.push_back(ScalarCalled({fmt::format("{}.lane[{}]", name, lane)}, variable.dtype()));
+  lanes_of_variables_[variable.get()] = {variable, lanes};
+}
+
 std::string ExprWriter::LoopHeader(const Expr& variable, const Expr& begin, const Expr& end) {
   StartStatement();
   const Expr first = Split(begin)[0];
@@ -105,10 +121,47 @@ void ExprWriter::Store(int buffer, const Expr& index, const Expr& value) {
     } else {
       const std::vector group(values.begin() + lane, values.begin() + lane + width);
       const std::string_view type = StoredTypeName(value.dtype());
-      Line(fmt::format("*({0}*)&{1} = {0}{{{{({2}){3}}}}};", VectorType(buffer, width), place, type,
-                       Join(group, fmt::format(", ({})", type))));
+      Line(fmt::format("*({0}*)&{1} = {0}{{{{({2}){3}}}}};", VectorType(value.dtype(), width),
+                       place, type, Join(group, fmt::format(", ({})", type))));
     }
   }
+}
+
+bool ExprWriter::TryCopy(int buffer, const Expr& index, const Expr& value) {
+  StartStatement();
+  if (value.op() != Op::kLoad || buffers_[SourceOf(value)].space == KernelBuffer::Space::kShared)
+    return false;
+  const int width = std::min(WidthOf(value), WidthOf(buffer, index));
+  const int bytes = width * SizeOf(value.dtype());
+  const auto is_zero = [](const Expr& e) {
+    return e.op() == Op::kConstant && e->value.integer == 0;
+  };
+  if (bytes < 4 || (IsGuarded(value) && !std::ranges::all_of(Split(value.arg(2)), is_zero)))
+    return false;
+  used_buffers_.insert({buffer, SourceOf(value)});
+  for (int lane = 0; lane < index.lanes(); lane += width) {
+    const auto name = [&](const Expr& e) { return Name(Split(e)[e.lanes() > 1 ? lane : 0]).code; };
+    const std::string to = name(index);
+    const std::string from = name(value.arg(0));
+    Line(fmt::format("copy_async<{}>({} + {}, {} + {}, {});", bytes, BufferName(buffer), to,
+                     BufferName(SourceOf(value)), from,
+                     IsGuarded(value) ? name(value.arg(1)) : "true"));
+  }
+  return true;
+}
+
+std::vector<std::string> ExprWriter::Standalone(const Exprs& vectors) {
+  StartStatement();
+  std::vector<std::string> names;
+  for (const Expr& vector : vectors) {
+    for (const Expr& lane : Split(vector)) names.push_back(Name(lane).code);
+  }
+  return names;
+}
+
+std::string ExprWriter::AddressOf(int buffer, const Expr& index) {
+  used_buffers_.insert(buffer);
+  return fmt::format("{} + {}", BufferName(buffer), Standalone(index));
 }
 
 std::string ExprWriter::Standalone(const Expr& e) {
@@ -126,7 +179,10 @@ Exprs ExprWriter::Split(const Expr& e) {
   if (e.op() == Op::kVariable) return lanes_of_variables_.at(e.get()).second;
   if (const auto found = split_in_statement_.find(e.get()); found != split_in_statement_.end())
     return found->second.second;
-  Exprs lanes = e.op() == Op::kLoad ? SplitLoad(e) : SplitEachLane(e);
+  Exprs lanes = e.op() == Op::kLoad      ? SplitLoad(e)
+                : e.op() == Op::kRegroup ? SplitRegroup(e)
+                : e.op() == Op::kDot     ? SplitDot(e)
+                                         : SplitEachLane(e);
   split_in_statement_[e.get()] = {e, lanes};
   return lanes;
 }
@@ -153,15 +209,54 @@ Exprs ExprWriter::SplitEachLane(const Expr& e) {
   return lanes;
 }
 
-Exprs ExprWriter::SplitLoad(const Expr& load) {
-  const int buffer = SourceOf(load);
-  const bool guarded = IsGuarded(load);
-  const int width = guarded && load.arg(1).lanes() > 1 ? 1 : WidthOf(buffer, load.arg(0));
-  if (width == 1) return SplitEachLane(load);
+Exprs ExprWriter::SplitRegroup(const Expr& e) {
+  const Expr& vector = e.arg(0);
+  const int from = SizeOf(vector.dtype());
+  const int to = SizeOf(e.dtype());
+  if (vector.op() == Op::kLoad && WidthOf(vector) * from >= to)
+    return LoadVectors(vector, WidthOf(vector), e.dtype());
+  const Exprs elements = Split(vector);
+  const auto bits = [&](int lane) { return Bitcast(UnsignedOf(from), elements[lane]); };
+  Exprs lanes;
+  for (int lane = 0; lane < e.lanes(); ++lane) {
+    const int first = lane * to / from;
+    Expr joint = Cast(UnsignedOf(to), ShiftRight(bits(first), 8 * (lane * to % from)));
+    for (int more = 1; more < to / from; ++more)
+      joint = Or(joint, ShiftLeft(Cast(UnsignedOf(to), bits(first + more)), 8 * from * more));
+    lanes.push_back(Bitcast(e.dtype(), joint));
+  }
+  return lanes;
+}
 
+Exprs ExprWriter::SplitDot(const Expr& dot) {
+  Check(dot.dtype() == DType::kI32 && SizeOf(dot.arg(1).dtype()) == 1, "a GPU lacks a dot product");
+  const Exprs a = Split(Regroup(DType::kU32, dot.arg(1)));
+  const Exprs b = Split(Regroup(DType::kU32, dot.arg(2)));
+  Exprs sums = Split(dot.arg(0));
+  for (int lane = 0; lane < dot.lanes(); ++lane) {
+    const std::vector<std::string> operands = {Name(sums[lane]).code, Name(a[lane]).code,
+                                               Name(b[lane]).code};
+    const Text call{fmt::format("dot_{}_{}({})", PtxFactorName(dot.arg(1).dtype()),
+                                PtxFactorName(dot.arg(2).dtype()), Join(operands, ", ")),
+                    false};
+    sums[lane] = ScalarCalled(NameFor("int", call), DType::kI32);
+  }
+  return sums;
+}
+
+Exprs ExprWriter::SplitLoad(const Expr& load) {
+  const int width = WidthOf(load);
+  return width == 1 ? SplitEachLane(load) : LoadVectors(load, width, load.dtype());
+}
+
+// Moves `width` elements at once, and gives their bits as lanes of the type `as`.
+Exprs ExprWriter::LoadVectors(const Expr& load, int width, DType as) {
+  const int buffer = SourceOf(load);
   used_buffers_.insert(buffer);
-  const std::string type = VectorType(buffer, width);
+  const int count = width * SizeOf(load.dtype()) / SizeOf(as);
+  const std::string type = VectorType(as, count);
   const Exprs places = Split(load.arg(0));
+  const Exprs fills = IsGuarded(load) ? Split(Regroup(as, load.arg(2))) : Exprs();
   Exprs lanes;
   for (int first = 0; first < load.lanes(); first += width) {
     bool stable = !written_.contains(buffer);
@@ -172,21 +267,18 @@ Exprs ExprWriter::SplitLoad(const Expr& load) {
     };
     std::string code =
         fmt::format("*(const {}*)&{}[{}]", type, BufferName(buffer), name(places[first]));
-    if (guarded) {
-      std::vector<std::string> fills;
-      for (int lane = first; lane < first + width; ++lane) {
-        fills.push_back(
-            fmt::format("({}){}", StoredTypeName(load.dtype()), name(Split(load.arg(2))[lane])));
-      }
+    if (IsGuarded(load)) {
+      std::vector<std::string> others;
+      for (const Expr& fill : std::span(fills).subspan(lanes.size(), count))
+        others.push_back(fmt::format("({}){}", StoredTypeName(as), name(fill)));
       code = fmt::format("{} ? {} : {}{{{{{}}}}}", name(Split(load.arg(1))[0]), code, type,
-                         Join(fills, ", "));
+                         Join(others, ", "));
     }
     const Text vector = NameFor(type, {code, stable});
-    for (int lane = 0; lane < width; ++lane) {
+    for (int lane = 0; lane < count; ++lane) {
       const std::string element = fmt::format("{}.lane[{}]", vector.code, lane);
       lanes.push_back(
-          ScalarCalled({load.dtype() == DType::kBool ? "(bool)" + element : element, vector.stable},
-                       load.dtype()));
+          ScalarCalled({as == DType::kBool ? "(bool)" + element : element, vector.stable}, as));
     }
   }
   return lanes;
@@ -202,14 +294,13 @@ int ExprWriter::WidthOf(int buffer, const Expr& index) {
   return static_cast<int>(std::max<int64_t>(width, 1));
 }
 
-std::string ExprWriter::VectorType(int buffer, int width) const {
-  return fmt::format("Vector<{}, {}>", StoredTypeName(buffers_[buffer].dtype), width);
+int ExprWriter::WidthOf(const Expr& load) {
+  return IsGuarded(load) && load.arg(1).lanes() > 1 ? 1 : WidthOf(SourceOf(load), load.arg(0));
 }
 
 ExprWriter::Text ExprWriter::Spell(const Expr& scalar) {
   if (scalar.op() == Op::kConstant) return {SpellConstant(scalar)};
   if (scalar.op() == Op::kVariable) return names_of_scalars_.at(scalar.get()).second;
-  if (IsHalfCast(scalar)) return Spell(ExpandHalfCast(scalar));
   bool stable = true;
   std::vector<std::string> args;
   for (const Expr& arg : scalar.args()) {

@@ -29,13 +29,19 @@ class ExprWriter {
   void DeclareIndex(const Expr& variable, std::string_view value, Interval range);
   void Declare(const Expr& variable, const Expr& value, bool assignable);
   void DeclareExchange(const Expr& variable, const Expr& value, int64_t mask);
+  void DeclareResult(const Expr& variable, std::string_view call);  // Which returns a Vector.
   std::string LoopHeader(const Expr& variable, const Expr& begin, const Expr& end);
 
   void Assign(const Expr& variable, const Expr& value);
   void Store(int buffer, const Expr& index, const Expr& value);
+  // Starts a copy into shared memory in place of that store, if the hardware has such a copy.
+  bool TryCopy(int buffer, const Expr& index, const Expr& value);
 
   // A name or a constant for a scalar that is a statement's only expression.
   std::string Standalone(const Expr& e);
+  // The same for every lane of several.
+  std::vector<std::string> Standalone(const Exprs& vectors);
+  std::string AddressOf(int buffer, const Expr& index);
 
   const std::set<int>& used_buffers() const { return used_buffers_; }
 
@@ -49,9 +55,12 @@ class ExprWriter {
   void StartStatement();
   Exprs Split(const Expr& e);
   Exprs SplitLoad(const Expr& load);
+  Exprs LoadVectors(const Expr& load, int width, DType as);
+  int WidthOf(const Expr& load);
+  Exprs SplitRegroup(const Expr& e);
+  Exprs SplitDot(const Expr& dot);
   Exprs SplitEachLane(const Expr& e);
   int WidthOf(int buffer, const Expr& index);
-  std::string VectorType(int buffer, int width) const;
 
   Text Spell(const Expr& scalar);
   Text Name(const Expr& scalar);

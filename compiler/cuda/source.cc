@@ -4,6 +4,8 @@
 #include <set>
 
 #include "compiler/cuda/expr_writer.h"
+#include "compiler/expr/size.h"
+#include "runtime/cuda/image.h"
 #include "support/text.h"
 
 namespace tunesmith {
@@ -37,7 +39,7 @@ class FunctionWriter {
         written_(WrittenIn(launch.body)),
         exprs_(kernel.buffers, written_) {}
 
-  void AddTo(CudaSource& source) && {
+  void AddTo(CudaSource& source, const Expr& taken) && {
     for (size_t index = 0; index < kernel_.sizes.size(); ++index)
       exprs_.DeclareSize(kernel_.sizes[index], fmt::format("size{}", index));
     for (size_t index = 0; index < kernel_.buffers.size(); ++index) {
@@ -45,11 +47,13 @@ class FunctionWriter {
       if (buffer.space != Space::kArgument) offsets_[index] = exprs_.Standalone(buffer.offset);
     }
     const std::string prologue = exprs_.TakeLines();
-    exprs_.DeclareIndex(launch_.block, "blockIdx.x", {0, launch_.blocks - 1});
+    const int64_t blocks = std::min<int64_t>(RangeOf(launch_.blocks).max, INT32_MAX);
+    exprs_.DeclareIndex(launch_.block, "blockIdx.x", {0, blocks - 1});
     exprs_.DeclareIndex(launch_.thread, "threadIdx.x", {0, launch_.threads - 1});
     WriteBlock(launch_.body);
 
-    CudaSource::Function function{launch_.blocks, launch_.threads, launch_.shared_bytes};
+    CudaSource::Function function{Select(taken, launch_.blocks, 0), launch_.threads,
+                                  launch_.shared_bytes};
     const std::string parameters = Parameters(function.parameters);
     source.text += fmt::format(
         "\nextern \"C\" __global__ void __launch_bounds__({}, {}) launch_{}({}) {{\n{}{}{}}}\n",
@@ -71,10 +75,35 @@ class FunctionWriter {
   }
 
   void operator()(const Barrier&) { exprs_.Line("__syncthreads();"); }
+  void operator()(const AwaitWrites& s) {
+    exprs_.Line(fmt::format("await_writes<{}>();", s.pending));
+  }
   void operator()(const Exchange& s) { exprs_.DeclareExchange(s.variable, s.value, s.mask); }
+
+  void operator()(const Mma& s) {
+    const std::string operands = Join(exprs_.Standalone(Exprs{s.sums, s.a, s.b}), ", ");
+    exprs_.DeclareResult(s.variable, fmt::format("mma_{}_{}({})", PtxFactorName(s.a_type),
+                                                 PtxFactorName(s.b_type), operands));
+  }
+
+  void operator()(const LoadMatrices& s) {
+    exprs_.DeclareResult(s.variable,
+                         fmt::format("load_matrices<{}, {}>({})", s.variable.lanes(), s.transposed,
+                                     exprs_.AddressOf(s.buffer, s.index)));
+  }
+
+  void operator()(const Arrive& s) {
+    arrives_ = true;
+    exprs_.DeclareResult(s.variable, fmt::format("arrive(arrivals + {}, {})",
+                                                 exprs_.Standalone(s.counter), s.count));
+  }
+
   void operator()(const Let& s) { exprs_.Declare(s.variable, s.value, s.assignable); }
   void operator()(const Assign& s) { exprs_.Assign(s.variable, s.value); }
-  void operator()(const Write& s) { exprs_.Store(s.buffer, s.index, s.value); }
+  void operator()(const Write& s) {
+    if (!s.asynchronous || !exprs_.TryCopy(s.buffer, s.index, s.value))
+      exprs_.Store(s.buffer, s.index, s.value);
+  }
   void operator()(const Prefetch&) {}
   void operator()(const Parallel&) { Bug("a parallel region on a GPU"); }
   void operator()(const Launch&) { Bug("a launch is nested"); }
@@ -110,6 +139,10 @@ class FunctionWriter {
       list.push_back(fmt::format("long long size{}", index));
       positions.push_back(next++);
     }
+    if (arrives_) {
+      list.emplace_back("unsigned* arrivals");
+      positions.push_back(runtime::GpuImage::Launch::kArrivals);
+    }
     return Join(list, ", ");
   }
 
@@ -130,17 +163,28 @@ class FunctionWriter {
   std::set<int> written_;
   ExprWriter exprs_;
   std::map<size_t, std::string> offsets_;
+  bool arrives_ = false;
 };
+
+// The host decides the branches between launches: one that is not taken has no blocks.
+void AddLaunches(const Kernel& kernel, const Block& block, const Expr& taken, CudaSource& source) {
+  for (const Statement& statement : block) {
+    if (const auto* branch = std::get_if<If>(&statement)) {
+      AddLaunches(kernel, branch->then, And(taken, branch->condition), source);
+      AddLaunches(kernel, branch->otherwise, And(taken, Not(branch->condition)), source);
+      continue;
+    }
+    const auto* launch = std::get_if<Launch>(&statement);
+    Check(launch != nullptr, "a GPU kernel has a statement outside its launches");
+    FunctionWriter(kernel, *launch).AddTo(source, taken);
+  }
+}
 
 }  // namespace
 
 CudaSource EmitCuda(const Kernel& kernel) {
   CudaSource source{std::string(CudaPrelude())};
-  for (const Statement& statement : kernel.body) {
-    const auto* launch = std::get_if<Launch>(&statement);
-    Check(launch != nullptr, "a GPU kernel has a statement outside its launches");
-    FunctionWriter(kernel, *launch).AddTo(source);
-  }
+  AddLaunches(kernel, kernel.body, Bool(true), source);
   return source;
 }
 

@@ -50,6 +50,8 @@ std::string Infix(Op op, const Args& args, std::string_view cast = "") {
 }
 
 std::string Conversion(DType from, DType to, const std::string& value) {
+  if (IsHalf(from)) return fmt::format("from_{}({})", PtxFactorName(from), value);
+  if (IsHalf(to)) return fmt::format("to_{}({})", PtxFactorName(to), value);
   if (to == DType::kBool) return value + " != 0";
   if (!IsFloat(from) || IsFloat(to)) return fmt::format("({}){}", TypeName(to), value);
   return fmt::format("({})saturate_{}({})", TypeName(to), to == DType::kU64 ? "unsigned" : "signed",
@@ -115,6 +117,17 @@ std::string_view StoredTypeName(DType dtype) {
 
 std::string_view TypeName(DType dtype, const IndexFacts& facts) {
   return TypeName(facts.fits_32_bits() ? DType::kI32 : dtype);
+}
+
+std::string_view PtxFactorName(DType dtype) {
+  switch (dtype) {
+    case DType::kU8: return "u8";
+    case DType::kI8: return "s8";
+    case DType::kF16: return "f16";
+    case DType::kBF16: return "bf16";
+    case DType::kF32: return "tf32";
+    default: Bug("no instruction multiplies matrices of a type");
+  }
 }
 
 std::string BufferName(int buffer) { return fmt::format("buffer{}", buffer); }

@@ -20,12 +20,14 @@ std::string_view StoredTypeName(DType dtype);
 // A 64-bit integer is an `int` wherever its range allows, which halves its cost on a GPU.
 std::string_view TypeName(DType dtype, const IndexFacts& facts);
 
+// What PTX calls the type of a factor of a tensor core or a dot product.
+std::string_view PtxFactorName(DType dtype);
+
 std::string BufferName(int buffer);
 
 std::string SpellConstant(const Expr& constant);
 
-// An element-wise operation on scalars, other than a cast of a 16-bit float. `args` are names or
-// constants.
+// An element-wise operation on scalars. `args` are names or constants.
 std::string SpellOperation(const Expr& e, const std::vector<std::string>& args,
                            IndexAnalysis& indices);
 

@@ -152,11 +152,11 @@ Expr Ramp(const Expr& base, const Expr& stride, int lanes);
 Expr Broadcast(const Expr& e, int lanes);
 Expr Lanes(const Expr& vector, int first, int count);
 
-// The same bits, as more or fewer elements of another type. Only CPUs have this and the dots.
+// The same bits, as more or fewer elements of another type.
 Expr Regroup(DType dtype, const Expr& vector);
 
 // Adds to each lane of `sums` the products of the elements of `a` and `b` that lie in its bits.
-// Where the sums have 16 bits, so must each lane's two products together.
+// Where the sums have 16 bits, so must each lane's two products together. A GPU takes only bytes.
 Expr Dot(const Expr& sums, const Expr& a, const Expr& b);
 
 // Adds to a 2x2 matrix of int32 the products of two rows of 8 unsigned bytes and two columns of 8

@@ -25,4 +25,13 @@ Exprs RoundedIn(const Expr& e) {
   return rounded;
 }
 
+std::vector<DType> TypesRoundedInto(const Expr& e) {
+  std::vector<DType> types;
+  for (const Expr& cast : FindAll(e, Op::kCast)) {
+    if (cast.arg(0).op() == Op::kBitcast && cast.arg(0).arg(0).op() == Op::kMin)
+      types.push_back(cast.dtype());
+  }
+  return types;
+}
+
 }  // namespace tunesmith

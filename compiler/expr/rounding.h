@@ -11,7 +11,8 @@ namespace tunesmith {
 // fast, and alike, on every processor.
 Expr RoundInto(DType dtype, const Expr& x, const Expr& zero, std::pair<double, double> bounds);
 
-// The floats that `e` rounds in that way.
+// The floats that `e` rounds in that way, and the types of the results.
 Exprs RoundedIn(const Expr& e);
+std::vector<DType> TypesRoundedInto(const Expr& e);
 
 }  // namespace tunesmith

@@ -158,7 +158,9 @@ std::string Signature(const Model& model, const Target& target, const std::strin
                     {"threads", target.threads},
                     {"inputs", Describe(model.graph.inputs, model, true)},
                     {"outputs", Describe(model.graph.outputs, model, false)}};
-  const std::vector<double> noises = NoiseOfOutputs(model.graph);
+  const std::vector<double> noises = NoiseOfOutputs(model.graph, [&](const Node& node) {
+    return model.tasks[node.compute().task].workload.numerics;
+  });
   for (size_t index = 0; index < noises.size(); ++index) {
     if (std::isinf(noises[index])) {
       signature["outputs"][index]["random"] = true;

@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "compiler/expr/host_arithmetic.h"
 #include "support/arithmetic.h"
 
 namespace tunesmith {
@@ -13,26 +14,6 @@ namespace {
 using runtime::Arithmetic;
 using runtime::Register;
 using runtime::Step;
-
-Arithmetic ArithmeticFor(Op op) {
-  switch (op) {
-    case Op::kAdd: return Arithmetic::kAdd;
-    case Op::kSub: return Arithmetic::kSubtract;
-    case Op::kMul: return Arithmetic::kMultiply;
-    case Op::kDiv: return Arithmetic::kDivide;
-    case Op::kMin: return Arithmetic::kMinimum;
-    case Op::kMax: return Arithmetic::kMaximum;
-    case Op::kRem: return Arithmetic::kRemainder;
-    case Op::kLess: return Arithmetic::kLess;
-    case Op::kLessEqual: return Arithmetic::kLessEqual;
-    case Op::kEqual: return Arithmetic::kEqual;
-    case Op::kAnd: return Arithmetic::kAnd;
-    case Op::kOr: return Arithmetic::kOr;
-    case Op::kXor: return Arithmetic::kXor;
-    case Op::kSelect: return Arithmetic::kSelect;
-    default: Bug("a size uses an operation that plans lack");
-  }
-}
 
 }  // namespace
 
@@ -59,7 +40,7 @@ Register PlanWriter::RegisterFor(const Expr& size) {
   if (!size.args().empty()) {
     computed_.push_back(entry->first);
     AddStep({Step::Kind::kArithmetic,
-             static_cast<int64_t>(ArithmeticFor(size.op())),
+             static_cast<int64_t>(HostArithmeticFor(size.op())),
              {},
              size.args(),
              {size}});

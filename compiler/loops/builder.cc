@@ -88,25 +88,14 @@ void LoopBuilder::ParallelFor(std::string_view name, const Expr& count, int64_t 
   });
 }
 
-// A launch has a fixed grid, so where the blocks are too many or not known, each does several.
 void LoopBuilder::Launch(const Grid& grid,
                          const std::function<void(const Expr&, const Expr&)>& body) {
-  constexpr int64_t kBlocksInTurns = 1024;
-  const int64_t most = RangeOf(grid.blocks).max;
-  if (most <= 0) return;
-  const bool fixed = AsInteger(grid.blocks) && most <= INT32_MAX;
-  const int64_t blocks = fixed ? most : std::min(most, kBlocksInTurns);
+  if (RangeOf(grid.blocks).max <= 0) return;
   const Expr block = NewVariable("block", {});
   const Expr thread = NewVariable("thread", {});
-  Block statements = Collect([&] {
-    if (fixed) return body(block, thread);
-    For("turn", (grid.blocks - block + (blocks - 1)) / blocks, [&](const Expr& turn) {
-      body(Let("block", turn * blocks + block), thread);
-      if (shared_bytes_ > 0) Barrier();
-    });
-  });
-  kernel_.body.emplace_back(tunesmith::Launch{block, thread, blocks, grid.threads, grid.resident,
-                                              std::exchange(shared_bytes_, 0),
+  Block statements = Collect([&] { body(block, thread); });
+  kernel_.body.emplace_back(tunesmith::Launch{block, thread, grid.blocks, grid.threads,
+                                              grid.resident, std::exchange(shared_bytes_, 0),
                                               std::move(statements)});
 }
 
@@ -115,6 +104,32 @@ void LoopBuilder::Barrier() { kernel_.body.emplace_back(tunesmith::Barrier{}); }
 Expr LoopBuilder::Exchange(const Expr& value, int64_t mask) {
   Expr variable = NewVariable("other", value.type());
   kernel_.body.emplace_back(tunesmith::Exchange{variable, value, mask});
+  return variable;
+}
+
+Expr LoopBuilder::Mma(const Expr& sums, const Expr& a, DType a_type, const Expr& b, DType b_type) {
+  Expr variable = NewVariable("product", sums.type());
+  kernel_.body.emplace_back(tunesmith::Mma{variable, sums, a, b, a_type, b_type});
+  return variable;
+}
+
+Expr LoopBuilder::LoadMatrices(int count, int buffer, const Expr& index, bool transposed) {
+  Expr variable = NewVariable("matrices", {DType::kU32, count});
+  kernel_.body.emplace_back(tunesmith::LoadMatrices{variable, buffer, index, transposed});
+  return variable;
+}
+
+void LoopBuilder::StoreAsync(int buffer, const Expr& index, const Expr& value) {
+  kernel_.body.emplace_back(Write{buffer, index, Broadcast(value, index.lanes()), true});
+}
+
+void LoopBuilder::AwaitWrites(int64_t pending) {
+  kernel_.body.emplace_back(tunesmith::AwaitWrites{pending});
+}
+
+Expr LoopBuilder::Arrive(const Expr& counter, int64_t count) {
+  Expr variable = NewVariable("last", {DType::kBool});
+  kernel_.body.emplace_back(tunesmith::Arrive{variable, counter, count});
   return variable;
 }
 

@@ -52,6 +52,12 @@ class LoopBuilder {
               const std::function<void(const Expr& block, const Expr& thread)>& body);
   void Barrier();
   Expr Exchange(const Expr& value, int64_t mask);
+  Expr Mma(const Expr& sums, const Expr& a, DType a_type, const Expr& b, DType b_type);
+  Expr LoadMatrices(int count, int buffer, const Expr& index, bool transposed = false);
+  // It takes no registers if `value` is a load of whole, aligned words, with no fill but zero.
+  void StoreAsync(int buffer, const Expr& index, const Expr& value);
+  void AwaitWrites(int64_t pending);
+  Expr Arrive(const Expr& counter, int64_t count);
 
   void If(const Expr& condition, const Body& then, const Body& otherwise = {});
 

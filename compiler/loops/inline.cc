@@ -33,21 +33,33 @@ class Restater {
 
   Statement operator()(const Launch& s) {
     if (!inlining_.nested)
-      return Launch{s.block, s.thread, s.blocks, s.threads, s.resident, s.shared_bytes, Of(s.body)};
+      return Launch{s.block,    s.thread,       Of(s.blocks), s.threads,
+                    s.resident, s.shared_bytes, Of(s.body)};
     values_[s.thread.get()] = inlining_.thread;
     Block body = Of(s.body);
     body.emplace_back(Barrier{});
-    return For{s.block, 0, s.blocks, std::move(body)};
+    return For{s.block, 0, Of(s.blocks), std::move(body)};
   }
 
   Statement operator()(const Barrier& s) { return s; }
   Statement operator()(const Exchange& s) { return Exchange{s.variable, Of(s.value), s.mask}; }
+  Statement operator()(const Mma& s) {
+    return Mma{s.variable, Of(s.sums), Of(s.a), Of(s.b), s.a_type, s.b_type};
+  }
+  Statement operator()(const AwaitWrites& s) { return s; }
+  Statement operator()(const Arrive& s) { return Arrive{s.variable, Of(s.counter), s.count}; }
   Statement operator()(const If& s) { return If{Of(s.condition), Of(s.then), Of(s.otherwise)}; }
   Statement operator()(const Let& s) { return Let{s.variable, Of(s.value), s.assignable}; }
   Statement operator()(const Assign& s) { return Assign{s.variable, Of(s.value)}; }
 
   Statement operator()(const Write& s) {
-    return Write{inlining_.buffers[s.buffer].buffer, Moved(s.buffer, Of(s.index)), Of(s.value)};
+    return Write{inlining_.buffers[s.buffer].buffer, Moved(s.buffer, Of(s.index)), Of(s.value),
+                 s.asynchronous};
+  }
+
+  Statement operator()(const LoadMatrices& s) {
+    return LoadMatrices{s.variable, inlining_.buffers[s.buffer].buffer,
+                        Moved(s.buffer, Of(s.index)), s.transposed};
   }
 
   Statement operator()(const Prefetch& s) {

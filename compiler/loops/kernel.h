@@ -31,12 +31,12 @@ struct Parallel {
   int workers = 0;
 };
 
-// A grid of a GPU's thread blocks, which starts when the launch before it has ended. It
-// stands only at the top of a kernel, and sees only the kernel's sizes.
+// A grid of a GPU's thread blocks, which starts when the launch before it has ended. It stands
+// at the top of a kernel, or in branches there, and sees only the kernel's sizes.
 struct Launch {
   Expr block;
   Expr thread;
-  int64_t blocks = 1;
+  Expr blocks = 1;
   int64_t threads = 0;   // In each block. Whole warps.
   int64_t resident = 1;  // Registers are rationed so that this many blocks fit a multiprocessor.
   int64_t shared_bytes = 0;
@@ -55,6 +55,42 @@ struct Exchange {
   Expr variable;
   Expr value;
   int64_t mask;
+};
+
+// Introduces a variable with `sums` plus a product of matrices, which a warp's tensor cores form.
+// `a` is 16 rows by 32 bytes, in four words of each thread, and `b` is 32 bytes by 8 columns, in
+// two. tiles/gpu/tensor_core.h says who holds what. Factors of float32 count as TF32.
+struct Mma {
+  Expr variable;
+  Expr sums;
+  Expr a;
+  Expr b;
+  DType a_type;
+  DType b_type;
+};
+
+// Introduces a variable with a word of each of 1, 2 or 4 matrices in shared memory, of 8 rows by 16
+// bytes. Thread 8m + r of the warp gives the `index` of row r of matrix m, and thread 4r + w
+// receives word w of row r. A transposed matrix has elements of 16 bits.
+struct LoadMatrices {
+  Expr variable;
+  int buffer;
+  Expr index;
+  bool transposed;
+};
+
+// Closes a group of the thread's asynchronous writes, and waits until no more than the latest
+// `pending` groups are under way.
+struct AwaitWrites {
+  int64_t pending;
+};
+
+// Introduces a variable that is true for the last of `count` threads to arrive at one of the
+// launch's counters. That thread sees what the others wrote or saw before.
+struct Arrive {
+  Expr variable;
+  Expr counter;
+  int64_t count;
 };
 
 struct If {
@@ -79,6 +115,7 @@ struct Write {
   int buffer;
   Expr index;
   Expr value;
+  bool asynchronous = false;  // To shared memory, at any time until it is awaited.
 };
 
 // A hint that an element will be read soon. It may lie outside the buffer.
@@ -90,8 +127,8 @@ struct Prefetch {
   Into into;
 };
 
-struct Statement
-    : std::variant<For, Parallel, Launch, Barrier, Exchange, If, Let, Assign, Write, Prefetch> {
+struct Statement : std::variant<For, Parallel, Launch, Barrier, Exchange, Mma, LoadMatrices,
+                                AwaitWrites, Arrive, If, Let, Assign, Write, Prefetch> {
   using variant::variant;
 
   template <typename Visitor>

@@ -22,13 +22,26 @@ class Printer {
     Print(s.body);
   }
   void operator()(const Launch& s) {
-    Line("launch {} in 0 .. {}, {} in 0 .. {}, {} resident, {} shared bytes:", s.block,
-         Expr(s.blocks), s.thread, Expr(s.threads), Expr(s.resident), Expr(s.shared_bytes));
+    Line("launch {} in 0 .. {}, {} in 0 .. {}, {} resident, {} shared bytes:", s.block, s.blocks,
+         s.thread, Expr(s.threads), Expr(s.resident), Expr(s.shared_bytes));
     Print(s.body);
   }
   void operator()(const Barrier&) { Line("barrier"); }
   void operator()(const Exchange& s) {
     Line("let {} = {} of thread ^ {}", s.variable, s.value, Expr(s.mask));
+  }
+  void operator()(const Mma& s) {
+    Line("let {} = {} + {} of {} @ {} of {}", s.variable, s.sums, s.a, Type{s.a_type}, s.b,
+         Type{s.b_type});
+  }
+  void operator()(const LoadMatrices& s) {
+    Line(s.transposed ? "let {}: {} = transposed matrices at ${}[{}]"
+                      : "let {}: {} = matrices at ${}[{}]",
+         s.variable, s.variable.type(), Expr(s.buffer), s.index);
+  }
+  void operator()(const AwaitWrites& s) { Line("await all writes but {} groups", Expr(s.pending)); }
+  void operator()(const Arrive& s) {
+    Line("let {} = last of {} at counter {}", s.variable, Expr(s.count), s.counter);
   }
   void operator()(const If& s) {
     Line("if {}:", s.condition);
@@ -40,7 +53,9 @@ class Printer {
     Line(s.assignable ? "var {}: {} = {}" : "let {}: {} = {}", s.variable, s.value.type(), s.value);
   }
   void operator()(const Assign& s) { Line("{} = {}", s.variable, s.value); }
-  void operator()(const Write& s) { Line("${}[{}] = {}", Expr(s.buffer), s.index, s.value); }
+  void operator()(const Write& s) {
+    Line(s.asynchronous ? "async ${}[{}] = {}" : "${}[{}] = {}", Expr(s.buffer), s.index, s.value);
+  }
   void operator()(const Prefetch& s) {
     Line("prefetch ${}[{}] into L{}", Expr(s.buffer), s.index,
          Expr(s.into == Prefetch::Into::kNearestCache ? 1 : 2));

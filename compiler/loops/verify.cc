@@ -14,9 +14,7 @@ class Verifier {
   void VerifyBlock(const Block& block, const Expr& index = {}) {
     const auto outside = assignable_;
     if (index.defined()) assignable_[index.get()] = false;
-    ++depth_;
     for (const Statement& statement : block) statement.Visit(*this);
-    --depth_;
     assignable_ = outside;
   }
 
@@ -33,15 +31,33 @@ class Verifier {
     Verifier(kernel_).VerifyTask(s);
   }
   void operator()(const Launch& s) {
-    Check(depth_ == 1, "a launch is nested");
-    Check(s.blocks > 0 && s.threads > 0 && s.threads % kWarpSize == 0,
-          "a launch has no whole warps");
+    Check(loops_ == 0, "a launch is nested");
+    Check(s.threads > 0 && s.threads % kWarpSize == 0, "a launch has no whole warps");
+    Expect(s.blocks, Type());
     Verifier(kernel_).VerifyThread(s);
   }
   void operator()(const Barrier&) {}
   void operator()(const Exchange& s) {
     Check(in_launch_ && s.mask < kWarpSize, "an exchange reaches outside a warp");
     (*this)(Let{s.variable, s.value});
+  }
+  void operator()(const Mma& s) {
+    Check(in_launch_ && SizeOf(s.a_type) == SizeOf(s.b_type), "tensor cores lack a product");
+    Expect(s.a, {DType::kU32, 4});
+    Expect(s.b, {DType::kU32, 2});
+    Expect(s.sums, {IsFloat(s.a_type) ? DType::kF32 : DType::kI32, 4});
+    (*this)(Let{s.variable, s.sums});
+  }
+  void operator()(const LoadMatrices& s) {
+    ExpectShared(s.buffer);
+    Expect(s.index, Type());
+    assignable_[s.variable.get()] = false;
+  }
+  void operator()(const AwaitWrites&) {}
+  void operator()(const Arrive& s) {
+    Check(in_launch_, "an arrival outside a launch");
+    Expect(s.counter, Type());
+    assignable_[s.variable.get()] = false;
   }
   void operator()(const If& s) {
     Expect(s.condition, {DType::kBool});
@@ -57,6 +73,7 @@ class Verifier {
     Check(assignable_[s.variable.get()], "a fixed variable is assigned");
   }
   void operator()(const Write& s) {
+    if (s.asynchronous) ExpectShared(s.buffer);
     Expect(s.index, {DType::kI64, s.value.lanes()});
     Expect(s.value, {kernel_.buffers.at(s.buffer).dtype, s.index.lanes()});
   }
@@ -67,16 +84,21 @@ class Verifier {
 
  private:
   void VerifyTask(const Parallel& region) {
-    depth_ = loops_ = 1;
+    loops_ = 1;
     if (region.worker.defined()) (*this)(Let{region.worker, 0});
     VerifyBlock(region.body, region.variable);
   }
 
   void VerifyThread(const Launch& launch) {
-    depth_ = loops_ = 1;
+    loops_ = 1;
     in_launch_ = true;
     assignable_[launch.block.get()] = false;
     VerifyBlock(launch.body, launch.thread);
+  }
+
+  void ExpectShared(int buffer) const {
+    Check(in_launch_ && kernel_.buffers.at(buffer).space == KernelBuffer::Space::kShared,
+          "a statement needs shared memory");
   }
 
   void Expect(const Expr& e, Type type) const {
@@ -92,7 +114,6 @@ class Verifier {
 
   const Kernel& kernel_;
   std::unordered_map<const ExprNode*, bool> assignable_;  // For each variable in scope.
-  int depth_ = 0;
   int loops_ = 0;  // Around the statement, with any region or launch.
   bool in_launch_ = false;
 };

@@ -87,7 +87,12 @@ FitSketch FitWindow;
 FitSketch FitStages;  // Fits all.
 
 FitSketch FitGpuGemm;
+FitSketch FitGpuMma;
 FitSketch FitGpuGemv;
+FitSketch FitGpuCoded;
+FitSketch FitGpuAttention;
+FitSketch FitGpuSteps;
+FitSketch FitGpuScan;
 FitSketch FitGpuWindow;
 FitSketch FitGpuRows;
 FitSketch FitGpuStages;  // Fits all.

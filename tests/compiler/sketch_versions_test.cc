@@ -35,6 +35,10 @@ class Hasher {
   }
   void operator()(const Barrier&) {}
   void operator()(const Exchange& s) { Add(s.variable, s.value, s.mask); }
+  void operator()(const Mma& s) { Add(s.variable, s.sums, s.a, s.b, s.a_type, s.b_type); }
+  void operator()(const LoadMatrices& s) { Add(s.variable, s.buffer, s.index, s.transposed); }
+  void operator()(const AwaitWrites& s) { Add(s.pending); }
+  void operator()(const Arrive& s) { Add(s.variable, s.counter, s.count); }
   void operator()(const If& s) { Add(s.condition, s.then, s.otherwise); }
   void operator()(const Let& s) { Add(s.variable, s.value, s.assignable); }
   void operator()(const Assign& s) { Add(s.variable, s.value); }
