@@ -15,7 +15,7 @@ class Bench {
   // Runs the reference, unless its result is still here. Comes before each Measure.
   virtual void Prepare(const Job& job) = 0;
 
-  // After a result of kCrashed, the process is of no more use.
+  // After a result of kCrashed or kTimedOut, the process is of no more use.
   virtual Measurement Measure(const Job& job) = 0;
 };
 

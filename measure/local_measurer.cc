@@ -19,6 +19,14 @@ constexpr double kStartSeconds = 60;
        "the measuring process keeps being killed\n  the machine may be out of memory");
 }
 
+// A library waits for its GPU for ever, so only its process can be given a limit. Each has to be
+// loaded first.
+double TimeLimitOnGpu(const ModelJob& job) {
+  constexpr double kRuns = 10;
+  const auto libraries = static_cast<double>(job.libraries.size());
+  return job.seconds + libraries * (kStartSeconds + GpuTimeLimit(kRuns * job.flops));
+}
+
 }  // namespace
 
 LocalMeasurer::LocalMeasurer(Options options)
@@ -60,7 +68,8 @@ Measurement LocalMeasurer::Measure(const Job& job) {
 // A child reads only the files that it was started with, so each model has one of its own.
 ModelMeasurement LocalMeasurer::MeasureModel(const ModelJob& job) {
   child_.reset();
-  auto answer = Ask<ModelMeasurement>(Encode(job), FilesOf(job), {{"the model", TimeLimit(job)}});
+  const double limit = options_.gpu ? TimeLimitOnGpu(job) : TimeLimit(job);
+  auto answer = Ask<ModelMeasurement>(Encode(job), FilesOf(job), {{"the model", limit}});
   child_.reset();
   return answer;
 }

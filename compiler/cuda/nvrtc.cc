@@ -13,17 +13,51 @@
 namespace tunesmith {
 namespace {
 
-// Where the loader looks, and then in the toolkit.
+std::vector<Path> FoldersIn(const char* variable) {
+  const std::vector<std::string> folders = Split(Environment(variable).value_or(""), ":");
+  return {folders.begin(), folders.end()};
+}
+
+// Where pip installs, for the Pythons that are at hand. None of them is run.
+std::vector<Path> PackageFolders() {
+  std::vector<Path> prefixes = FoldersIn("VIRTUAL_ENV");
+  prefixes.push_back(ProgramFolder() / "..");
+  for (const Path& folder : FoldersIn("PATH")) prefixes.push_back(folder / "..");
+  for (const Path& home : FoldersIn("HOME")) prefixes.push_back(home / ".local");
+  std::vector<Path> folders = FoldersIn("PYTHONPATH");
+  for (const Path& prefix : prefixes) {
+    std::error_code missing;
+    for (const Path& python : std::filesystem::directory_iterator(prefix / "lib", missing)) {
+      if (python.filename().string().starts_with("python3"))
+        folders.insert(folders.end(), {python / "site-packages", python / "dist-packages"});
+    }
+  }
+  // A library is never loaded from wherever the command happens to be run.
+  std::erase_if(folders, [](const Path& folder) { return folder.is_relative(); });
+  return folders;
+}
+
+// An empty folder leaves the search to the loader.
+void* OpenNvrtcIn(const Path& folder) {
+  for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
+    if (void* library = dlopen((folder / name).c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+  }
+  return nullptr;
+}
+
 void* OpenNvrtc() {
-  const std::string toolkit = Environment("CUDA_HOME").value_or("/usr/local/cuda");
-  for (const std::string& folder : {std::string(), toolkit + "/lib64/"}) {
-    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
-      if (void* library = dlopen((folder + name).c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+  const Path toolkit = Environment("CUDA_HOME").value_or("/usr/local/cuda");
+  for (const Path& folder : {Path(), toolkit / "lib64", toolkit / "lib"}) {
+    if (void* library = OpenNvrtcIn(folder)) return library;
+  }
+  for (const Path& packages : PackageFolders()) {
+    for (const char* folder : {"nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"}) {
+      if (void* library = OpenNvrtcIn(packages / folder)) return library;
     }
   }
   Fail(Status::kUnavailable,
-       "cannot find NVRTC (libnvrtc.so.13 or .12), which compiles for CUDA targets\n  install the "
-       "CUDA toolkit, and name it in CUDA_HOME or its libraries in LD_LIBRARY_PATH");
+       "cannot find NVRTC (libnvrtc.so.13 or .12), which compiles for CUDA targets\n  run `pip "
+       "install nvidia-cuda-nvrtc`, or install the CUDA toolkit and name it in CUDA_HOME");
 }
 
 // The part of nvrtc.h that is used here. Each function returns zero on success.
@@ -35,6 +69,18 @@ class Nvrtc {
     void* address = dlsym(library_, name);
     if (address == nullptr) Fail(Status::kUnavailable, "the NVRTC that was found lacks {}", name);
     return reinterpret_cast<Function*>(address);
+  }
+
+  // NVRTC asks the loader for this library by name alone. That finds the one beside it only if the
+  // folder is on the loader's path, or if it has been loaded already.
+  Nvrtc() {
+    int major = 0;
+    int minor = 0;
+    Dl_info found{};
+    if (version(&major, &minor) != 0 || dladdr(reinterpret_cast<void*>(version), &found) == 0)
+      return;
+    const std::string name = fmt::format("libnvrtc-builtins.so.{}.{}", major, minor);
+    dlopen(Path(found.dli_fname).replace_filename(name).c_str(), RTLD_NOW | RTLD_LOCAL);
   }
 
  public:

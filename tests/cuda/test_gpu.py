@@ -219,9 +219,30 @@ def test_whatever_is_missing_is_named(monkeypatch):
     os.remove("m.so")
     hide(monkeypatch, "libnvrtc.so.13")
     hide(monkeypatch, "libnvrtc.so.12")
-    monkeypatch.setenv("CUDA_HOME", "hiding")
+    for variable in ("CUDA_HOME", "VIRTUAL_ENV", "PATH", "HOME", "PYTHONPATH"):
+        monkeypatch.setenv(variable, "hiding")
     assert "cannot find NVRTC" in error_of(*compile_for, "cuda:sm_90", status=6)
     assert not Path("m.so").exists()
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "folder"),
+    [
+        ("CUDA_HOME", "toolkit", "toolkit/lib64"),
+        ("PATH", "venv/bin", "venv/lib/python3.12/site-packages/nvidia/cu13/lib"),
+        ("PYTHONPATH", "site", "site/nvidia/cuda_nvrtc/lib"),
+    ],
+)
+def test_nvrtc_and_its_builtins_are_found_off_the_loaders_path(monkeypatch, variable, value, folder):
+    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "lib64")
+    for name in (value, folder):
+        Path(name).mkdir(parents=True, exist_ok=True)
+    for library in toolkit.glob("libnvrtc*.so.*"):
+        Path(folder, library.name).symlink_to(library)
+        hide(monkeypatch, library.name)
+    monkeypatch.setenv("CUDA_HOME", "hiding")
+    monkeypatch.setenv(variable, str(Path(value).resolve()))
+    tune("compile", dense_model(), "-o", "m.so", "--target", "cuda:sm_90")
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,8 @@
 //
 // CUDA_STAND_IN_DEVICES lists the devices' architectures ("90,80"; by default "90"), and
 // CUDA_STAND_IN_MEMORY gives the bytes of each. With CUDA_STAND_IN_HANGS set, a stream that is
-// asked whether its work is done always says no.
+// asked whether its work is done always says no. CUDA_STAND_IN_TICK gives the milliseconds that a
+// launch adds to the clock of events, which is 1 by default.
 //
 // Among its counts, "kernel launches" and "device copies" take in those of each "graph launches".
 // "host waits" are the calls that would hold the host until the GPU has caught up.

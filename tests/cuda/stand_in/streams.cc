@@ -150,7 +150,8 @@ Status cuStreamWaitEvent(Stream* stream, Event* event, unsigned) {
 Status cuEventElapsedTime(float* milliseconds, Event* start, Event* end) {
   return WithContext([&](Device&) {
     if (!(*start)->clock || !(*end)->clock) return kNotReady;
-    *milliseconds = *(*end)->clock - *(*start)->clock;
+    const char* tick = std::getenv("CUDA_STAND_IN_TICK");
+    *milliseconds = (*(*end)->clock - *(*start)->clock) * (tick != nullptr ? std::stof(tick) : 1);
     return kSuccess;
   });
 }
