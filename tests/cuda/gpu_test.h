@@ -8,6 +8,7 @@
 #include "compiler/jobs.h"
 #include "compiler/targets.h"
 #include "measure/local_measurer.h"
+#include "runtime/cuda/gpu.h"
 
 namespace tunesmith {
 
@@ -15,8 +16,10 @@ namespace tunesmith {
 class GpuTest : public testing::Test {
  protected:
   Job JobFor(const Workload& workload, const Program& program) const {
-    return {.problem = BuildProblem(workload, target, 1),
+    Job job{.problem = BuildProblem(workload, target, 1),
             .candidate = BuildCandidate(program, target)};
+    if (StandInCount("")) TryToLoad(job.candidate.kernel);
+    return job;
   }
 
   // What the stand-in has counted, or nothing on a real GPU.
@@ -28,6 +31,14 @@ class GpuTest : public testing::Test {
 
   const Target target = ResolveTarget("cuda");
   LocalMeasurer measurer{target};
+
+ private:
+  // The stand-in names an instruction that it lacks on stderr, which a measuring process discards.
+  static void TryToLoad(const MachineCode& code) {
+    runtime::Gpu gpu;
+    if (!gpu.Open(0) || !gpu.Enter()) return;
+    runtime::GpuKernel().Load(gpu, *reinterpret_cast<const runtime::GpuImage*>(code.bytes.data()));
+  }
 };
 
 }  // namespace tunesmith

@@ -1,4 +1,4 @@
-"""The commands with a CUDA target, on the stand-ins for the driver and NVRTC."""
+"""The commands with a CUDA target, on the stand-in for the driver."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,15 @@ def hide(monkeypatch, library):
     Path("hiding").mkdir(exist_ok=True)
     Path("hiding", library).touch()
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{Path('hiding').resolve()}:{STAND_IN}")
+
+
+def use_a_poor_nvrtc(monkeypatch):
+    """It takes NVRTC's name, so it has to need the real one by its path."""
+    nvrtc = distribution("nvidia-cuda-nvrtc").locate_file("nvidia/cu13/lib/libnvrtc.so.13")
+    output_of("cc", "-shared", "-xc", "/dev/null", f"-Wl,-soname,{nvrtc}", "-o", "real.so")
+    link = ("-Wl,--no-as-needed", "real.so", "-o", "libnvrtc.so.13")
+    output_of("cc", "-shared", "-fPIC", Path(__file__).with_name("poor_nvrtc.c"), *link)
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{Path.cwd()}:{nvrtc.parent}:{STAND_IN}")
 
 
 def trials(columns):
@@ -154,7 +164,7 @@ except tunesmith.Error as error:
 
 
 def test_a_candidate_that_spills_is_never_measured(monkeypatch):
-    monkeypatch.setenv("CUDA_STAND_IN_SPILLS", "1")
+    use_a_poor_nvrtc(monkeypatch)
     tune(dense_model(), "--trials", 4, *CUDA)
     assert trials("schedule = anchor, outcome, cause") == {
         (1, "ok", ""),
@@ -208,6 +218,7 @@ def test_whatever_is_missing_is_named(monkeypatch):
         assert "is sm_80, and cannot run code for cuda:sm_90" in error_of(*command, status=6)
     monkeypatch.setenv("CUDA_STAND_IN_DEVICES", "70")
     assert "oldest that is supported is sm_75" in error_of(model, *CUDA, status=6)
+    use_a_poor_nvrtc(monkeypatch)
     assert "cannot compile for sm_121" in error_of(*compile_for, "cuda:sm_121", status=6)
 
     commands = (("bench", "m.so"), (model, *CUDA), ("doctor", *CUDA), (*compile_for, "cuda"))

@@ -2,33 +2,12 @@
 
 #include <cstddef>
 #include <map>
+#include <vector>
 
 namespace stand_in {
 
-// Memory between two inaccessible pages, aligned to no more than 16 bytes so that it ends close to
-// the second. Every bit starts out set.
-class Guarded {
- public:
-  explicit Guarded(size_t size);
-  Guarded(const Guarded&) = delete;
-  Guarded& operator=(const Guarded&) = delete;
-  ~Guarded();
-
-  char* data() const { return data_; }
-  size_t size() const { return size_; }
-
-  // Whether the bytes just outside it, which no page protects, are as they were.
-  bool MarginsAreIntact() const;
-
- private:
-  size_t size_;
-  size_t accessible_;
-  char* start_;
-  char* data_;
-};
-
 // One device's memory. Its addresses are none that the host could read through, and none is ever
-// used twice.
+// used twice. Every bit starts out set.
 class DeviceMemory {
  public:
   using Address = unsigned long long;
@@ -41,13 +20,12 @@ class DeviceMemory {
   // Null unless all of so many bytes lie in one allocation.
   char* Find(Address address, size_t size) const;
 
-  bool MarginsAreIntact(Address address) const;
   size_t allocations() const { return allocations_.size(); }
 
  private:
   Address next_;
   size_t free_;
-  std::map<Address, Guarded, std::greater<>> allocations_;
+  mutable std::map<Address, std::vector<char>, std::greater<>> allocations_;
 };
 
 }  // namespace stand_in
