@@ -10,8 +10,8 @@ namespace {
 
 constexpr FitSketch* kCpuSketches[] = {FitContraction, FitCoded, FitWinograd, FitPaired,
                                        FitSparseRow,   FitDots,  FitWindow,   FitStages};
-constexpr FitSketch* kGpuSketches[] = {FitGpuGemm, FitGpuGemv, FitGpuWindow, FitGpuRows,
-                                       FitGpuStages};
+constexpr FitSketch* kGpuSketches[] = {FitGpuGemm,   FitGpuMma,  FitGpuGemv,
+                                       FitGpuWindow, FitGpuRows, FitGpuStages};
 constexpr ComposeSketches* kCpuCompositions[] = {ComposeInTurn, ComposeStrips, ComposeSteps};
 constexpr ComposeSketches* kGpuCompositions[] = {ComposeInTurn};
 constexpr int kCoresOfAGpuHost = 32;
@@ -19,7 +19,6 @@ constexpr int kCoresOfAGpuHost = 32;
 constexpr Backend kCpu{
     .sketches = kCpuSketches,
     .compositions = kCpuCompositions,
-    .chooses_by_size = true,
     .handover_cycles = HandoverCycles,
     .plain_schedule = [] { return Schedule{"stages", 0, {{"vectors", 4}, {"tasks", 4}}}; },
     .generate = GenerateCode,
@@ -30,7 +29,6 @@ constexpr Backend kCpu{
 constexpr Backend kGpu{
     .sketches = kGpuSketches,
     .compositions = kGpuCompositions,
-    .chooses_by_size = false,
     .handover_cycles = [](const Target&, const Operand&) { return 0.0; },
     .plain_schedule = [] { return Schedule{"gpu_stages", 0, {{"threads", 128}}}; },
     .generate = GenerateGpuCode,

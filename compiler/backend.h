@@ -13,8 +13,6 @@ namespace tunesmith {
 struct Backend {
   std::span<FitSketch* const> sketches;  // The last fits everything.
   std::span<ComposeSketches* const> compositions;
-  // Whether a kernel can hold a variant for each sample of an open workload.
-  bool chooses_by_size;
   // What the estimates of two parts leave out of passing a temporary from one to the other.
   double (*handover_cycles)(const Target& target, const Operand& temporary);
   // Each stage in turn, as it is written. It can be adapted to any workload.

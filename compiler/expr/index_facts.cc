@@ -36,6 +36,9 @@ IndexFacts Combined(Op op, const IndexFacts& a, const IndexFacts& b) {
     case Op::kMin: return Spanning({std::min(a0, b0), std::min(a1, b1)}, common);
     case Op::kMax: return Spanning({std::max(a0, b0), std::max(a1, b1)}, common);
     case Op::kSelect: return Spanning({a0, a1, b0, b1}, common);
+    case Op::kXor:
+      if (a0 < 0 || b0 < 0) return {};
+      return Spanning({0, (Wide{1} << std::bit_width(static_cast<uint64_t>(a1 | b1))) - 1}, common);
     case Op::kDiv:
       if (b0 > 0) return Spanning({a0 / b0, a0 / b1, a1 / b0, a1 / b1}, 1);
       return b0 == 0 ? Spanning({0, a0, a1}, 1) : IndexFacts();

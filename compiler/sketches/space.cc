@@ -33,9 +33,8 @@ Sketches AllThatFit(const Workload& workload, const Target& target) {
 }  // namespace
 
 ScheduleSpace::ScheduleSpace(const Workload& workload, const Target& target)
-    : sketches_(!workload.samples.empty() && BackendOf(target).chooses_by_size
-                    ? ComposeBySize(workload, target, AllThatFit)
-                    : AllThatFit(workload, target)) {}
+    : sketches_(!workload.samples.empty() ? ComposeBySize(workload, target, AllThatFit)
+                                          : AllThatFit(workload, target)) {}
 
 const std::vector<Schedule>& ScheduleSpace::favourites() const {
   std::call_once(favourites_found_, [&] { favourites_ = FindFavourites(); });

@@ -7,33 +7,29 @@
 #include "compiler/sketches/decisions.h"
 #include "compiler/tiles/gpu/costs.h"
 #include "compiler/tiles/gpu/gemm_tiling.h"
+#include "compiler/tiles/gpu/parts.h"
 #include "support/arithmetic.h"
 
 namespace tunesmith {
 namespace {
 
-constexpr int64_t kParts[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64};
 constexpr int64_t kRegisterLimits[] = {64, 80, 128, 168, kMaxRegisters};
-
-bool Halve(int64_t& value, int64_t least) {
-  if (value <= least) return false;
-  value /= 2;
-  return true;
-}
 
 class GpuGemmSketch {
  public:
   static constexpr std::string_view kName = "gpu_gemm";
-  static constexpr int kVersion = 2;
+  static constexpr int kVersion = 3;
 
   using Choices = GemmTiling;
 
   explicit GpuGemmSketch(GpuProduct product)
       : form_(std::move(product)),
-        a_(form_.a, form_.rows, form_.nest.reduced),
-        b_lanes_(form_.packs_b ? 4 : GemmFactor(form_.b, {form_.column}, form_.nest.reduced).lanes),
+        a_(form_.a, form_.rows, form_.nest.reduced, GemmTiling::kLanes),
+        b_lanes_(form_.packs_b
+                     ? GemmTiling::kLanes
+                     : MatrixFactor(form_.b, {form_.column}, form_.nest.reduced, GemmTiling::kLanes)
+                           .lanes),
         words_(SizeOf(form_.nest.term.dtype()) / 4),
-        address_cost_(4 + 5 * static_cast<double>(a_.depth.size() - 1) + 5 * IsGuarded(form_.a)),
         epilogue_(InstructionsFor(form_.nest.value, form_.column, 4) / 4 + 2),
         bytes_(BytesReached(form_.nest.term, form_.nest.spatial + form_.nest.reduced)) {}
 
@@ -44,7 +40,7 @@ class GpuGemmSketch {
             {"warp_rows", &Choices::warp_rows, {1, 2, 4, 8}},
             {"warp_columns", &Choices::warp_columns, {1, 2, 4}},
             {"depth", &Choices::depth, PowersOfTwo(GemmTiling::kLeastDepth, 32)},
-            {"parts", &Choices::parts, {std::begin(kParts), std::end(kParts)}},
+            {"parts", &Choices::parts, DepthSlices::PartCounts()},
             {"registers",
              &Choices::registers,
              {std::begin(kRegisterLimits), std::end(kRegisterLimits)}}};
@@ -56,7 +52,7 @@ class GpuGemmSketch {
     while (t.columns() < GemmTiling::kLeastSide) t.thread_columns *= 2;
     while (Shrink(t)) {
     }
-    t.parts = PartsNear(t);
+    t.parts = DepthSlices::PartsNear(t.parts, form_, t.depth, Tiles(t), kLongGpuSum);
     // Registers are rationed only where that lets another block in.
     for (const int64_t limit : kRegisterLimits) {
       if (limit > t.registers &&
@@ -77,33 +73,26 @@ class GpuGemmSketch {
     const auto reads =
         static_cast<double>(words_ * (CeilDiv(t.thread_rows, 4) + CeilDiv(t.thread_columns, 4)));
     const double staging = static_cast<double>(Items(t, t.rows(), a_.lanes)) *
-                               (address_cost_ + 2 * static_cast<double>(a_.lanes)) +
+                               (a_.AddressCost() + 2 * static_cast<double>(a_.lanes)) +
                            static_cast<double>(Items(t, t.columns(), b_lanes_)) * 6;
     const double slice =
         depth * std::max(sums * 128 / form_.gpu.lanes + reads, 8 * reads) + staging + 10;
     const double blocks = Tiles(t) * parts;
-    const double outputs = static_cast<double>(form_.batches * form_.columns) * form_.row_count *
-                           4 * static_cast<double>(words_);
-    double cycles = LaunchCycles(
+    const double outputs = form_.OutputCount() * 4 * static_cast<double>(words_);
+    const double cycles = LaunchCycles(
         form_.gpu,
         {.blocks = blocks,
          .threads = t.threads(),
          .registers = std::min(t.registers, AmpleRegisters(t) * 3 / 2),  // It takes what it may.
          .shared_bytes = SharedBytes(t),
-         .issue = 60 + slices * slice + sums * (t.parts == 1 ? epilogue_ : 2),
+         .issue = 60 + slices * slice + sums * (epilogue_ / parts + (t.parts == 1 ? 0 : 2)),
          .waiting = 2 * kMemoryLatency +
+                    SplitLaunch::JoiningCycles(t.parts, t.thread_rows * t.thread_columns * words_) +
                     slices * (kBarrierCycles + std::max(0.0, kMemoryLatency - 2 * slice)),
          .memory_bytes = bytes_ + outputs,
          .cached_bytes =
-             outputs * parts +
+             outputs * (2 * parts - 1) +
              blocks * slices * depth * static_cast<double>((t.rows() + t.columns()) * 4 * words_)});
-    if (t.parts > 1) {
-      cycles += LaunchCycles(form_.gpu, {.blocks = std::ceil(outputs / 2048),
-                                         .threads = 128,
-                                         .issue = 40 + 8 * parts + 4 * epilogue_,
-                                         .waiting = kMemoryLatency * std::ceil(parts / 8),
-                                         .cached_bytes = outputs * (parts + 1)});
-    }
     return cycles * (t.registers < AmpleRegisters(t) ? kSpillRisk : 1);
   }
 
@@ -132,25 +121,7 @@ class GpuGemmSketch {
     return Halve(t.depth, GemmTiling::kLeastDepth) || fewer_rows() || fewer_columns();
   }
 
-  // No part may be empty or have a lone slice, and parts are for filling the GPU, or else for
-  // accuracy.
-  int64_t PartsNear(const GemmTiling& t) const {
-    const int64_t slices = CeilDiv(form_.depth, t.depth);
-    int64_t chosen = 1;
-    for (const int64_t parts : kParts) {
-      const bool needed = form_.depth > chosen * kLongGpuSum;
-      const bool useful = parts <= t.parts && parts < slices &&
-                          (parts - 1) * CeilDiv(slices, parts) < slices &&
-                          Tiles(t) * static_cast<double>(parts) <= 32 * form_.gpu.multiprocessors;
-      if (needed || useful) chosen = parts;
-    }
-    return chosen;
-  }
-
-  double Tiles(const GemmTiling& t) const {
-    return static_cast<double>(form_.batches * CeilDiv(form_.columns, t.columns())) *
-           std::ceil(form_.row_count / static_cast<double>(t.rows()));
-  }
+  double Tiles(const GemmTiling& t) const { return form_.TileCount(t.rows(), t.columns()); }
 
   // The vectors of a factor's slice that each thread carries.
   static int64_t Items(const GemmTiling& t, int64_t side, int64_t lanes) {
@@ -170,10 +141,14 @@ class GpuGemmSketch {
   int64_t AmpleRegisters(const GemmTiling& t) const {
     // A lone slice has no loop, and is all read before any of it is multiplied.
     const int64_t ahead = form_.depth <= t.depth ? t.depth : 1;
-    return LeastRegisters(t) + ahead * (t.thread_rows + t.thread_columns) * words_ + 4;
+    // An open depth is summed in blocks, and the sums of those take registers too.
+    const int64_t earlier = form_.has_open_depth() ? 2 * t.thread_rows * t.thread_columns : 0;
+    return LeastRegisters(t) + ahead * (t.thread_rows + t.thread_columns) * words_ + earlier + 4;
   }
 
-  int64_t SharedBytes(const GemmTiling& t) const { return t.shared_elements() * 4 * words_; }
+  int64_t SharedBytes(const GemmTiling& t) const {
+    return t.shared_elements() * 4 * words_ + SplitLaunch::kSharedBytes;
+  }
 
   int64_t Resident(const GemmTiling& t, int64_t registers) const {
     return std::min(ResidentBlocks(form_.gpu, t.threads(), registers),
@@ -181,10 +156,9 @@ class GpuGemmSketch {
   }
 
   GpuProduct form_;
-  GemmFactor a_;
+  MatrixFactor a_;
   int64_t b_lanes_;
   int64_t words_;  // Registers for each element.
-  double address_cost_;
   double epilogue_;
   double bytes_;
 };
@@ -193,7 +167,7 @@ class GpuGemmSketch {
 
 std::unique_ptr<Sketch> FitGpuGemm(const Workload& workload, const Target& target) {
   std::optional<GpuProduct> product = MatchGpuProduct(workload, *target.gpu);
-  if (!product) return nullptr;
+  if (!product || !IsFloat(product->nest.term.dtype())) return nullptr;
   return MakeSketch(GpuGemmSketch(std::move(*product)));
 }
 

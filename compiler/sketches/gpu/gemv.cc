@@ -96,8 +96,8 @@ class GpuGemvSketch {
 
 std::unique_ptr<Sketch> FitGpuGemv(const Workload& workload, const Target& target) {
   std::optional<GpuProduct> product = MatchGpuProduct(workload, *target.gpu);
-  if (!product || !product->packs_b || !AsDims(ExtentsOf(product->rows)) ||
-      product->row_count > kMaxRows)
+  if (!product || !IsFloat(product->nest.term.dtype()) || !product->packs_b ||
+      !AsDims(ExtentsOf(product->rows)) || product->row_count > kMaxRows)
     return nullptr;
   return MakeSketch(GpuGemvSketch(std::move(*product)));
 }

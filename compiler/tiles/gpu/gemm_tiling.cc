@@ -2,42 +2,34 @@
 
 #include <algorithm>
 
-#include "compiler/tiles/blocking.h"
 #include "compiler/tiles/gpu/costs.h"
+#include "compiler/tiles/gpu/parts.h"
 #include "compiler/tiles/register_tile.h"
-#include "compiler/tiles/vector_nest.h"
-#include "support/arithmetic.h"
 
 namespace tunesmith {
 namespace {
 
-constexpr int64_t kLanes = 4;
+constexpr int64_t kLanes = GemmTiling::kLanes;
 
 // Carries a block's slices of one factor from memory, through registers, into the two halves of a
 // shared buffer. There a slice is stored depth by side, whichever way it lay before.
 class Stager {
  public:
-  // The block's part of the side is `size` long from `first` on. Its depth runs up to `depth_end`.
-  Stager(LoopBuilder& loops, const GemmFactor& factor, const GemmTiling& tiling,
-         const Bindings& batch, const Expr& first, int64_t size, int64_t depth_end,
-         const Expr& thread)
+  // The block's part of the side is `size` long from `first` on.
+  Stager(LoopBuilder& loops, const MatrixFactor& factor, const DepthSlices& slices, int64_t threads,
+         const Bindings& batch, const Expr& first, int64_t size, const Expr& thread)
       : loops_(loops),
         factor_(factor),
+        slices_(slices),
         dtype_(SizeOf(factor.load.dtype()) < 4 ? DType::kF32 : factor.load.dtype()),
-        slice_(tiling.depth),
-        depth_end_(depth_end),
         stride_(size + (factor.along_depth ? GemmTiling::kPadding : 0)),
-        buffer_(loops.Shared(dtype_, 2 * slice_ * stride_)) {
-    const int64_t count = size * slice_ / factor.lanes;
-    takes_part_ = count < tiling.threads() ? loops.Let("stages", Less(thread, count)) : Bool(true);
-    const Walk side(factor.side, factor.along_depth ? 1 : factor.lanes);
-    for (int64_t done = 0; done < count; done += tiling.threads()) {
+        buffer_(loops.Shared(dtype_, 2 * slices.length * stride_)) {
+    const int64_t count = size * slices.length / factor.lanes;
+    takes_part_ = count < threads ? loops.Let("stages", Less(thread, count)) : Bool(true);
+    for (int64_t done = 0; done < count; done += threads) {
       Item item = ItemAt(thread + done, size);
-      // What lies past the side's end gives sums that are never stored, so anything will do.
-      const Expr position = (first + item.side) / side.lanes();
-      const bool whole = IsInteger(side.count() * side.lanes() % size, 0);
-      item.place = side.At(loops, whole ? position : Min(position, side.count() - 1));
-      item.place.point = batch + item.place.point;
+      item.place = factor.PlaceAt(loops, batch, first + item.side, size,
+                                  factor.along_depth ? 1 : factor.lanes);
       item.held = loops.Assignable("held", Constant({dtype_, static_cast<int>(factor.lanes)}, 0));
       items_.push_back(std::move(item));
     }
@@ -45,7 +37,11 @@ class Stager {
 
   void Fetch(const Expr& slice) const {
     loops_.If(takes_part_, [&] {
-      for (const Item& item : items_) loops_.Assign(item.held, Cast(dtype_, LoadOf(item, slice)));
+      for (const Item& item : items_) {
+        const int64_t lanes = factor_.along_depth ? factor_.lanes : 1;
+        loops_.Assign(item.held,
+                      Cast(dtype_, factor_.LoadAt(item.place, slices_, slice, item.depth, lanes)));
+      }
     });
   }
 
@@ -85,34 +81,14 @@ class Stager {
             loops_.Let("depth", (number / (group * size) * group + number % group) * lanes)};
   }
 
-  Expr LoadOf(const Item& item, const Expr& slice) const {
-    Exprs extents = ExtentsOf(factor_.depth);
-    const Expr position = slice * slice_ + item.depth;
-    const Expr total = Product(extents);
-    const Expr load =
-        ZeroUnless(IsInteger(total, depth_end_) ? Bool(true) : Less(position, total), factor_.load);
-    Exprs indices = Unravel(position, extents);
-    // Where no slice straddles the innermost axis, the divisions are the same for all threads.
-    if (IsInteger(extents.back() % slice_, 0)) {
-      extents.back() = extents.back() / slice_;
-      indices = Unravel(slice, extents);
-      indices.back() = indices.back() * slice_ + item.depth;
-    }
-    const Bindings point = Bind(VariablesOf(factor_.depth), indices);
-    if (!factor_.along_depth) return item.place(load, point);
-    return Vectorize(load, factor_.depth.back().variable, {indices.back(), item.held.lanes()},
-                     point + item.place.point);
-  }
-
   Expr IndexOf(const Expr& half, const Expr& depth, const Expr& side) const {
-    return (half * slice_ + depth) * stride_ + side;
+    return (half * slices_.length + depth) * stride_ + side;
   }
 
   LoopBuilder& loops_;
-  const GemmFactor& factor_;
+  const MatrixFactor& factor_;
+  const DepthSlices& slices_;
   DType dtype_;
-  int64_t slice_;
-  int64_t depth_end_;
   int64_t stride_;
   int buffer_;
   Expr takes_part_;
@@ -137,71 +113,57 @@ class GemmWriter {
       : loops_(program.loops()),
         product_(product),
         tiling_(tiling),
-        slices_(CeilDiv(CeilDiv(product.depth, tiling.depth), tiling.parts)),
-        depth_end_(slices_ * tiling.parts * tiling.depth),
-        rows_(product.rows, 1),
-        a_(product.a, product.rows, product.nest.reduced),
-        b_(product.packs_b ? PackB(program)
-                           : GemmFactor(product.b, {product.column}, product.nest.reduced)) {
-    if (tiling.parts > 1) split_.emplace(loops_, product.nest, tiling.parts);
-  }
+        tiles_(product, tiling.rows(), tiling.columns()),
+        slices_{Product(ExtentsOf(product.nest.reduced)), tiling.depth, tiling.parts},
+        a_(product.a, product.rows, product.nest.reduced, kLanes),
+        // Rows of whole sectors.
+        b_(product.packs_b
+               ? PackSecondFactor(program, product, Innermost::kColumns, 8, kLanes)
+               : MatrixFactor(product.b, {product.column}, product.nest.reduced, kLanes)) {}
 
   void Write() {
-    const Exprs grid = {product_.batches, tiling_.parts, CeilDiv(rows_.count(), tiling_.rows()),
-                        CeilDiv(product_.columns, tiling_.columns())};
     const int64_t threads = tiling_.threads();
     const int64_t resident = ResidentBlocks(product_.gpu, threads, tiling_.registers);
-    loops_.Launch({Product(grid), threads, resident}, [&](const Expr& block, const Expr& thread) {
-      const Exprs at = Unravel(block, grid);
-      WriteBlock(Walk(product_.batch, 1).At(loops_, at[0]).point, loops_.Let("part", at[1]),
-                 loops_.Let("top", at[2] * tiling_.rows()),
-                 loops_.Let("left", at[3] * tiling_.columns()), thread);
-    });
-    if (!split_) return;
-    const ThreadNest joining(split_->joining, product_.gpu);
-    joining.Lower(loops_, joining.BestOptions());
+    const SplitLaunch launch{{tiles_.count(), threads, resident}, tiling_.parts};
+    launch.Write(loops_, std::bind_front(&GemmWriter::Multiply, this),
+                 [&](const Expr& tile, const Expr& thread, const auto& totals) {
+                   StoreResults(tile, thread, launch.Sum(loops_, totals));
+                 });
   }
 
  private:
-  // Padded with zeros to whole tiles, so that its loads need no guard.
-  GemmFactor PackB(ProgramBuilder& program) const {
-    const Axis depth{Variable("k"), depth_end_};
-    const Axis column{product_.column.variable, RoundUp(product_.columns, tiling_.columns())};
-    const Axes& reduced = product_.nest.reduced;
-    const Expr inside =
-        And(Less(depth.variable, product_.depth), Less(column.variable, product_.columns));
-    const Expr load = Substitute(product_.b, PointAt(reduced, depth.variable));
-    return {PackDensely(program, product_.batch + Axes{depth, column}, ZeroUnless(inside, load)),
-            {column},
-            {depth}};
+  std::vector<Piece> RowsOf(const Expr& thread) const {
+    return ShareOfSide(loops_, thread / kWarpSize / tiling_.warp_columns,
+                       thread % kWarpSize / tiling_.lane_columns, tiling_.lane_rows(),
+                       tiling_.thread_rows);
   }
 
-  void WriteBlock(const Bindings& batch, const Expr& part, const Expr& top, const Expr& left,
-                  const Expr& thread) {
-    const Stager a(loops_, a_, tiling_, batch, top, tiling_.rows(), depth_end_, thread);
-    const Stager b(loops_, b_, tiling_, batch, left, tiling_.columns(), depth_end_, thread);
-    const Expr warp = thread / kWarpSize;
-    const Expr lane = thread % kWarpSize;
-    const std::vector<Piece> rows =
-        ShareOfSide(loops_, warp / tiling_.warp_columns, lane / tiling_.lane_columns,
-                    tiling_.lane_rows(), tiling_.thread_rows);
-    const std::vector<Piece> columns =
-        ShareOfSide(loops_, warp % tiling_.warp_columns, lane % tiling_.lane_columns,
-                    tiling_.lane_columns, tiling_.thread_columns);
+  std::vector<Piece> ColumnsOf(const Expr& thread) const {
+    return ShareOfSide(loops_, thread / kWarpSize % tiling_.warp_columns,
+                       thread % tiling_.lane_columns, tiling_.lane_columns, tiling_.thread_columns);
+  }
+
+  Exprs Multiply(const Expr& number, const Expr& part, const Expr& thread) const {
+    const auto [batch, top, left] = tiles_.At(loops_, number);
+    const Stager a(loops_, a_, slices_, tiling_.threads(), batch, top, tiling_.rows(), thread);
+    const Stager b(loops_, b_, slices_, tiling_.threads(), batch, left, tiling_.columns(), thread);
+    const std::vector<Piece> rows = RowsOf(thread);
+    const std::vector<Piece> columns = ColumnsOf(thread);
     const int height = rows[0].lanes;
     const MicroKernel kernel = FusedMultiplyAdd(product_.nest.term.dtype(), columns[0].lanes);
     RegisterTile sums(loops_, static_cast<int>(tiling_.thread_rows),
                       static_cast<int>(columns.size()), kernel);
 
+    const Expr count = slices_.in_part();
     const auto fetch = [&](const Expr& slice) {
-      loops_.If(Less(slice, slices_), [&] {
-        for (const Stager* factor : {&a, &b}) factor->Fetch(part * slices_ + slice);
+      loops_.If(Less(slice, count), [&] {
+        for (const Stager* factor : {&a, &b}) factor->Fetch(part * count + slice);
       });
     };
     // The barrier stands even where there is no slice left. Otherwise the last product would leave
     // the loop, and there the assembler moves each sum into the branch that stores it, and spills.
     const auto stage = [&](const Expr& slice) {
-      loops_.If(Less(slice, slices_), [&] {
+      loops_.If(Less(slice, count), [&] {
         for (const Stager* factor : {&a, &b}) factor->Commit(slice % 2);
       });
       fetch(slice + 1);
@@ -212,7 +174,7 @@ class GemmWriter {
     // is written again only after the barrier that follows the other half's turn.
     fetch(0);
     stage(0);
-    const Depth slices{.axes = {{Variable("slice"), slices_}},
+    const Depth slices{.axes = {{Variable("slice"), count}},
                        .longest = kLongGpuSum / tiling_.depth};
     sums.Sum(slices, [&](const Bindings&, const Expr& slice, int64_t) {
       loops_.UnrolledFor("k", tiling_.depth, tiling_.depth, [&](const Expr& k) {
@@ -227,48 +189,33 @@ class GemmWriter {
       stage(slice + 1);
     });
 
-    sums.ForEach([&](int row, int vector, const Expr& sum) {
-      WriteResults(split_ ? batch + Bindings{{split_->part, part}} : batch,
-                   top + rows[row / height].start + row % height, left + columns[vector].start,
-                   sum);
-    });
+    Exprs totals;
+    sums.ForEach([&](int, int, const Expr& sum) { totals.push_back(sum); });
+    return totals;
   }
 
-  void WriteResults(const Bindings& outer, const Expr& row, const Expr& column, const Expr& sum) {
-    const auto width = static_cast<int>(Walk({product_.column}, sum.lanes()).lanes());
-    for (int lane = 0; lane < sum.lanes(); lane += width) {
-      const Expr inside = And(IsInside(row, rows_.count(), tiling_.rows()),
-                              IsInside(column + lane, product_.columns, tiling_.columns()));
-      loops_.If(inside, [&] {
-        StoreResults(loops_, split_ ? split_->partial : product_.nest, product_.column.variable,
-                     {column + lane, width}, outer + rows_.At(loops_, row).point,
-                     Lanes(sum, lane, width));
-      });
+  void StoreResults(const Expr& number, const Expr& thread, const Exprs& totals) const {
+    const BlockTiles::Tile tile = tiles_.At(loops_, number);
+    const std::vector<Piece> columns = ColumnsOf(thread);
+    auto total = totals.begin();
+    for (const Piece& rows : RowsOf(thread)) {
+      for (int row = 0; row < rows.lanes; ++row) {
+        for (const Piece& column : columns)
+          tiles_.StoreResults(loops_, tile, rows.start + row, column.start, *total++);
+      }
     }
   }
 
   LoopBuilder& loops_;
   const GpuProduct& product_;
   const GemmTiling& tiling_;
-  int64_t slices_;  // Of each part.
-  int64_t depth_end_;
-  Walk rows_;
-  GemmFactor a_;
-  GemmFactor b_;
-  std::optional<SplitReduction> split_;
+  BlockTiles tiles_;
+  DepthSlices slices_;
+  MatrixFactor a_;
+  MatrixFactor b_;
 };
 
 }  // namespace
-
-GemmFactor::GemmFactor(Expr its_load, Axes its_side, Axes its_depth)
-    : load(std::move(its_load)), side(std::move(its_side)), depth(std::move(its_depth)) {
-  const auto is_dense = [&](const Axes& axes) {
-    return !axes.empty() && FixedStrideOf(load.arg(0), axes.back().variable) == 1;
-  };
-  along_depth = is_dense(depth) || !is_dense(side);
-  const Axes& along = along_depth ? depth : side;
-  lanes = is_dense(along) ? Walk(along, kLanes).lanes() : 1;
-}
 
 void LowerGemm(ProgramBuilder& program, const GpuProduct& product, const GemmTiling& tiling) {
   GemmWriter(program, product, tiling).Write();

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "compiler/tiles/gpu/product.h"
-#include "compiler/tiles/gpu/thread_nest.h"
+#include "compiler/tiles/gpu/block_tiles.h"
 
 namespace tunesmith {
 
@@ -20,23 +19,13 @@ struct GemmTiling {
   static constexpr int64_t kLeastSide = 16;
   static constexpr int64_t kLeastDepth = 8;
   static constexpr int64_t kPadding = 4;
+  static constexpr int64_t kLanes = 4;
 
   int64_t threads() const { return kWarpSize * warp_rows * warp_columns; }
   int64_t lane_rows() const { return kWarpSize / lane_columns; }
   int64_t rows() const { return warp_rows * lane_rows() * thread_rows; }
   int64_t columns() const { return warp_columns * lane_columns * thread_columns; }
   int64_t shared_elements() const { return 2 * depth * (rows() + columns() + 2 * kPadding); }
-};
-
-// One of a product's factors, as a matrix of its side (the rows or the columns) by the depth.
-struct GemmFactor {
-  GemmFactor(Expr its_load, Axes its_side, Axes its_depth);
-
-  Expr load;
-  Axes side;
-  Axes depth;
-  bool along_depth;  // Whether that is how its elements lie in memory.
-  int64_t lanes;     // That a thread loads at once.
 };
 
 void LowerGemm(ProgramBuilder& program, const GpuProduct& product, const GemmTiling& tiling);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "compiler/tiles/gpu/costs.h"
+#include "compiler/tiles/gpu/parts.h"
 
 namespace tunesmith {
 namespace {
@@ -18,6 +19,16 @@ int64_t PowerOfTwoBelow(double limit) {
 void CountInstructions(const Expr& e, const Axis& axis, double (&counts)[2]) {
   counts[0] = InstructionsFor(e, axis, 1);
   counts[1] = InstructionsFor(e, axis, 2) - counts[0];
+}
+
+// All members of a team have the same total of each part, so each takes some parts.
+Expr JoinParts(LoopBuilder& loops, Reducer reducer, const Team& team, int64_t parts,
+               const SplitLaunch::TotalsOfPart& totals) {
+  if (parts == 1) return totals(0)[0];
+  const RunningTotal joint(loops, reducer, totals(0)[0].type(), parts);
+  ForEveryNth(loops, team.Member(), team.size, parts, 8,
+              [&](const Expr& part) { joint.Add(totals(part)[0]); });
+  return team.Reduce(loops, reducer, joint.Total());
 }
 
 }  // namespace
@@ -70,7 +81,7 @@ double ThreadNest::EstimateCycles(Options options) const {
   const double waste = std::max(1.0, std::min(8.0, along_reduction_ ? terms_ : points_) / useful);
   const double joining = Team::ReduceCycles(team, along_reduction_ ? 1 : teams);
 
-  const double cycles = LaunchCycles(
+  return LaunchCycles(
       gpu_, {.blocks = std::max(1.0, std::ceil(points_ / across / static_cast<double>(teams))) *
                        static_cast<double>(parts),
              .threads = threads,
@@ -78,13 +89,9 @@ double ThreadNest::EstimateCycles(Options options) const {
              .issue = 10 + 6 * static_cast<double>(nest_.spatial.size()) + joining * across / 8 +
                       value_instructions_[0] + (across - 1) * value_instructions_[1] +
                       (nest_.reducer == Reducer::kNone ? 0 : steps * step),
-             .waiting = joining + kMemoryLatency * std::ceil(steps / static_cast<double>(unroll)),
+             .waiting = joining + SplitLaunch::JoiningCycles(parts == 1 ? 1 : 1 + parts / team, 4) +
+                        kMemoryLatency * std::ceil(steps / static_cast<double>(unroll)),
              .memory_bytes = bytes_ * waste});
-  if (parts == 1) return cycles;
-  return cycles +
-         LaunchCycles(gpu_, {.threads = threads,
-                             .waiting = kMemoryLatency * std::ceil(static_cast<double>(parts) / 32),
-                             .memory_bytes = 8 * points_ * static_cast<double>(parts)});
 }
 
 ThreadNest::Options ThreadNest::BestOptions() const {
@@ -100,55 +107,45 @@ ThreadNest::Options ThreadNest::BestOptions() const {
 
 void ThreadNest::Lower(LoopBuilder& loops, Options options) const {
   options = Fit(options);
-  std::optional<SplitReduction> split;
-  if (options.parts > 1) split.emplace(loops, nest_, options.parts);
   const Walk points(nest_.spatial, along_reduction_ ? 1 : options.lanes);
   const Walk terms(nest_.reduced, along_reduction_ ? options.lanes : 1);
   const int64_t teams = options.threads / options.team;
   const int64_t stride = options.team * options.parts;
+  const auto team_of = [&](const Expr& thread) {
+    return Team{thread, options.threads, options.team, along_reduction_ ? 1 : teams};
+  };
+  const auto is_inside = [&](const Expr& position) {
+    return IsInside(position, points.count(), teams);
+  };
+  // A team past the end repeats the last point, since its threads have to join in barriers.
+  const auto place_at = [&](const Expr& position) {
+    return points.At(loops,
+                     AsInteger(is_inside(position)) ? position : Min(position, points.count() - 1));
+  };
 
-  const Expr blocks = CeilDiv(points.count(), teams) * options.parts;
-  loops.Launch({blocks, options.threads}, [&](const Expr& block, const Expr& thread) {
-    const Team team{thread, options.threads, options.team, along_reduction_ ? 1 : teams};
-    const Expr part = block % options.parts;
-    const Expr position = loops.Let("position", block / options.parts * teams + team.Number());
-    const Expr inside = IsInside(position, points.count(), teams);
-    // A team past the end repeats the last point, since its threads have to join in barriers.
-    const Walk::Place place =
-        points.At(loops, AsInteger(inside) ? position : Min(position, points.count() - 1));
-
-    Expr total;
-    if (nest_.reducer != Reducer::kNone) {
-      const Type type{nest_.term.dtype(), static_cast<int>(options.lanes)};
-      const RunningTotal own(loops, nest_.reducer, type, terms.count() / stride);
-      ForEveryNth(loops, part * options.team + team.Member(), stride, terms.count(), options.unroll,
-                  [&](const Expr& step) {
-                    const Walk::Place within = terms.At(loops, step);
-                    own.Add(along_reduction_ ? within(nest_.term, place.point)
-                                             : place(nest_.term, within.point));
-                  });
-      total =
-          team.Reduce(loops, nest_.reducer, along_reduction_ ? own.TotalOfLanes() : own.Total());
-    }
-    loops.If(And(inside, Equal(team.Member(), 0)), [&] {
-      if (split) return StoreResults(loops, split->partial, place, {{split->part, part}}, total);
-      StoreResults(loops, nest_, place, {}, total);
-    });
-  });
-  if (!split) return;
-  const ThreadNest joining(split->joining, gpu_);
-  joining.Lower(loops, joining.BestOptions());
-}
-
-SplitReduction::SplitReduction(LoopBuilder& loops, const Nest& nest, int64_t parts)
-    : part(Variable("part")), partial(nest), joining(nest) {
-  const Axes axes = Axes{{part, parts}} + nest.spatial;
-  const DType dtype = nest.term.dtype();
-  partial.operand = loops.Scratch(dtype, Product(ExtentsOf(axes)));
-  partial.at = {Ravel(VariablesOf(axes), ExtentsOf(axes))};
-  partial.value = nest.total;
-  joining.reduced = {axes[0]};
-  joining.term = Load(partial.operand, dtype, partial.at[0]);
+  const auto reduce = [&](const Expr& tile, const Expr& part, const Expr& thread) -> Exprs {
+    if (nest_.reducer == Reducer::kNone) return {Expr()};
+    const Team team = team_of(thread);
+    const Walk::Place place = place_at(tile * teams + team.Number());
+    const Type type{nest_.term.dtype(), static_cast<int>(options.lanes)};
+    const RunningTotal own(loops, nest_.reducer, type, terms.count() / stride);
+    ForEveryNth(loops, part * options.team + team.Member(), stride, terms.count(), options.unroll,
+                [&](const Expr& step) {
+                  const Walk::Place within = terms.At(loops, step);
+                  own.Add(along_reduction_ ? within(nest_.term, place.point)
+                                           : place(nest_.term, within.point));
+                });
+    return {team.Reduce(loops, nest_.reducer, along_reduction_ ? own.TotalOfLanes() : own.Total())};
+  };
+  const auto finish = [&](const Expr& tile, const Expr& thread, const auto& totals) {
+    const Team team = team_of(thread);
+    const Expr total = JoinParts(loops, nest_.reducer, team, options.parts, totals);
+    const Expr position = tile * teams + team.Number();
+    loops.If(And(is_inside(position), Equal(team.Member(), 0)),
+             [&] { StoreResults(loops, nest_, place_at(position), {}, total); });
+  };
+  SplitLaunch{{CeilDiv(points.count(), teams), options.threads}, options.parts}.Write(loops, reduce,
+                                                                                      finish);
 }
 
 }  // namespace tunesmith

@@ -13,7 +13,7 @@ class ThreadNest {
     int64_t threads = 128;  // In a block.
     int64_t lanes = 4;
     int64_t team = 1;
-    int64_t parts = 1;  // Blocks that share a reduction. A second launch joins their totals.
+    int64_t parts = 1;  // Blocks that share a reduction.
     int64_t unroll = 4;
   };
 
@@ -37,16 +37,6 @@ class ThreadNest {
   double bytes_ = 0;
   double term_instructions_[2] = {};  // For one lane, and for each further one.
   double value_instructions_[2] = {};
-};
-
-// A reduction cut into parts, whose totals meet in scratch memory. They are added in a fixed
-// order, so that results repeat.
-struct SplitReduction {
-  SplitReduction(LoopBuilder& loops, const Nest& nest, int64_t parts);
-
-  Expr part;     // A variable.
-  Nest partial;  // The nest, but it stores the total of one part.
-  Nest joining;
 };
 
 }  // namespace tunesmith

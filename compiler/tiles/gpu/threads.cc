@@ -9,6 +9,15 @@
 
 namespace tunesmith {
 
+// The emitter takes vectors apart, and then nothing is left of the choices.
+Expr VectorOf(const Exprs& scalars) {
+  const Expr lane = Ramp(0, 1, static_cast<int>(scalars.size()));
+  Expr vector = scalars[0];
+  for (size_t index = 1; index < scalars.size(); ++index)
+    vector = Select(Equal(lane, index), scalars[index], vector);
+  return vector;
+}
+
 Expr IsInside(const Expr& position, const Expr& count, int64_t step) {
   return IsInteger(count % step, 0) ? Bool(true) : Less(position, count);
 }

@@ -16,6 +16,16 @@ constexpr int64_t kLongGpuSum = 4096;
 
 inline Expr CeilDiv(const Expr& count, int64_t size) { return (count + (size - 1)) / size; }
 
+// Makes a decision one step smaller. False if it is `least` already.
+inline bool Halve(int64_t& value, int64_t least) {
+  if (value <= least) return false;
+  value /= 2;
+  return true;
+}
+
+// The vector of some scalars.
+Expr VectorOf(const Exprs& scalars);
+
 // Whether `position` is below `count`, where it runs up to the next multiple of `step`.
 Expr IsInside(const Expr& position, const Expr& count, int64_t step);
 
