@@ -99,7 +99,8 @@ class GpuMmaSketch {
     const double unhidden =
         a_.waits || b_.waits
             ? kMemoryLatency
-            : std::max(0.0, kMemoryLatency / static_cast<double>(t.stages - 1) - slice);
+            : std::max(0.0, (kMemoryLatency + slice / steps) / static_cast<double>(t.stages - 1) -
+                                slice);
     const double blocks = Tiles(t) * parts;
     const double outputs = form_.OutputCount() * SizeOf(form_.nest.value.dtype());
     const double epilogue = sums * (epilogue_ / parts + (t.parts == 1 ? 0 : 2));

@@ -1,6 +1,8 @@
 #include "compiler/tiles/gpu/mma_tiling.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "compiler/tiles/gpu/parts.h"
 
@@ -127,6 +129,8 @@ class MmaWriter {
   }
 
  private:
+  using Words = std::array<Exprs, 2>;  // Of both factors, for one step.
+
   Expr TopOfWarp(const Expr& thread) const {
     return thread / kWarpSize / tiling_.warp_columns * tiling_.warp_height;
   }
@@ -154,26 +158,48 @@ class MmaWriter {
       });
     };
 
-    // After each wait, the oldest slice that is not yet multiplied has arrived. The barrier shows
-    // it to all threads, and frees the stage of the one before.
+    const auto words_at = [&](const Expr& slice, int64_t step) {
+      const Expr stage = slice % tiling_.stages;
+      return Words{a.rows().AsFirstFactor(stage * tiling_.rows() + TopOfWarp(thread),
+                                          tiling_.warp_height, step, thread % kWarpSize),
+                   b.rows().AsSecondFactor(stage * tiling_.columns() + LeftOfWarp(thread),
+                                           tiling_.warp_width, step, thread % kWarpSize)};
+    };
+    return RunPipeline(count, fetch, words_at);
+  }
+
+  // Slices are fetched some stages ahead, and a step's words are read while the step before is
+  // multiplied. After each wait the next slice has arrived. The barrier shows it to all threads,
+  // and frees the stage of the one before.
+  Exprs RunPipeline(const Expr& count, const LoopBuilder::IndexedBody& fetch,
+                    const std::function<Words(const Expr& slice, int64_t step)>& words_at) const {
     const int64_t ahead = tiling_.stages - 1;
-    const WarpTile sums(loops_, core_, tiling_.warp_height, tiling_.warp_width);
     loops_.For("early", ahead, [&](const Expr& slice) {
       fetch(slice);
       loops_.AwaitWrites(ahead - 1);
     });
+    loops_.Barrier();
+    Words first = words_at(0, 0);
+    for (Exprs& factor : first) {
+      for (Expr& words : factor) words = loops_.Assignable("first", words);
+    }
+    const WarpTile sums(loops_, core_, tiling_.warp_height, tiling_.warp_width);
     loops_.For("slice", count, [&](const Expr& slice) {
-      loops_.Barrier();
       fetch(slice + ahead);
-      const Expr stage = slice % tiling_.stages;
-      const Expr top = stage * tiling_.rows() + TopOfWarp(thread);
-      const Expr left = stage * tiling_.columns() + LeftOfWarp(thread);
-      for (int64_t step = 0; step < tiling_.steps; ++step) {
-        const Exprs rows =
-            a.rows().AsFirstFactor(top, tiling_.warp_height, step, thread % kWarpSize);
-        sums.Add(rows, b.rows().AsSecondFactor(left, tiling_.warp_width, step, thread % kWarpSize));
+      Words words = first;
+      for (int64_t next = 1; next <= tiling_.steps; ++next) {
+        if (next == tiling_.steps) {
+          loops_.AwaitWrites(ahead - 1);
+          loops_.Barrier();
+        }
+        const Words now =
+            std::exchange(words, words_at(slice + next / tiling_.steps, next % tiling_.steps));
+        sums.Add(now[0], now[1]);
       }
-      loops_.AwaitWrites(ahead - 1);
+      for (const int factor : {0, 1}) {
+        for (size_t index = 0; index < words[factor].size(); ++index)
+          loops_.Assign(first[factor][index], words[factor][index]);
+      }
     });
     return sums.Totals();
   }
