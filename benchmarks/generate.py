@@ -15,7 +15,7 @@ import numpy as np
 from engines import onnx_runtime_session
 from libraries import print_table
 from numpy.typing import NDArray
-from open_builds import PAUSE_SECONDS, add_flags, assert_right, compile_model, noise_of
+from open_builds import PAUSE_SECONDS, add_flags, assert_right, compile_model, noises_of
 
 import tunesmith
 
@@ -107,7 +107,7 @@ def main() -> None:
             Contest(
                 Peer(args.model, args.threads),
                 tunesmith.InferenceSession(library),
-                noise_of(library),
+                noises_of(library)[0],
             )
             for _ in args.positions
         ]

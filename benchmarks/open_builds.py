@@ -29,11 +29,11 @@ def compile_model(args: argparse.Namespace, model: Path, library: Path, *flags: 
     return library
 
 
-def noise_of(library: Path) -> float:
-    """How far two right runs may differ in the first output, if the model has low precision."""
+def noises_of(library: Path) -> list[float]:
+    """How far two right runs may differ in each output, if the model has low precision."""
     signature = ctypes.CDLL(str(library)).model_signature
     signature.restype = ctypes.c_char_p
-    return float(json.loads(signature())["outputs"][0].get("noise", 0))
+    return [float(output.get("noise", 0)) for output in json.loads(signature())["outputs"]]
 
 
 def assert_right(actual: NDArray[Any], expected: NDArray[Any], noise: float = 0) -> None:

@@ -16,7 +16,7 @@ import onnx
 from engines import Inputs
 from libraries import print_table, time_turn
 from onnx import numpy_helper
-from open_builds import PAUSE_SECONDS, add_flags, assert_right, compile_model, noise_of
+from open_builds import PAUSE_SECONDS, add_flags, assert_right, compile_model, noises_of
 
 TURN_SECONDS = 0.15
 
@@ -51,8 +51,8 @@ def row_for(size: str, library: Path, args: argparse.Namespace) -> list[str]:
         engines.tunesmith(library, inputs, args.threads),
     ]
     fixed.unlink()
-    for actual, expected in zip(runners[2](), runners[0](), strict=True):
-        assert_right(actual, expected, noise_of(library))
+    for actual, expected, noise in zip(runners[2](), runners[0](), noises_of(library), strict=True):
+        assert_right(actual, expected, noise)
     rounds = [
         [time_turn(run, PAUSE_SECONDS, TURN_SECONDS) for run in runners] for _ in range(args.rounds)
     ]

@@ -2,9 +2,16 @@
 
 #include <gmock/gmock.h>
 
+#include <bit>
+#include <cmath>
+#include <limits>
+
 #include "compiler/cuda/nvrtc.h"
 #include "compiler/cuda/source.h"
+#include "compiler/library/library.h"
 #include "compiler/with_numerics.h"
+#include "measure/loaded_library.h"
+#include "support/accuracy.h"
 #include "tests/cuda/gpu_test.h"
 #include "tests/harness/draw_models.h"
 #include "tests/harness/draw_narrow.h"
@@ -68,6 +75,19 @@ class TensorCoresTest : public GpuTest {
     ExpectRight(workload, space.Lower(schedule), target, ToString(schedule));
   }
 
+  // In this process, where the stand-in's counts are.
+  static Tensor Run(const Model& model, const Target& on, const Schedule& wanted,
+                    const Tensor& input) {
+    const TemporaryFolder folder;
+    const Path path = folder.path() / "model.so";
+    const ScheduleSpace space(model.tasks.at(0).workload, on);
+    WriteLibrary(model, on, {{space.Adapt(wanted).value()}}, {path});
+    LoadedLibrary library(path, 1);
+    library.SetInputs({input});
+    library.Run();
+    return library.Outputs()[0];
+  }
+
   bool IsTuring() const { return target.gpu->sm < 80; }
 };
 
@@ -103,6 +123,44 @@ TEST_F(TensorCoresTest, OneProductOfTf32IsRightOnlyWhereItIsAllowed) {
   const Program program = space.Lower(space.Adapt({"gpu_mma"}).value());
   ExpectRight(loose, program, target, "tf32");
   EXPECT_NE(measurer.Measure(JobFor(strict, program)).outcome, Outcome::kOk);
+}
+
+TEST_F(TensorCoresTest, Tf32KeepsWhatIsNotFiniteAndTheLargestNumbers) {
+  if (IsTuring()) GTEST_SKIP();
+  constexpr int64_t kSide = 16;
+  TestGraph graph;
+  const ValueRef weights = graph.Weights({kSide, kSide}, kF32, 0.01, 0.02);
+  const Model model = graph.Finish({graph.Apply("MatMul", {graph.Input({4, kSide}), weights})});
+  std::vector<float> x(4 * kSide, 1);
+  x[0] = INFINITY;
+  x[kSide] = -INFINITY;
+  x[2 * kSide] = std::bit_cast<float>(0x7fffffff);  // The NaN that a GPU makes.
+  x[3 * kSide] = std::numeric_limits<float>::max();
+  const Tensor input = Tensor::Of(kF32, {4, kSide}, x);
+  const Tensor expected = Run(model, ResolveTarget("cpu"), {"stages"}, input);
+  EXPECT_EQ(Compare(Run(model, target, {"gpu_mma"}, input), expected).mismatch, std::nullopt);
+  const Tensor rounded =
+      Run(WithNumerics(model, {.may_use_tf32 = true}), target, {"gpu_mma"}, input);
+  EXPECT_EQ(
+      Compare(kF32, rounded.data(), expected.data(), expected.size(), kTf32Tolerance).mismatch,
+      std::nullopt);
+}
+
+TEST_F(TensorCoresTest, SharedMemoryHasNoBankConflicts) {
+  const std::optional<int64_t> before = StandInCount("bank conflicts");
+  if (!before) GTEST_SKIP() << "only the stand-in counts them";
+  TestGraph graph;
+  const ValueRef y =
+      graph.Apply("MatMul", {graph.Input({128, 256}, kF16), graph.Weights({256, 64}, kF16)});
+  const Model model = graph.Finish({y});
+  const int64_t steps_before = *StandInCount("mma");
+  for (const int64_t steps : {1, 2, 4, 8}) {
+    Run(model, target,
+        {"gpu_mma", 1, {{"steps", steps}, {"warp_height", 32}, {"warp_rows", steps}}},
+        Tensor(kF16, {128, 256}));
+  }
+  EXPECT_EQ(StandInCount("mma"), steps_before + int64_t{4} * (128 / 16) * (64 / 8) * (256 / 16));
+  EXPECT_EQ(StandInCount("bank conflicts"), before);
 }
 
 TEST_F(TensorCoresTest, TuringTakesAStepInParts) {

@@ -45,6 +45,16 @@ TEST(KeyTextTest, ItGivesBackTheStructureThatPrintedIt) {
   EXPECT_TRUE(ParseWorkloadKey(ToString(key)) == key);
 }
 
+TEST(KeyTest, Tf32ComesLast) {
+  for (const std::string start :
+       {"relu(f32[2])", "relu(f32[2]) -> f32[2]", "relu(f32[2]) no_winograd"}) {
+    const WorkloadKey key = ParseWorkloadKey(start + " tf32").value();
+    EXPECT_TRUE(key.numerics.may_use_tf32);
+    EXPECT_EQ(ToString(key), start + " tf32");
+    EXPECT_FALSE(ParseWorkloadKey(start).value().numerics.may_use_tf32);
+  }
+}
+
 TEST(KeyTextTest, AttributesHaveTypes) {
   const OpAttributes attributes =
       ParseWorkloadKey("slice(f32[(n0+1),4]; starts=min(n0, 2),0 steps=1,-1 to=-inf) -> f32[n1,4]")

@@ -14,7 +14,6 @@ constexpr int64_t kExcessBits = 0x1fff;  // Which the hardware ignores.
 
 bool IsByte(DType dtype) { return dtype == kU8 || dtype == kI8; }
 bool IsApart(const TensorCore::Factor& factor) { return factor.excess == Excess::kMultipliedApart; }
-Expr IsFinite(const Expr& x) { return Less(Abs(x), HUGE_VAL); }
 
 // The words that the instruction takes of a factor, and those of its excess if that goes apart.
 struct Words {
@@ -29,7 +28,9 @@ std::vector<Words> WordsOf(LoopBuilder& loops, const TensorCore::Factor& factor,
     Words& words = all.emplace_back(bits);
     const Expr x = Bitcast(kF32, bits);
     if (factor.excess == Excess::kRounded) {
-      words.main = loops.Let("rounded", Select(IsFinite(x), bits + (kExcessBits + 1) / 2, bits));
+      // The largest numbers would round up to infinity, and a NaN could wrap around.
+      words.main = loops.Let("rounded",
+                             Select(Less(Abs(x), 0x1.ffcp127), bits + (kExcessBits + 1) / 2, bits));
     } else if (IsApart(factor)) {
       words.excess = loops.Let("excess", Bitcast(kU32, x - Bitcast(kF32, And(bits, ~kExcessBits))));
     }
@@ -101,7 +102,8 @@ Exprs WarpTile::Totals() const {
   Exprs totals = sums_;
   for (size_t index = 0; index < corrections_.size(); ++index) {
     const Expr& sum = sums_[index];
-    totals[index] = loops_.Let("total", Select(IsFinite(sum), sum + corrections_[index], sum));
+    totals[index] =
+        loops_.Let("total", Select(Less(Abs(sum), HUGE_VAL), sum + corrections_[index], sum));
   }
   return totals;
 }

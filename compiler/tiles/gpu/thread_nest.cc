@@ -89,7 +89,9 @@ double ThreadNest::EstimateCycles(Options options) const {
              .issue = 10 + 6 * static_cast<double>(nest_.spatial.size()) + joining * across / 8 +
                       value_instructions_[0] + (across - 1) * value_instructions_[1] +
                       (nest_.reducer == Reducer::kNone ? 0 : steps * step),
-             .waiting = joining + SplitLaunch::JoiningCycles(parts == 1 ? 1 : 1 + parts / team, 4) +
+             .waiting = joining +
+                        SplitLaunch::JoiningCycles(
+                            std::max(std::min<int64_t>(parts, 2), parts / team), 4) +
                         kMemoryLatency * std::ceil(steps / static_cast<double>(unroll)),
              .memory_bytes = bytes_ * waste});
 }
