@@ -244,7 +244,9 @@ def test_whatever_is_missing_is_named(monkeypatch):
         ("PYTHONPATH", "site", "site/nvidia/cuda_nvrtc/lib"),
     ],
 )
-def test_nvrtc_and_its_builtins_are_found_off_the_loaders_path(monkeypatch, variable, value, folder):
+def test_nvrtc_and_its_builtins_are_found_off_the_loaders_path(
+    monkeypatch, variable, value, folder
+):
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "lib64")
     for name in (value, folder):
         Path(name).mkdir(parents=True, exist_ok=True)
