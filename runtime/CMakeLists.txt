@@ -6,7 +6,8 @@ target_link_libraries(tunesmith_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS}
 
 # The rest exists only inside compiled libraries. This target gives it a compile command for tools.
 add_library(tunesmith_runtime_session OBJECT EXCLUDE_FROM_ALL
-  api.cc cpu_device.cc executor.cc session.cc cuda/gpu_device.cc cuda/resident_model.cc)
+  api.cc cpu_device.cc executor.cc requirement.cc session.cc
+  cuda/gpu_device.cc cuda/late_checks.cc cuda/resident_model.cc)
 
 # What `tune` embeds: one relocatable object for each architecture that has a compiler here. The
 # build's own flags stay out, so that a sanitizer never ends up in a user's library.

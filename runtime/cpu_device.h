@@ -26,6 +26,9 @@ class CpuDevice final : public Device {
   bool Call(int64_t kernel, const Arguments& arguments) override;
   bool Call(Routine routine, const RoutineCall& call, const Extents& extents) override;
   bool Copy(void* to, const void* from, int64_t bytes) override;
+  bool Require(const Requirement& requirement, const void* report) override {
+    return requirement.IsMetBy(static_cast<const int64_t*>(report));
+  }
 
  private:
   Model model_{};

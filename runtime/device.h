@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "runtime/plan.h"
+#include "runtime/requirement.h"
 #include "runtime/routines.h"
 
 namespace tunesmith::runtime {
@@ -50,6 +51,8 @@ class Device {
   virtual bool Call(int64_t kernel, const Arguments& arguments) = 0;
   virtual bool Call(Routine routine, const RoutineCall& call, const Extents& extents) = 0;
   virtual bool Copy(void* to, const void* from, int64_t bytes) = 0;
+  // The failure may show later, but before any routine runs, and in place of any later one.
+  virtual bool Require(const Requirement& requirement, const void* report) = 0;
 
  protected:
   ~Device() = default;  // A virtual one would need libstdc++'s operator delete.

@@ -1,8 +1,7 @@
 #include "runtime/executor.h"
 
 #include <algorithm>
-#include <cinttypes>
-#include <cstdio>
+#include <utility>
 
 #include "runtime/last_error.h"
 #include "runtime/routines.h"
@@ -10,16 +9,17 @@
 namespace tunesmith::runtime {
 namespace {
 
-bool FailWith(View<char> message, const int64_t* numbers) {
-  char text[1024];
-  size_t length = 0;
-  for (const char c : message) {
-    const size_t room = sizeof(text) - length;
-    length += c == kNumberMark ? snprintf(text + length, room, "%" PRId64, *numbers++)
-                               : snprintf(text + length, room, "%c", c);
-    if (length >= sizeof(text)) break;
-  }
-  return Failure("%s", text);
+// A kRequire that has an address tests the report there, of `what` words.
+bool TakesReport(const Step& step) {
+  return step.kind == Step::Kind::kRequire && step.addresses.size > 0;
+}
+
+// The first of the steps at the end that only calculate, if a failure can show after they have run.
+int64_t TailOf(View<Step> steps) {
+  int64_t tail = steps.size;
+  if (std::ranges::none_of(steps, TakesReport)) return tail;
+  while (steps[tail - 1].kind == Step::Kind::kArithmetic) --tail;
+  return tail;
 }
 
 }  // namespace
@@ -27,8 +27,9 @@ bool FailWith(View<char> message, const int64_t* numbers) {
 bool Executor::Start(const Plan& plan, Device& device) {
   plan_ = &plan;
   device_ = &device;
-  if (!registers_.Allocate(plan.registers.size) || !buffers_.Allocate(plan.buffers.size) ||
-      !address_arguments_.Allocate(plan.max_arguments) ||
+  tail_ = TailOf(plan[plan.steps]);
+  if (!registers_.Allocate(plan.registers.size) || !before_tail_.Allocate(plan.registers.size) ||
+      !buffers_.Allocate(plan.buffers.size) || !address_arguments_.Allocate(plan.max_arguments) ||
       !size_arguments_.Allocate(plan.max_arguments)) {
     return Failure("out of memory");
   }
@@ -57,6 +58,8 @@ bool Executor::Run(double* step_seconds) {
   if (step_seconds != nullptr) std::fill_n(step_seconds, steps.size, 0.0);
   for (int64_t next = 0; next < steps.size;) {
     const int64_t index = next++;
+    if (index >= tail_ && !std::exchange(has_run_tail_, true))
+      std::ranges::copy(registers_, before_tail_.begin());
     if (step_seconds == nullptr) {
       if (!RunStep(steps[index], next)) return false;
       continue;
@@ -67,6 +70,11 @@ bool Executor::Run(double* step_seconds) {
     step_seconds[index] += seconds;
   }
   return true;
+}
+
+void Executor::EndRun(bool succeeded) {
+  if (std::exchange(has_run_tail_, false) && !succeeded)
+    std::ranges::copy(before_tail_, registers_.begin());
 }
 
 bool Executor::RunStep(const Step& step, int64_t& next) {
@@ -87,7 +95,7 @@ bool Executor::RunStep(const Step& step, int64_t& next) {
       return device_->Allocate(step.what, sizes[0], step.kind == Step::Kind::kGrow,
                                buffers_[step.what]);
     case Step::Kind::kCopy: return device_->Copy(addresses[0], addresses[1], sizes[0]);
-    case Step::Kind::kRequire: return sizes[0] != 0 || FailWith(plan[step.message], sizes + 1);
+    case Step::Kind::kRequire: return Require(step);
     case Step::Kind::kJumpUnless:
       if (sizes[0] == 0) next = step.what;
       break;
@@ -106,6 +114,15 @@ bool Executor::RunRoutine(const Step& step) {
   const int64_t* value = found;
   for (const Register result : (*plan_)[step.results]) registers_[result] = *value++;
   return true;
+}
+
+bool Executor::Require(const Step& step) {
+  const int64_t* sizes = size_arguments_.begin();
+  const char* message = (*plan_)[step.message].data;
+  if (!TakesReport(step)) return sizes[0] != 0 || FailWith(message, sizes + 1);
+  Requirement requirement{message, step.what, {}};
+  std::copy(sizes + 1, sizes + step.registers.size, requirement.numbers);
+  return device_->Require(requirement, address_arguments_[0]);
 }
 
 void Executor::GatherArguments(const Step& step) {

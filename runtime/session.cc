@@ -89,8 +89,11 @@ bool Session::Run(const DLTensor* inputs, size_t input_count, DLTensor* outputs,
   for (size_t index = 0; index < input_count; ++index) {
     if (!CheckInput(plan[plan.inputs][static_cast<int64_t>(index)], inputs[index])) return false;
   }
-  return device_->BeginRun() && device_->EndRun(BindInputs(inputs) && executor_.Run(step_seconds) &&
-                                                DescribeOutputs(outputs));
+  if (!device_->BeginRun()) return false;
+  const bool succeeded = device_->EndRun(BindInputs(inputs) && executor_.Run(step_seconds) &&
+                                         DescribeOutputs(outputs));
+  executor_.EndRun(succeeded);
+  return succeeded;
 }
 
 bool Session::CheckInput(const Port& port, const DLTensor& tensor) {

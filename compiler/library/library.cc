@@ -5,11 +5,13 @@
 
 #include "compiler/backend.h"
 #include "compiler/cpu/codegen.h"
+#include "compiler/graph/extract.h"
 #include "compiler/jobs.h"
 #include "compiler/library/interface.h"
 #include "compiler/library/link.h"
 #include "compiler/library/object_file.h"
 #include "compiler/library/plan_model.h"
+#include "compiler/routines/gpu_routines.h"
 #include "compiler/targets.h"
 #include "runtime/hardware.h"
 #include "runtime/pool.h"
@@ -21,17 +23,23 @@
 namespace tunesmith {
 namespace {
 
+std::string StemOf(size_t index) { return fmt::format("kernel-{:03}", index); }
+
+CompiledTask CompileKernel(const Kernel& kernel, const std::string& title, const Target& target,
+                           const IrDump& dump, size_t index) {
+  dump.Write(StemOf(index) + ".loops.txt", [&] { return title + "\n" + ToString(kernel); });
+  std::string listing;
+  CompiledTask task{{GenerateKernel(kernel, target, dump.folder ? &listing : nullptr)},
+                    kernel.scratch_bytes};
+  dump.Write(StemOf(index) + BackendOf(target).listing_extension, [&] { return listing; });
+  return task;
+}
+
 CompiledTask Compile(const Workload& workload, const Schedule& schedule, const Target& target,
                      const IrDump& dump, size_t index) {
   const Program program = ScheduleSpace(workload, target).Lower(schedule);
-  const std::string stem = fmt::format("kernel-{:03}", index);
-  dump.Write(stem + ".workload.txt", [&] { return ToString(workload); });
-  dump.Write(stem + ".loops.txt",
-             [&] { return ToString(schedule) + "\n" + ToString(program.kernel); });
-  std::string listing;
-  CompiledTask task{{GenerateKernel(program.kernel, target, dump.folder ? &listing : nullptr)},
-                    program.kernel.scratch_bytes};
-  dump.Write(stem + BackendOf(target).listing_extension, [&] { return listing; });
+  dump.Write(StemOf(index) + ".workload.txt", [&] { return ToString(workload); });
+  CompiledTask task = CompileKernel(program.kernel, ToString(schedule), target, dump, index);
   for (const Packing& packing : program.packings) {
     task.code.packings.push_back(
         {packing.operand, packing.bytes, GenerateCode(packing.kernel, ResolveTarget("cpu"))});
@@ -58,6 +66,43 @@ std::vector<CompiledTask> CompileAll(const Model& model, const Target& target,
   });
   return tasks;
 }
+
+// The routines that a GPU runs as kernels. Those with the same code share it.
+class RoutineKernels {
+ public:
+  RoutineKernels(const Model& model, const Target& target) : first_(model.tasks.size()) {
+    if (target.gpu) Collect(model.graph);
+  }
+
+  void Compile(const Target& target, const IrDump& dump,
+               std::vector<CompiledTask>& compiled) const {
+    compiled.resize(first_ + kernels_.size());
+    ForEachInParallel(kernels_.size(), runtime::UsableCores(), [&](size_t index) {
+      compiled[first_ + index] =
+          CompileKernel(kernels_[index], "routine", target, dump, first_ + index);
+    });
+  }
+
+  const std::unordered_map<const Node*, int>& numbers() const { return numbers_; }
+
+ private:
+  void Collect(const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      for (const Graph& body : node.bodies()) Collect(body);
+      std::optional<Kernel> kernel = GpuKernelFor(node);
+      if (!kernel) continue;
+      const auto [entry, is_new] = number_of_text_.emplace(
+          ToString(KeyOf(node)) + ToString(node.sizes), first_ + kernels_.size());
+      if (is_new) kernels_.push_back(std::move(*kernel));
+      numbers_[&node] = entry->second;
+    }
+  }
+
+  size_t first_;
+  std::vector<Kernel> kernels_;
+  std::map<std::string, int> number_of_text_;
+  std::unordered_map<const Node*, int> numbers_;
+};
 
 // Streams each constant into the object once for each order that it is read in.
 class WeightWriter {
@@ -101,13 +146,14 @@ class WeightWriter {
 };
 
 void WriteObject(const Path& path, const Model& model, const Target& target,
-                 const std::vector<CompiledTask>& tasks, const std::string& prefix) {
+                 const std::vector<CompiledTask>& tasks, const RoutineKernels& routines,
+                 const std::string& prefix) {
   std::string code;
-  std::vector<PlacedKernel> kernels;
+  PlacedKernels kernels{.of_routines = routines.numbers()};
   for (const CompiledTask& task : tasks) {
     code.resize(
         RoundUp(std::ssize(code), target.isa == Isa::kNeon ? kCodeAlignment : runtime::kAlignment));
-    kernels.push_back(
+    kernels.all.push_back(
         {std::ssize(code) + task.code.kernel.entry, task.scratch_bytes, task.code.kernel.features});
     code += task.code.kernel.bytes;
   }
@@ -130,9 +176,11 @@ void WriteLibrary(const Model& model, const Target& target,
   PendingFile header(HeaderPath(options.path));
   header.Append(Header(model.graph, target, options.prefix));
 
-  const std::vector<CompiledTask> tasks = CompileAll(model, target, schedules, options);
+  std::vector<CompiledTask> tasks = CompileAll(model, target, schedules, options);
+  const RoutineKernels routines(model, target);
+  routines.Compile(target, options.dump, tasks);
   const TemporaryFolder work;
-  WriteObject(work.path() / "model.o", model, target, tasks, options.prefix);
+  WriteObject(work.path() / "model.o", model, target, tasks, routines, options.prefix);
   LinkLibrary(work.path() / "model.o", target, options.prefix, library.temporary_path());
   ThrowIfInterrupted();
   library.Commit();

@@ -25,10 +25,10 @@ Bindings FoundAmong(const Node& node, const Exprs& variables, const Exprs& sizes
 
 class Planner {
  public:
-  Planner(const Model& model, const std::vector<PlacedKernel>& kernels,
-          const PlaceWeights& place_weights)
+  Planner(const Model& model, const PlacedKernels& kernels, const PlaceWeights& place_weights)
       : model_(model),
-        kernels_(kernels),
+        kernels_(kernels.all),
+        routine_kernels_(kernels.of_routines),
         place_weights_(place_weights),
         memory_(writer_),
         caches_(StartCaches()),
@@ -76,8 +76,7 @@ class Planner {
       inputs_.Derive(node.found[0], node.sizes[0]);
       return writer_.Assign(Bind(node.found, node.sizes));
     }
-    if (node.Is<kind::Require>())
-      return Require(node, node.sizes, node.As<kind::Require>().message);
+    if (node.Is<kind::Require>()) return AddRequire(node);
     if (node.Is<kind::If>()) return AddIf(node);
     if (node.Is<kind::Loop>()) return AddLoop(node);
     AddKernel(node);
@@ -110,6 +109,9 @@ class Planner {
   }
 
   void AddRoutine(const Node& node) {
+    const std::string label = "0 0 " + node.operations[0].name;
+    if (const auto kernel = routine_kernels_.find(&node); kernel != routine_kernels_.end())
+      return CallKernel(kernel->second, Arguments(node, -1), SizesUsedBy(node), label);
     Exprs sizes = node.sizes;
     for (const Values* values : {&node.outputs, &node.inputs}) {
       for (const ValueRef& value : *values) sizes.push_back(BytesOf(*value));
@@ -119,24 +121,35 @@ class Planner {
                      .addresses = Arguments(node, -1),
                      .sizes = sizes,
                      .results = node.found,
-                     .label = "0 0 " + node.operations[0].name,
+                     .label = label,
                      .outputs = std::ssize(node.outputs)});
   }
 
   void AddKernel(const Node& node) {
     const int task = node.compute().task;
-    std::vector<Address> addresses = Arguments(node, task);
-    const MemoryPlan::Block scratch = memory_.Allocate(kernels_[task].scratch_bytes);
-    addresses.push_back({scratch.buffer, writer_.RegisterFor(0)});
     const Workload& workload = model_.tasks[task].workload;
-    writer_.AddStep({Step::Kind::kKernel,
-                     task,
-                     addresses,
-                     workload.sizes,
-                     {},
-                     fmt::format("{} {} {}", FlopsOf(workload) * node.runs,
-                                 BytesOf(workload) * node.runs, workload.key)});
+    CallKernel(task, Arguments(node, task), workload.sizes,
+               fmt::format("{} {} {}", FlopsOf(workload) * node.runs, BytesOf(workload) * node.runs,
+                           workload.key));
+  }
+
+  void CallKernel(int kernel, std::vector<Address> addresses, const Exprs& sizes,
+                  const std::string& label) {
+    const MemoryPlan::Block scratch = memory_.Allocate(kernels_[kernel].scratch_bytes);
+    addresses.push_back({scratch.buffer, writer_.RegisterFor(0)});
+    writer_.AddStep({Step::Kind::kKernel, kernel, addresses, sizes, {}, label});
     memory_.Release(scratch);
+  }
+
+  // One that has an input tests that report, as in runtime/requirement.h.
+  void AddRequire(const Node& node) {
+    const std::string& message = node.As<kind::Require>().message;
+    if (node.inputs.empty()) return Require(node, node.sizes, message);
+    writer_.AddStep({.kind = Step::Kind::kRequire,
+                     .what = AsInteger(node.inputs[0]->shape[0]).value(),
+                     .addresses = Arguments(node, -1),
+                     .sizes = node.sizes,
+                     .message = node.origin + ": " + message});
   }
 
   void Require(const Node& node, const Exprs& sizes, const std::string& message) {
@@ -240,6 +253,7 @@ class Planner {
 
   const Model& model_;
   const std::vector<PlacedKernel>& kernels_;
+  const std::unordered_map<const Node*, int>& routine_kernels_;
   const PlaceWeights& place_weights_;
   PlanWriter writer_;
   MemoryPlan memory_;
@@ -250,9 +264,8 @@ class Planner {
 
 }  // namespace
 
-std::string PlanModel(const Model& model, const Target& target,
-                      const std::vector<PlacedKernel>& kernels, const PlaceWeights& place_weights,
-                      const std::string& signature) {
+std::string PlanModel(const Model& model, const Target& target, const PlacedKernels& kernels,
+                      const PlaceWeights& place_weights, const std::string& signature) {
   return Planner(model, kernels, place_weights).Run(target, signature);
 }
 

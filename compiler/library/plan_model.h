@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "compiler/pipeline.h"
@@ -9,11 +10,16 @@
 
 namespace tunesmith {
 
-// What a plan needs to know about a task's compiled kernel.
+// What a plan needs to know about a compiled kernel.
 struct PlacedKernel {
   int64_t entry = 0;  // Within the library's code.
   Expr scratch_bytes;
   CpuFeatures features = 0;
+};
+
+struct PlacedKernels {
+  std::vector<PlacedKernel> all;                     // The tasks' come first, in their order.
+  std::unordered_map<const Node*, int> of_routines;  // Those that run as kernels.
 };
 
 // Within the library's weights.
@@ -28,8 +34,7 @@ using PlaceWeights = std::function<PlacedWeights(const Tensor& constant, int tas
 
 // Turns a model's nodes into steps, and gives every value its memory. A buffer is reused as soon as
 // its last reader has run. Returns the bytes of a runtime::Plan.
-std::string PlanModel(const Model& model, const Target& target,
-                      const std::vector<PlacedKernel>& kernels, const PlaceWeights& place_weights,
-                      const std::string& signature);
+std::string PlanModel(const Model& model, const Target& target, const PlacedKernels& kernels,
+                      const PlaceWeights& place_weights, const std::string& signature);
 
 }  // namespace tunesmith

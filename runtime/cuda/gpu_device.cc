@@ -42,8 +42,10 @@ bool GpuDevice::BeginRun() {
   return gpu_.Enter();
 }
 
+// A run that has failed still does the work before the failure, which may hold an earlier one, or
+// move a cache to where the plan now has it.
 bool GpuDevice::EndRun(bool succeeded) {
-  succeeded = succeeded && stream_.Finish();
+  succeeded = checks_.Settle(stream_) && succeeded;
   if (!succeeded) stream_.Abandon();
   gpu_.Leave();
   return succeeded;
@@ -116,7 +118,7 @@ bool GpuDevice::Call(Routine routine, const RoutineCall& call, const Extents& ex
         !stream_.Download(next, call.buffers[index], extents.bytes[index]))
       return false;
   }
-  if (!stream_.Finish()) return false;
+  if (!checks_.Settle(stream_)) return false;
   RunRoutine(routine, {staged_.begin(), call.sizes, call.found, call.draws});
   for (int64_t index = 0; index < extents.outputs; ++index) {
     if (!stream_.Upload(call.buffers[index], staged_[index], extents.bytes[index])) return false;

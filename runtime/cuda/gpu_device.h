@@ -1,11 +1,12 @@
 #pragma once
 
+#include "runtime/cuda/late_checks.h"
 #include "runtime/cuda/resident_model.h"
 #include "runtime/device.h"
 
 namespace tunesmith::runtime {
 
-// Every tensor is in the GPU's memory. A routine runs on the host, on copies.
+// Every tensor is in the GPU's memory. A routine that is no kernel runs on the host, on copies.
 class GpuDevice final : public Device {
  public:
   GpuDevice() = default;
@@ -30,6 +31,9 @@ class GpuDevice final : public Device {
   bool Copy(void* to, const void* from, int64_t bytes) override {
     return stream_.Copy(to, from, bytes);
   }
+  bool Require(const Requirement& requirement, const void* report) override {
+    return checks_.Add(gpu_.driver(), stream_, requirement, report);
+  }
 
  private:
   bool ReservePinned(GpuMemory& memory, int64_t bytes);
@@ -41,6 +45,7 @@ class GpuDevice final : public Device {
   Array<GpuMemory> host_outputs_;  // By output.
   GpuMemory staging_;              // Holds a routine's buffers.
   Array<void*> staged_;
+  LateChecks checks_;
   GpuStream stream_;  // Last, so that its work has ended before any memory goes.
   bool has_device_input_ = false;
 };
