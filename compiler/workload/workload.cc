@@ -97,6 +97,7 @@ Workload WithSizes(Workload workload, const Exprs& sizes) {
       for (Axis& axis : *axes) axis.extent = Substitute(axis.extent, bindings);
     }
   }
+  for (Axis& step : workload.steps) step.extent = Substitute(step.extent, bindings);
   workload.sizes = sizes;
   std::erase_if(workload.sizes, [](const Expr& size) { return AsInteger(size).has_value(); });
   workload.samples.clear();
