@@ -7,18 +7,24 @@
 
 #include "compiler/expr/index_facts.h"
 #include "compiler/expr/size.h"
+#include "compiler/gpu_pipeline.h"
 #include "compiler/graph/extract.h"
 #include "compiler/graph/facts.h"
+#include "compiler/passes/gpu_passes.h"
 #include "compiler/passes/passes.h"
 #include "compiler/take_samples.h"
 
 namespace tunesmith {
 namespace {
 
+enum class Device : uint8_t { kAny, kGpu };
+
 struct Pass {
+  enum Use : uint8_t { kOptional, kRequired, kForGpus };
+
   std::string_view name;
   std::function<void(Graph&)> run;
-  bool required = false;
+  Use use = kOptional;
 };
 
 std::function<void(Graph&)> InEveryGraph(void (*pass)(Graph&)) {
@@ -33,13 +39,15 @@ std::function<void(Graph&)> Pruned(void (*pass)(Graph&)) {
   };
 }
 
-std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes which) {
+std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes which,
+                             Device device) {
+  using enum Pass::Use;
   std::vector<Cache> caches;
   const auto keep_cache = [&](Graph& graph) {
     if (model.keeps_cache) caches = KeepCache(graph, model.open);
   };
   const Pass passes[] = {
-      {"import", InEveryGraph(ForgetFacts), true},
+      {"import", InEveryGraph(ForgetFacts), kRequired},
       {"keep-integers", Pruned(KeepIntegers)},
       {"multiply-integers", Pruned(MultiplyIntegers)},
       {"keep-weights-narrow", Pruned(KeepWeightsNarrow)},
@@ -47,24 +55,32 @@ std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes wh
       {"name-activations", InEveryGraph(NameActivations)},
       {"name-rows", NameRows},
       {"spare-second-factors", InEveryGraph(SpareSecondFactors)},
-      {"remove-dead-nodes", RemoveDeadNodes, true},
+      {"remove-dead-nodes", RemoveDeadNodes, kRequired},
+      {"gather-picked-slices", InEveryGraph(GatherPickedSlices), kForGpus},
+      {"scale-before-views", Pruned(ScaleBeforeViews), kForGpus},
       {"fold-scales", InEveryGraph(FoldScales)},
+      {"join-sibling-products", JoinSiblingProducts, kForGpus},
       {"narrow-products", [&](Graph& g) { NarrowProducts(g, model.precision); }},
       {"read-integers", Pruned(ReadIntegers)},
       {"run-per-sample", [&](Graph& g) { RunPerSample(g, model.samples, model.batched_inputs); },
-       true},
-      {"keep-cache", keep_cache, true},
-      {"choose-layouts", InEveryGraph(ChooseLayouts), true},
+       kRequired},
+      {"defer-checks", Pruned(DeferChecks), kForGpus},
+      {"keep-cache", keep_cache, kRequired},
+      {"choose-layouts", InEveryGraph(ChooseLayouts), kRequired},
       {"fuse", InEveryGraph(Fuse)},
       {"concatenate-in-place", InEveryGraph(ConcatenateInPlace)},
+      {"roll-for-blocks", InEveryGraph(RollRecurrencesForBlocks), kForGpus},
       {"roll-recurrences", InEveryGraph(RollRecurrences)},
       {"form-chains", InEveryGraph(FormChains)},
+      {"write-through-copies", InEveryGraph(WriteThroughCopies), kForGpus},
   };
+  int number = 0;
   for (const Pass& pass : passes) {
-    if (!pass.required && which == Passes::kOnlyRequired) continue;
+    if (pass.use != kRequired && which == Passes::kOnlyRequired) continue;
+    if (pass.use == kForGpus && device != Device::kGpu) continue;
     try {
       pass.run(model.graph);
-      dump.Write(fmt::format("graph-{}-{}.txt", &pass - passes, pass.name),
+      dump.Write(fmt::format("graph-{}-{}.txt", number++, pass.name),
                  [&] { return ToString(model.graph); });
       Verify(model.graph);
     } catch (const std::logic_error& error) {
@@ -161,11 +177,9 @@ class TaskExtractor {
   std::unordered_map<std::string, int> task_of_text_;
 };
 
-}  // namespace
-
-Model Prepare(ImportedModel imported, const IrDump& dump, Passes passes) {
+Model PrepareFor(Device device, ImportedModel imported, const IrDump& dump, Passes passes) {
   Model model;
-  model.caches = RunPasses(imported, dump, passes);
+  model.caches = RunPasses(imported, dump, passes, device);
   model.graph = std::move(imported.graph);
   for (const Cache& cache : model.caches) {
     std::erase_if(model.graph.inputs, [&](const Port& input) {
@@ -180,6 +194,16 @@ Model Prepare(ImportedModel imported, const IrDump& dump, Passes passes) {
   model.tasks = std::move(extractor).Finish();
   TakeSamples(model);
   return model;
+}
+
+}  // namespace
+
+Model Prepare(ImportedModel imported, const IrDump& dump, Passes passes) {
+  return PrepareFor(Device::kAny, std::move(imported), dump, passes);
+}
+
+Model PrepareForGpus(ImportedModel imported, const IrDump& dump) {
+  return PrepareFor(Device::kGpu, std::move(imported), dump, Passes::kAll);
 }
 
 std::vector<const Task*> TasksToTune(const Model& model) {

@@ -27,12 +27,14 @@ std::optional<Dims> CornerOf(const Value& view) {
   const Value& owner = *view.owner;
   Dims corner(owner.shape.size());
   if (IsInteger(view.offset, 0)) return corner;
-  const std::optional<Dims> sizes = AsDims(owner.shape);
   const std::optional<Dims> units = AsDims(owner.strides);
   const std::optional<int64_t> offset = AsInteger(view.offset);
-  if (!sizes || !units || !offset) return std::nullopt;
-  for (size_t axis = 0; axis < corner.size(); ++axis)
-    corner[axis] = (*sizes)[axis] > 1 ? *offset / (*units)[axis] % (*sizes)[axis] : 0;
+  if (!units || !offset) return std::nullopt;
+  for (size_t axis = 0; axis < corner.size(); ++axis) {
+    const std::optional<int64_t> size = AsInteger(owner.shape[axis]);
+    if (!size && *offset >= (*units)[axis]) return std::nullopt;
+    corner[axis] = size > 1 ? *offset / (*units)[axis] % *size : 0;
+  }
   return corner;
 }
 

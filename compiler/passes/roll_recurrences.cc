@@ -3,24 +3,24 @@
 
 #include "compiler/expr/size.h"
 #include "compiler/forms/parts.h"
+#include "compiler/passes/gpu_passes.h"
 #include "compiler/passes/joining.h"
 #include "compiler/passes/passes.h"
 
 namespace tunesmith {
 namespace {
 
-// In one step. Beyond this, threads gain more than kernels of their own cost.
-constexpr double kMostMultiplications = 1 << 16;
-
-// How a view's place in its owner moves with the steps, if it does so evenly.
-std::optional<int64_t> PaceOf(const Value& view, const Expr& step) {
-  if (!AsInteger(Canonical(Substitute(view.offset, {{step, 0}})))) return std::nullopt;
-  return FixedStrideOf(view.offset, step);
+// How a view's place in its owner moves with the steps, if it does so evenly and one way.
+std::optional<Expr> PaceOf(const Value& view, const Expr& step) {
+  const std::optional<Expr> pace = StrideOf(view.offset, step);
+  if (!pace || DependsOn(*pace, step)) return std::nullopt;
+  const Interval range = RangeOf(*pace);
+  return range.min >= 0 || range.max <= 0 ? std::optional(Canonical(*pace)) : std::nullopt;
 }
 
-bool IsSmallRecurrence(const Node& loop) {
+bool CanRoll(const Node& loop) {
   if (!loop.Is<kind::Loop>() || !loop.As<kind::Loop>().is_stable || loop.carried() == 0 ||
-      loop.found.size() != 1 || AsInteger(loop.sizes[0]) < 2)
+      loop.found.size() != 1 || RangeOf(loop.sizes[0]).max < 2)
     return false;
   const Graph& body = loop.bodies()[0];
   const auto captured = std::span(body.inputs).subspan(loop.carried());
@@ -30,28 +30,53 @@ bool IsSmallRecurrence(const Node& loop) {
                ? PaceOf(*input, loop.found[0]).has_value()
                : CanReadWithin(*input);
   };
-  double multiplications = 0;
-  for (const Node& node : body.nodes) {
-    if (!node.Is<kind::Compute>() || !SizesUsedBy(node).empty() || node.output()->owner ||
-
-        !std::ranges::all_of(node.inputs, can_read))
-      return false;
-    const Stage& stage = node.stages()[0];
-    if (PointsIn(stage.spatial + stage.reduced) == 0) return false;
-    if (IsProduct(stage)) multiplications += PointsIn(stage.spatial + stage.reduced);
-  }
+  const auto can_join = [&](const Node& node) {
+    return node.Is<kind::Compute>() && !node.output()->owner &&
+           std::ranges::all_of(node.inputs, can_read) &&
+           PointsIn(node.stages()[0].spatial + node.stages()[0].reduced) > 0;
+  };
   const auto is_plain = [&](const Port& output) {
     return !output.value->owner && output.value->dtype == body.outputs[0].value->dtype;
   };
-  return multiplications <= kMostMultiplications && std::ranges::all_of(body.outputs, is_plain) &&
+  return std::ranges::all_of(body.nodes, can_join) && std::ranges::all_of(body.outputs, is_plain) &&
          !IsHalf(body.outputs[0].value->dtype);
 }
 
-// Makes one node of a loop. Its output has all the loop's, one after the other.
+double MultiplicationsPerStep(const Node& loop) {
+  double multiplications = 0;
+  for (const Node& node : loop.bodies()[0].nodes) {
+    const Stage& stage = node.stages()[0];
+    if (IsProduct(stage)) multiplications += PointsIn(stage.spatial + stage.reduced);
+  }
+  return multiplications;
+}
+
+// Beyond this, threads gain more than kernels of their own cost.
+bool SuitsOneThread(const Node& loop) {
+  return SizesUsedBy(loop).empty() && MultiplicationsPerStep(loop) <= 1 << 16;
+}
+
+// A block reads all the weights in each step. From the L2 cache, 1 MiB takes it about as long as
+// the launches and copies of a loop's step would. With many samples, a product that shares those
+// reads wins. An open batch is taken to be small.
+bool SuitsBlocks(const Node& loop) {
+  constexpr double kMostWeights = 1 << 18;
+  constexpr double kMostReads = 1 << 24;
+  const Expr& batch = loop.outputs[0]->shape[0];
+  const double weights = MultiplicationsPerStep(loop) / static_cast<double>(Typical(batch));
+  return weights <= kMostWeights &&
+         weights * static_cast<double>(AsInteger(batch).value_or(1)) <= kMostReads;
+}
+
+// Makes one node of a loop. Its output has all the loop's, one after the other. A sequence
+// that turns out to be empty takes one step, whose results are dropped.
 class Roller {
  public:
   explicit Roller(const Node& loop)
-      : loop_(loop), body_(loop.bodies()[0]), step_{loop.found[0], loop.sizes[0]} {}
+      : loop_(loop),
+        body_(loop.bodies()[0]),
+        length_(loop.sizes[0]),
+        step_{loop.found[0], Max(length_, 1)} {}
 
   Node Run() && {
     for (int index = 0; index < loop_.carried(); ++index) AddState(index);
@@ -93,36 +118,44 @@ class Roller {
     const ptrdiff_t index = port - body_.inputs.begin();
     if (port == body_.inputs.end() || index < loop_.carried()) return input;
     const ValueRef& given = loop_.inputs[index];
-    const int64_t pace = PaceOf(*input, step_.variable).value();
-    const Expr last = step_.extent - 1;
+    const Expr pace = PaceOf(*input, step_.variable).value();
+    const bool backwards = RangeOf(pace).min < 0;
+    const Expr last = length_ - 1;
     const auto view = std::make_shared<Value>(*input);
     view->owner = OwnerOf(given);
     view->offset = given->offset +
-                   Canonical(Substitute(input->offset, {{step_.variable, pace < 0 ? last : 0}}));
-    if (pace == 0) return view;
+                   Canonical(Substitute(input->offset, {{step_.variable, backwards ? last : 0}}));
+    if (IsInteger(pace, 0)) return view;
 
-    view->shape.insert(view->shape.begin(), step_.extent);
-    view->strides.insert(view->strides.begin(), std::abs(pace));
+    view->shape.insert(view->shape.begin(), length_);
+    view->strides.insert(view->strides.begin(), backwards ? Canonical(-pace) : pace);
     ValueRef part = NewValue(input->dtype, input->shape);
-    AddMap(OperationOn(1, "each", {Flag("backwards", pace < 0)}), {view}, part, [&](Exprs at) {
-      at.insert(at.begin(), pace < 0 ? last - step_.variable : step_.variable);
-      return Read(1, part->dtype, at);
+    AddMap(OperationOn(1, "each", {Flag("backwards", backwards)}), {view}, part, [&](Exprs at) {
+      at.insert(at.begin(), backwards ? last - step_.variable : step_.variable);
+      return Read(1, part->dtype, at, AsInteger(length_) ? Expr() : Cast(part->dtype, 0));
     });
     return part;
   }
 
   void AddResults() {
     Node node{.operations = {OperationOn(body_.outputs.size(), "recur",
-                                         {{"steps", step_.extent}, {"states", loop_.carried()}})}};
+                                         {{"steps", length_}, {"states", loop_.carried()}})}};
+    for (const Port& result : body_.outputs) node.inputs.push_back(result.value);
     Expr size = 0;
     for (int index = 0; index < body_.outputs.size(); ++index) {
-      const ValueRef& result = node.inputs.emplace_back(body_.outputs[index].value);
-      Stage stage =
-          Map(result->shape, [&](const Exprs& at) { return Read(1 + index, result->dtype, at); });
-      const Expr item = index < loop_.carried() ? 0 : step_.variable * Product(result->shape);
-      stage.at = {size + item + Ravel(stage.at, result->shape)};
+      const ValueRef& result = body_.outputs[index].value;
+      const bool is_state = index < loop_.carried();
+      Stage stage = Map(result->shape, [&](const Exprs& at) {
+        const Expr made = Read(1 + index, result->dtype, at);
+        if (!is_state || AsInteger(length_)) return made;
+        node.inputs.push_back(body_.inputs[index].value);
+        const Expr first = Read(static_cast<int>(node.inputs.size()), result->dtype, at);
+        return Select(Equal(length_, 0), first, made);
+      });
+      const Expr item = Product(result->shape);
+      stage.at = {size + (is_state ? 0 : step_.variable * item) + Ravel(stage.at, result->shape)};
       node.compute().stages.push_back(std::move(stage));
-      size = size + Product(loop_.outputs[index]->shape);
+      size = size + (is_state ? item : step_.extent * item);
     }
     node.outputs = {NewValue(node.inputs[0]->dtype, {size})};
     nodes_.push_back(std::move(node));
@@ -130,6 +163,7 @@ class Roller {
 
   const Node& loop_;
   const Graph& body_;
+  Expr length_;
   Axis step_;
   std::vector<Node> nodes_;
 };
@@ -151,15 +185,18 @@ void PlaceSideBySide(Graph& graph, const Values& parts, const ValueRef& whole) {
   }
 }
 
-}  // namespace
-
-void RollRecurrences(Graph& graph) {
+void RollThose(Graph& graph, bool (*suits)(const Node& loop)) {
   for (Node& node : graph.nodes) {
-    if (!IsSmallRecurrence(node)) continue;
+    if (!CanRoll(node) || !suits(node)) continue;
     Node rolled = Roller(node).Run();
     PlaceSideBySide(graph, node.outputs, rolled.output());
     node = std::move(rolled);
   }
 }
+
+}  // namespace
+
+void RollRecurrences(Graph& graph) { RollThose(graph, SuitsOneThread); }
+void RollRecurrencesForBlocks(Graph& graph) { RollThose(graph, SuitsBlocks); }
 
 }  // namespace tunesmith

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "compiler/graph/graph.h"
+
+// The passes that only a GPU's graph gets. They spare it launches, and waits for the host.
+
+namespace tunesmith {
+
+// Moves a multiplication or division by one number in front of the reshapes and transposes before
+// it, where it can fold or fuse into the node that made their input.
+void ScaleBeforeViews(Graph& graph);
+
+// Makes one product of those that multiply the same input by constant weights, as attention's
+// queries, keys and values do. Their results become slices of its own.
+void JoinSiblingProducts(Graph& model);
+
+// Has a node write its result in the order that a copy would put it in, and drops the copy.
+void WriteThroughCopies(Graph& graph);
+
+// RollRecurrences, for the layers that a block for each sample runs faster than launches would.
+// Their length and their batch may be open.
+void RollRecurrencesForBlocks(Graph& graph);
+
+// Has a kernel gather the slice that one index in a tensor picks, such as a token's embedding. As a
+// view, it needs the host to read the index, and its address differs from run to run.
+void GatherPickedSlices(Graph& graph);
+
+// Has the kernels that read through indices go on without the host having seen their check.
+void DeferChecks(Graph& model);
+
+}  // namespace tunesmith

@@ -1,0 +1,131 @@
+"""How few launches a GPU's models take, and that they still give the CPU's results."""
+
+import numpy as np
+import pytest
+from counted import as_on_the_cpu, with_integers
+from driver import node, random, save_model, tune_json
+
+WIDTH, HEADS = 32, 2
+
+
+def keys(model, target="cuda:sm_90"):
+    return [item["key"] for item in tune_json("tasks", model, "--target", target)["workloads"]]
+
+
+def encoder(layers, shape, dtype=np.float32):
+    """As PyTorch exports BERT, but for keys without a bias. The layers share their weights."""
+    weights = {"table": random(50, WIDTH), "scale": np.float32(0.5), "gain": 1 + random(WIDTH) / 9}
+    for seed, name in enumerate("qkvofg"):
+        weights[f"w{name}"] = random(WIDTH, WIDTH, seed=seed) / 6
+        weights[f"b{name}"] = random(WIDTH, seed=seed) / 6
+    weights = {name: value.astype(dtype) for name, value in weights.items()}
+    weights |= {"split": [0, 0, HEADS, WIDTH // HEADS], "merged": [0, 0, WIDTH]}
+    nodes = [node("Gather", "table ids", "x0")]
+
+    def add(kind, *inputs, **attributes):
+        nodes.append(node(kind, inputs, f"x{len(nodes)}", **attributes))
+        return nodes[-1].output[0]
+
+    def dense(x, name):
+        product = add("MatMul", x, f"w{name}")
+        return product if name == "k" else add("Add", product, f"b{name}")
+
+    def heads(x, name, order):
+        return add("Transpose", add("Reshape", dense(x, name), "split"), perm=order)
+
+    x = "x0"
+    for _ in range(layers):
+        q = add("Mul", heads(x, "q", [0, 2, 1, 3]), "scale")
+        k = add("Mul", heads(x, "k", [0, 2, 3, 1]), "scale")
+        mixed = add("MatMul", add("Softmax", add("MatMul", q, k)), heads(x, "v", [0, 2, 1, 3]))
+        merged = add("Reshape", add("Transpose", mixed, perm=[0, 2, 1, 3]), "merged")
+        x = add("LayerNormalization", add("Add", dense(merged, "o"), x), "gain")
+        x = add("LayerNormalization", add("Add", dense(add("Relu", dense(x, "f")), "g"), x), "gain")
+    nodes.append(node("Cast", x, to=1))
+    return with_integers(save_model(nodes, {"ids": shape}, weights, opset=17), "ids")
+
+
+def ids(*shape):
+    return {"ids": np.random.default_rng(0).integers(-50, 50, shape)}
+
+
+@pytest.mark.parametrize("shape", [[1, 16], ["batch", "length"]])
+def test_a_layer_of_an_encoder_takes_few_launches_and_no_wait(shape):
+    (run,) = as_on_the_cpu(encoder(2, shape), [ids(1 if shape[0] == 1 else 3, 16)])
+    assert run.launches <= 2 + 2 * 9
+    assert run.waits == 1
+
+
+def test_half_precision_siblings_keep_their_own_scales_and_biases():
+    model = encoder(1, [2, 8], np.float16)
+    assert sum(f"f16[{WIDTH},{3 * WIDTH}]" in key for key in keys(model)) == 1
+    as_on_the_cpu(model, [ids(2, 8)])
+
+
+def test_the_cpu_keeps_its_three_products():
+    assert not any(f",{3 * WIDTH}]" in key for key in keys(encoder(1, [1, 16]), "cpu"))
+
+
+def test_siblings_stay_apart_where_joining_would_add_launches():
+    nodes = [
+        node("MatMul", "x a", "gate"),
+        node("MatMul", "x b", "up"),
+        node("Sigmoid", "gate", "open"),
+        node("Mul", "open up"),
+        node("MatMul", "x c", "first"),
+        node("MatMul", "x d", "second"),
+    ]
+    weights = {name: random(8, 16, seed=seed) for seed, name in enumerate("abcd")}
+    model = save_model(nodes, {"x": [4, 8]}, weights, outputs="y first second")
+    assert as_on_the_cpu(model, [{"x": random(4, 8)}])[0].launches == 4
+
+
+def test_siblings_of_different_widths_and_transposed_weights_are_joined():
+    nodes = [
+        node("Gemm", "x a c", "narrow", transB=1),
+        node("Gemm", "x b", "wide", transB=1, alpha=0.5),
+        node("Gemm", "narrow wide", transA=1),
+    ]
+    weights = {"a": random(8, 5), "b": random(24, 5), "c": random(8)}
+    model = save_model(nodes, {"x": [6, 5]}, weights)
+    assert as_on_the_cpu(model, [{"x": random(6, 5)}])[0].launches == 2
+
+
+def recurrent(kind, size, shape, directions=1, inputs="x w r", more=None, **attributes):
+    width = {"LSTM": 4, "GRU": 3, "RNN": 1}[kind] * size
+    weights = {"w": random(directions, width, 5), "r": random(directions, width, size) / size**0.5}
+    layer = node(kind, inputs.split(" "), "y last", hidden_size=size, **attributes)
+    return save_model([layer], {"x": [*shape, 5]} | (more or {}), weights, outputs="y last")
+
+
+@pytest.mark.parametrize(("kind", "size", "batch"), [("LSTM", 30, 1), ("GRU", 160, 2)])
+def test_a_recurrent_layer_takes_two_launches(kind, size, batch):
+    (run,) = as_on_the_cpu(recurrent(kind, size, [4, batch]), [{"x": random(4, batch, 5)}])
+    assert (run.launches, run.copies, run.waits) == (2, 0, 1)
+
+
+def test_a_recurrence_too_large_for_one_block_stays_a_loop():
+    assert not any("recur" in key for key in keys(recurrent("LSTM", 260, [4, 1])))
+
+
+@pytest.mark.parametrize("direction", ["forward", "reverse"])
+def test_a_recurrence_of_open_length_and_batch_is_one_launch_even_when_empty(direction):
+    first = {"first": [1, "batch", 6]}
+    shape = ["length", "batch"]
+    model = recurrent("GRU", 6, shape, inputs="x w r   first", more=first, direction=direction)
+    sizes = [(7, 3), (1, 1), (0, 2), (2, 0), (20, 1)]
+    feeds = [{"x": random(n, batch, 5), "first": random(1, batch, 6)} for n, batch in sizes]
+    for run in as_on_the_cpu(model, feeds):
+        assert run.launches <= (2 if direction == "forward" else 3)
+        assert run.waits == 1
+
+
+def test_both_directions_and_lengths_of_their_own_need_no_wait():
+    more = {"lengths": np.int32([0, 0, 0])}
+    shape = ["length", 3]
+    model = recurrent("LSTM", 6, shape, 2, "x w r  lengths", more, direction="bidirectional")
+    feeds = [{"x": random(5, 3, 5), "lengths": np.int32(n)} for n in ([5, 0, 2], [1, 6, -1])]
+    right, wrong = as_on_the_cpu(model, feeds)
+    assert right.launches <= 13
+    assert right.waits == 1
+    assert "sequence_lens must be from 0 to 5" in wrong.error[1]
