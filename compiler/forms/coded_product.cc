@@ -8,8 +8,6 @@
 namespace tunesmith {
 namespace {
 
-constexpr int kWordBytes = 4;
-
 // Whether `load` goes through the depth evenly, in row-major order.
 bool WalksInOrder(const Expr& load, const Axes& depth) {
   std::optional<int64_t> stride = FixedStrideOf(load.arg(0), depth.back().variable);

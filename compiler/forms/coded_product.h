@@ -6,6 +6,8 @@
 
 namespace tunesmith {
 
+constexpr int kWordBytes = 4;  // Codes are interleaved within so many.
+
 // A dense layer whose constant weights are (code - zero) * scale, with a scale and a zero for each
 // block of a column. ops/coded_weights.h says how the codes lie in their bytes.
 struct CodedProduct {

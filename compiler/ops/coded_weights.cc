@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "compiler/expr/rounding.h"
+#include "compiler/forms/coded_product.h"
 #include "compiler/ops/shared.h"
 
 namespace tunesmith::ops {
 namespace {
-
-constexpr int kWordBytes = 4;
 
 // The weights as the last inputs of a node. One zero for all goes into its attributes.
 class CodedInputs {

@@ -11,7 +11,6 @@ namespace {
 using enum DType;
 using Factors = MicroKernel::Factors;
 
-constexpr int kWordBytes = 4;
 // So many products of a byte and a 4-bit code fit two sums of 16 bits.
 constexpr int64_t kLongestChunk = 32;
 constexpr int64_t kWordsAhead = 32;
