@@ -10,8 +10,9 @@ namespace {
 
 constexpr FitSketch* kCpuSketches[] = {FitContraction, FitCoded, FitWinograd, FitPaired,
                                        FitSparseRow,   FitDots,  FitWindow,   FitStages};
-constexpr FitSketch* kGpuSketches[] = {FitGpuGemm,   FitGpuMma,  FitGpuGemv,  FitGpuCoded,
-                                       FitGpuWindow, FitGpuRows, FitGpuSteps, FitGpuStages};
+constexpr FitSketch* kGpuSketches[] = {FitGpuGemm,  FitGpuMma,       FitGpuGemv,
+                                       FitGpuCoded, FitGpuAttention, FitGpuWindow,
+                                       FitGpuRows,  FitGpuSteps,     FitGpuStages};
 constexpr ComposeSketches* kCpuCompositions[] = {ComposeInTurn, ComposeStrips, ComposeSteps};
 constexpr ComposeSketches* kGpuCompositions[] = {ComposeInTurn};
 constexpr int kCoresOfAGpuHost = 32;

@@ -1,0 +1,329 @@
+// A block sweeps over its keys once, with a running softmax between the two products. Where a row's
+// weights are not its shares, a second sweep then finds them by their definition.
+
+#include "compiler/tiles/gpu/attention/block.h"
+
+#include <cmath>
+
+#include "compiler/expr/size.h"
+#include "compiler/tiles/gpu/attention/running_softmax.h"
+#include "compiler/tiles/gpu/attention/warp_products.h"
+#include "compiler/tiles/vector_nest.h"
+
+namespace tunesmith {
+namespace {
+
+using ByRow = WarpProducts::ByRow;
+
+PartialRows PartialsIn(int buffer, const AttentionLayout& layout) {
+  return {buffer, layout.partials.dtype, layout.queries.rows, layout.values.width,
+          layout.partials.pitch()};
+}
+
+// Scores are rounded sums anyway, and dividing each would take as long as its two products do on
+// tensor cores.
+Expr WithReciprocals(const Expr& logit, const Attention& form) {
+  return Rewrite(logit, [&](const Expr& e) {
+    const bool scales = e.op() == Op::kDiv && IsFloat(e.dtype()) &&
+                        DependsOn(e.arg(0), form.score) && !DependsOn(e.arg(1), form.score) &&
+                        !DependsOn(e.arg(1), form.key.variable);
+    return scales ? e.arg(0) * (1 / e.arg(1)) : e;
+  });
+}
+
+class BlockWriter {
+ public:
+  // The partial rows get no memory of their own, but start where the keys do.
+  BlockWriter(LoopBuilder& loops, const Attention& form, const AttentionTiling& tiling,
+              const AttentionLayout& layout, const AttentionGrid& grid, const Expr& tile,
+              const Expr& thread)
+      : loops_(loops),
+        form_(form),
+        tiling_(tiling),
+        grid_(grid),
+        tile_(tile),
+        thread_(thread),
+        item_(Walk(form.items, 1).At(loops, tile / Max(grid.row_tiles, 1)).point),
+        top_(loops.Let("top", tile % Max(grid.row_tiles, 1) * tiling.rows())),
+        key_warp_(loops.Let("warp", thread / (kWarpSize * tiling.row_warps))),
+        team_{thread, tiling.threads(), tiling.lanes},
+        queries_(loops, layout.queries),
+        partials_(PartialsIn(loops.Shared(layout.partials.dtype, 0), layout)),
+        keys_(loops, layout.keys),
+        values_(loops, layout.values),
+        weights_(loops, layout.weights) {
+    const int64_t taken = layout.keys.bytes() + layout.values.bytes() + layout.weights.bytes();
+    loops.Shared(DType::kU8, std::max<int64_t>(0, layout.partials.bytes() - taken));
+    const Expr first_row = thread / kWarpSize % tiling.row_warps * tiling.warp_rows();
+    products_ = (tiling.tensor_cores != 0 ? OnTensorCores : InRegisterTiles)(
+        loops, tiling, layout,
+        {queries_, keys_, values_, weights_, first_row, key_warp_ * tiling.warp_keys(),
+         thread % kWarpSize});
+  }
+
+  void Write(const Expr& part, PartialRows scratch) {
+    Fill(queries_, {form_.queries, form_.row, form_.depth}, top_);
+    SweepRunning(part);
+    const Expr is_last = loops_.Assignable("last", Bool(true));
+    scratch.first = tile_ * tiling_.parts;
+    loops_.If(grid_.splits, [&] { loops_.Assign(is_last, MeetOtherParts(part, scratch)); });
+    loops_.If(is_last, [&] {
+      const Expr parts = tiling_.key_warps == 1 ? 1 : Select(grid_.splits, 1, tiling_.key_warps);
+      loops_.If(StoreShares(parts), [&] { Reweigh(parts); });
+    });
+  }
+
+ private:
+  // One tile's scores, and what they are weighed with.
+  struct Scored {
+    Expr logit;
+    Expr inside;  // Whether its key is one.
+    std::function<Expr(const Expr&)> at;
+  };
+  using WeighRow = std::function<Exprs(size_t row, const std::vector<Scored>& scores)>;
+
+  bool AlwaysReweighs() const { return IsInteger(form_.reweighs, 1); }
+
+  void Fill(const SharedMatrix& matrix, SharedMatrix::Source source, const Expr& first) const {
+    source.load = Substitute(source.load, item_);
+    matrix.Fill(source, first, thread_, tiling_.threads());
+  }
+
+  // Rows past the last repeat it, and are never stored.
+  Bindings PointOf(const Expr& row) const {
+    const bool is_whole = IsInteger(form_.row.extent % tiling_.rows(), 0);
+    const Expr own = is_whole ? top_ + row : Min(top_ + row, form_.row.extent - 1);
+    return item_ + Bindings{{form_.row.variable, own}};
+  }
+
+  // Takes every `stride`th tile of keys. The values are on their way while the scores are found,
+  // and the next keys while the values are weighed. Without `add`, only the scores are wanted.
+  void Sweep(const Expr& first_tile, const Expr& stride, const WeighRow& weigh,
+             const std::function<void(const ByRow& totals)>& add) {
+    const Expr turns =
+        loops_.Let("turns", IsInteger(grid_.key_tiles % stride, 0) && AsInteger(stride)
+                                ? grid_.key_tiles / stride
+                                : (grid_.key_tiles - first_tile + stride - 1) / stride);
+    const auto first_key = [&](const Expr& turn) {
+      return (turn * stride + first_tile) * tiling_.keys();
+    };
+    const auto fetch = [&](const SharedMatrix& matrix, const Expr& turn, const Expr& condition) {
+      if (&matrix == &values_ && !add) return;
+      const SharedMatrix::Source source =
+          &matrix == &keys_ ? SharedMatrix::Source{form_.keys, form_.key, form_.depth}
+                            : SharedMatrix::Source{form_.values, form_.key, form_.column};
+      loops_.If(condition, [&] { Fill(matrix, source, first_key(turn)); });
+    };
+    const auto wait = [&] {
+      loops_.AwaitWrites(0);
+      loops_.Barrier();
+    };
+    fetch(keys_, 0, Less(0, turns));
+    fetch(values_, 0, Less(0, turns));
+    loops_.For("turn", turns, [&](const Expr& turn) {
+      wait();
+      fetch(values_, turn, Less(0, turn));
+      const ByRow weights = WeighTile(loops_.Let("first", first_key(turn)), weigh);
+      if (add) products_->SetWeights(weights);
+      wait();
+      fetch(keys_, turn + 1, Less(turn + 1, turns));
+      if (add) add(products_->Totals());
+    });
+    wait();
+  }
+
+  ByRow WeighTile(const Expr& first_key, const WeighRow& weigh) const {
+    const WarpProducts::Share& share = products_->share();
+    const Expr present =
+        loops_.Let("present", Clamp(form_.key.extent - first_key, 0, tiling_.keys()));
+    const bool is_whole = IsInteger(form_.key.extent % tiling_.keys(), 0);
+    const Expr logit = WithReciprocals(form_.logit, form_);
+    const ByRow scores = products_->Scores();
+    ByRow weights;
+    for (size_t row = 0; row < share.rows.size(); ++row) {
+      std::vector<Scored> scored;
+      for (size_t key = 0; key < share.keys.size(); ++key) {
+        const Expr inside = is_whole ? Bool(true) : Less(share.keys[key], present);
+        const Bindings point =
+            PointOf(share.rows[row]) + Bindings{{form_.key.variable, first_key + share.keys[key]},
+                                                {form_.score, scores[row][key]}};
+        const auto at = [this, inside, point](const Expr& e) {
+          return Substitute(Guarded(e, inside), point);
+        };
+        scored.push_back({loops_.Let("logit", Select(inside, at(logit), -HUGE_VAL)), inside, at});
+      }
+      weights.push_back(weigh(row, scored));
+    }
+    return weights;
+  }
+
+  // `e`, which reads nothing for a key that is none.
+  Expr Guarded(const Expr& e, const Expr& inside) const {
+    return Rewrite(e, [&](const Expr& node) {
+      if (node.op() != Op::kLoad || !DependsOn(node, form_.key.variable)) return node;
+      return IsGuarded(node) ? WithArgs(node, {node.arg(0), And(node.arg(1), inside), node.arg(2)})
+                             : ZeroUnless(inside, node);
+    });
+  }
+
+  void SweepRunning(const Expr& part) {
+    const std::vector<Piece> columns =
+        AlwaysReweighs() ? std::vector<Piece>() : products_->share().columns;
+    std::vector<RunningSoftmax> rows;
+    while (rows.size() < products_->share().rows.size())
+      rows.emplace_back(loops_, partials_.dtype, columns);
+    std::function<void(const ByRow&)> add = [&](const ByRow& totals) {
+      for (size_t row = 0; row < rows.size(); ++row) rows[row].Add(totals[row]);
+    };
+    const auto weigh = [&](size_t row, const std::vector<Scored>& scores) {
+      Exprs logits;
+      for (const Scored& score : scores) logits.push_back(score.logit);
+      return rows[row].Weigh(logits, team_);
+    };
+    Sweep(part, loops_.Let("parts", grid_.parts), weigh, AlwaysReweighs() ? nullptr : add);
+    std::vector<PartialRow> sums;
+    for (const RunningSoftmax& row : rows)
+      sums.emplace_back(row.row()).sum = team_.Reduce(loops_, Reducer::kSum, row.row().sum);
+    Deposit(sums, columns);
+  }
+
+  void Deposit(const std::vector<PartialRow>& sums, const std::vector<Piece>& columns) const {
+    for (size_t row = 0; row < sums.size(); ++row) {
+      partials_.Store(loops_, key_warp_, products_->share().rows[row], sums[row], columns,
+                      Equal(team_.Member(), 0));
+    }
+    loops_.Barrier();
+  }
+
+  // Shares the vectors of the block's results among its threads.
+  void ForResults(const std::function<void(const Expr& row, const Piece& columns)>& body) const {
+    const Walk columns({form_.column}, 4);
+    const auto lanes = static_cast<int>(columns.lanes());
+    ForEveryNth(loops_, thread_, tiling_.threads(), tiling_.rows() * columns.count(), 1,
+                [&](const Expr& position) {
+                  const Expr row = loops_.Let("row", position / columns.count());
+                  loops_.If(IsInside(top_ + row, form_.row.extent, tiling_.rows()), [&] {
+                    body(row, {loops_.Let("column", position % columns.count() * lanes), lanes});
+                  });
+                });
+  }
+
+  // Gives true in the last block to get here, whose first partial rows then cover all the keys.
+  Expr MeetOtherParts(const Expr& part, const PartialRows& scratch) const {
+    const auto carry = [&](const PartialRows& from, const Expr& parts, const PartialRows& to,
+                           const Expr& place) {
+      ForResults([&](const Expr& row, const Piece& columns) {
+        to.Store(loops_, place, row, from.Join(loops_, parts, row, {columns}), {columns},
+                 Equal(columns.start, 0));
+      });
+      loops_.Barrier();
+    };
+    carry(partials_, tiling_.key_warps, scratch, part);
+    const int flag = loops_.Shared(DType::kBool, 1);
+    loops_.If(Equal(thread_, 0),
+              [&] { loops_.Store(flag, 0, loops_.Arrive(tile_, tiling_.parts)); });
+    loops_.Barrier();
+    Expr is_last = loops_.Let("last", Load(flag, DType::kBool, 0));
+    loops_.If(is_last, [&] { carry(scratch, Min(grid_.key_tiles, tiling_.parts), partials_, 0); });
+    return is_last;
+  }
+
+  Expr Reweighs(const Expr& row, const PartialRow& sums) const {
+    return Substitute(form_.reweighs,
+                      PointOf(row) + Bindings{{form_.undefined, Not(Less(0, sums.sum))}});
+  }
+
+  void StoreTotals(const Expr& row, const Piece& columns, const Expr& totals) const {
+    StoreResults(loops_, form_.result, form_.column.variable, columns,
+                 item_ + Bindings{{form_.row.variable, top_ + row}}, totals);
+  }
+
+  // Writes the rows whose weights are their shares, and gives whether the block has others.
+  Expr StoreShares(const Expr& parts) const {
+    if (AlwaysReweighs()) return Bool(true);
+    const Expr others = loops_.Assignable("others", Constant(DType::kI32, {0}));
+    ForResults([&](const Expr& row, const Piece& columns) {
+      const PartialRow sums = partials_.Join(loops_, parts, row, {columns});
+      const Expr inverse = Select(Equal(form_.key.extent, 0), 0, 1 / sums.sum);
+      loops_.If(
+          Reweighs(row, sums), [&] { loops_.Assign(others, Constant(DType::kI32, {1})); },
+          [&] { StoreTotals(row, columns, sums.totals[0] * inverse); });
+    });
+    if (IsInteger(form_.reweighs, 0)) return Bool(false);
+    const Team block{thread_, tiling_.threads(), tiling_.threads()};
+    return Less(0, block.Reduce(loops_, Reducer::kMax, others));
+  }
+
+  void Reweigh(const Expr& parts) {
+    const WarpProducts::Share& share = products_->share();
+    std::vector<PartialRow> known;
+    std::vector<PartialRow> sums;
+    for (const Expr& row : share.rows) {
+      const PartialRow& whole = known.emplace_back(
+          partials_.Join(loops_, parts, Min(row, form_.row.extent - 1 - top_), {}));
+      // With one maximum for all, the warps' totals just add up. The sum still tells of a NaN.
+      sums.push_back({Constant(whole.sum.type(), 0), whole.sum});
+      for (const Piece& piece : share.columns) {
+        sums.back().totals.push_back(
+            loops_.Assignable("total", Constant({partials_.dtype, piece.lanes}, 0)));
+      }
+    }
+    loops_.Barrier();
+    const auto weigh = [&](size_t row, const std::vector<Scored>& scores) {
+      Exprs weights;
+      for (const auto& [logit, inside, at] : scores) {
+        const Expr own = Exp(logit - known[row].most) * (1 / known[row].sum);
+        const Expr weight = Substitute(at(form_.weight), {{form_.share, own}});
+        weights.push_back(loops_.Let("weight", Select(inside, weight, 0)));
+      }
+      return weights;
+    };
+    Sweep(0, 1, weigh, [&](const ByRow& totals) {
+      for (size_t row = 0; row < sums.size(); ++row) {
+        for (size_t piece = 0; piece < share.columns.size(); ++piece)
+          loops_.Assign(sums[row].totals[piece], sums[row].totals[piece] + totals[row][piece]);
+      }
+    });
+    Deposit(sums, share.columns);
+    ForResults([&](const Expr& row, const Piece& columns) {
+      const PartialRow whole = partials_.Join(loops_, tiling_.key_warps, row, {columns});
+      loops_.If(Reweighs(row, whole), [&] { StoreTotals(row, columns, whole.totals[0]); });
+    });
+  }
+
+  LoopBuilder& loops_;
+  const Attention& form_;
+  const AttentionTiling& tiling_;
+  const AttentionGrid& grid_;
+  Expr tile_;
+  Expr thread_;
+  Bindings item_;
+  Expr top_;       // The block's first row.
+  Expr key_warp_;  // Which of the warps that share the thread's rows is its own.
+  Team team_;      // The threads of that warp which do.
+  SharedMatrix queries_;
+  PartialRows partials_;
+  SharedMatrix keys_;
+  SharedMatrix values_;
+  SharedMatrix weights_;
+  std::unique_ptr<WarpProducts> products_;
+};
+
+}  // namespace
+
+void LowerAttention(LoopBuilder& loops, const Attention& form, const GpuModel& gpu,
+                    const AttentionTiling& tiling) {
+  const AttentionLayout layout(form, gpu, tiling);
+  const AttentionGrid grid(form, gpu, tiling);
+  const Expr parts = Select(grid.splits, grid.tiles * tiling.parts, 0);
+  const PartialRows scratch = PartialsIn(
+      loops.Scratch(layout.partials.dtype, parts * (tiling.rows() * layout.partials.pitch())),
+      layout);
+  loops.Launch({grid.tiles * grid.parts, tiling.threads()}, [&](const Expr& block,
+                                                                const Expr& thread) {
+    BlockWriter(loops, form, tiling, layout, grid, loops.Let("tile", block / grid.parts), thread)
+        .Write(loops.Let("part", block % grid.parts), scratch);
+  });
+}
+
+}  // namespace tunesmith
