@@ -1,6 +1,8 @@
 #include "compiler/forms/recurrence.h"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 
 #include "compiler/expr/size.h"
 
@@ -18,6 +20,29 @@ bool KeepsToItsSample(const Stage& stage, const Expr& batch, int first_temporary
          std::ranges::all_of(ReadsOf(stage), [&](const Expr& read) {
            return is_own(SourceOf(read), IndicesOf(read));
          });
+}
+
+std::vector<std::vector<Stage>> StrandsOf(const Workload& workload) {
+  // Each stage takes the least number among those that it shares a temporary with.
+  const int first_temporary = ArgumentCount(workload);
+  std::vector<size_t> strand_of(workload.stages.size());
+  std::iota(strand_of.begin(), strand_of.end(), 0);
+  std::map<int, size_t> first_users;
+  for (size_t index = 0; index < workload.stages.size(); ++index) {
+    std::vector<int> operands = {workload.stages[index].operand};
+    std::ranges::transform(ReadsOf(workload.stages[index]), std::back_inserter(operands), SourceOf);
+    for (const int operand : operands) {
+      if (operand < first_temporary) continue;
+      const size_t other = first_users.emplace(operand, index).first->second;
+      const auto [kept, dropped] = std::minmax({strand_of[other], strand_of[index]});
+      std::ranges::replace(strand_of, dropped, kept);
+    }
+  }
+  std::vector<std::vector<Stage>> strands(workload.stages.size());
+  for (size_t index = 0; index < workload.stages.size(); ++index)
+    strands[strand_of[index]].push_back(workload.stages[index]);
+  std::erase_if(strands, std::ranges::empty);
+  return strands;
 }
 
 }  // namespace
@@ -42,6 +67,7 @@ std::optional<Recurrence> MatchRecurrence(const Workload& workload) {
     stage.spatial[0].extent = 1;
     if (!AsDims(ExtentsOf(stage.spatial + stage.reduced))) return std::nullopt;
   }
+  form.strands = StrandsOf(form.workload);
   return form;
 }
 

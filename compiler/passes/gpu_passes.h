@@ -18,7 +18,7 @@ void JoinSiblingProducts(Graph& model);
 void WriteThroughCopies(Graph& graph);
 
 // RollRecurrences, for the layers that a block for each sample runs faster than launches would.
-// Their length and their batch may be open.
+// Their length and their batch may be open, and both directions go into one node.
 void RollRecurrencesForBlocks(Graph& graph);
 
 // Has a kernel gather the slice that one index in a tensor picks, such as a token's embedding. As a

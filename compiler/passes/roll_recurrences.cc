@@ -32,6 +32,7 @@ bool CanRoll(const Node& loop) {
   };
   const auto can_join = [&](const Node& node) {
     return node.Is<kind::Compute>() && !node.output()->owner &&
+           std::ranges::count(SizesUsedBy(node), loop.found[0].get(), &Expr::get) == 0 &&
            std::ranges::all_of(node.inputs, can_read) &&
            PointsIn(node.stages()[0].spatial + node.stages()[0].reduced) > 0;
   };
@@ -53,7 +54,7 @@ double MultiplicationsPerStep(const Node& loop) {
 
 // Beyond this, threads gain more than kernels of their own cost.
 bool SuitsOneThread(const Node& loop) {
-  return SizesUsedBy(loop).empty() && MultiplicationsPerStep(loop) <= 1 << 16;
+  return CanRoll(loop) && SizesUsedBy(loop).empty() && MultiplicationsPerStep(loop) <= 1 << 16;
 }
 
 // A block reads all the weights in each step. From the L2 cache, 1 MiB takes it about as long as
@@ -62,6 +63,7 @@ bool SuitsOneThread(const Node& loop) {
 bool SuitsBlocks(const Node& loop) {
   constexpr double kMostWeights = 1 << 18;
   constexpr double kMostReads = 1 << 24;
+  if (!CanRoll(loop)) return false;
   const Expr& batch = loop.outputs[0]->shape[0];
   const double weights = MultiplicationsPerStep(loop) / static_cast<double>(Typical(batch));
   return weights <= kMostWeights &&
@@ -185,18 +187,75 @@ void PlaceSideBySide(Graph& graph, const Values& parts, const ValueRef& whole) {
   }
 }
 
-void RollThose(Graph& graph, bool (*suits)(const Node& loop)) {
-  for (Node& node : graph.nodes) {
-    if (!CanRoll(node) || !suits(node)) continue;
-    Node rolled = Roller(node).Run();
-    PlaceSideBySide(graph, node.outputs, rolled.output());
-    node = std::move(rolled);
+void Roll(Graph& graph, Node& loop) {
+  Node rolled = Roller(loop).Run();
+  PlaceSideBySide(graph, loop.outputs, rolled.output());
+  loop = std::move(rolled);
+}
+
+// Puts the items of `more` among those of `items`, so that the carried ones of both come first.
+template <typename T>
+void Interleave(std::vector<T>& items, int carried, const std::vector<T>& more, int more_carried) {
+  items.insert(items.end(), more.begin() + more_carried, more.end());
+  items.insert(items.begin() + carried, more.begin(), more.begin() + more_carried);
+}
+
+// One loop that takes the steps of two, whose bodies have their step only in the offsets of views.
+Node InStep(Node loop, const Node& other) {
+  Graph& body = loop.bodies()[0];
+  const Graph& second = other.bodies()[0];
+  for (const Node& node : second.nodes) {
+    for (const ValueRef& input : node.inputs)
+      input->offset = Substitute(input->offset, {{other.found[0], loop.found[0]}});
+    body.nodes.push_back(node);
   }
+  int& carried = std::get<kind::Loop>(loop.kind).carried;
+  Interleave(loop.inputs, carried, other.inputs, other.carried());
+  Interleave(loop.outputs, carried, other.outputs, other.carried());
+  Interleave(body.inputs, carried, second.inputs, other.carried());
+  Interleave(body.outputs, carried, second.outputs, other.carried());
+  carried += other.carried();
+  return loop;
+}
+
+using Position = std::vector<Node>::iterator;
+
+// The loop of the same layer that runs the other way, if nothing before it needs the results of the
+// first. Otherwise the end.
+Position OtherDirection(Position first, Position end) {
+  const auto reads_first = [&](const Node& node) {
+    return std::ranges::any_of(node.inputs, [&](const ValueRef& input) {
+      return std::ranges::count(first->outputs, OwnerOf(input)) > 0;
+    });
+  };
+  const auto second = std::find_if(
+      first + 1, end, [&](const Node& node) { return node.Is<kind::Loop>() || reads_first(node); });
+  const bool is_alike = second != end && !reads_first(*second) && second->origin == first->origin &&
+                        SuitsBlocks(*second) && Same(first->sizes[0], second->sizes[0]) &&
+                        Same(first->output()->shape, second->output()->shape) &&
+                        first->output()->dtype == second->output()->dtype;
+  return is_alike ? second : end;
 }
 
 }  // namespace
 
-void RollRecurrences(Graph& graph) { RollThose(graph, SuitsOneThread); }
-void RollRecurrencesForBlocks(Graph& graph) { RollThose(graph, SuitsBlocks); }
+void RollRecurrences(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    if (SuitsOneThread(node)) Roll(graph, node);
+  }
+}
+
+// The two directions of a layer become one node, where the second stood, to run side by side.
+void RollRecurrencesForBlocks(Graph& graph) {
+  for (auto loop = graph.nodes.begin(); loop != graph.nodes.end(); ++loop) {
+    if (!SuitsBlocks(*loop)) continue;
+    if (const auto other = OtherDirection(loop, graph.nodes.end()); other != graph.nodes.end()) {
+      *other = InStep(std::move(*loop), *other);
+      const ptrdiff_t between = other - loop - 1;
+      loop = graph.nodes.erase(loop) + between;
+    }
+    Roll(graph, *loop);
+  }
+}
 
 }  // namespace tunesmith

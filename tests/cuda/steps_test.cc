@@ -1,4 +1,4 @@
-// Holds drawn schedules of a recurrence in blocks to the reference that the host runs.
+// Holds drawn schedules of recurrences in blocks to the reference that the host runs.
 
 #include "tests/cuda/gpu_test.h"
 #include "tests/harness/draw_wholes.h"

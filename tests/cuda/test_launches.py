@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from counted import as_on_the_cpu, with_integers
+from counted import STAND_IN, as_on_the_cpu, with_integers
 from driver import node, random, save_model, tune_json
 
 WIDTH, HEADS = 32, 2
@@ -91,6 +91,13 @@ def test_siblings_of_different_widths_and_transposed_weights_are_joined():
     assert as_on_the_cpu(model, [{"x": random(6, 5)}])[0].launches == 2
 
 
+def test_the_pieces_of_a_concatenation_share_a_launch():
+    inputs = {"a": [2, "m", 3], "b": [2, "n", 3]}
+    model = save_model([node("Concat", "a c b a", axis=1)], inputs, {"c": random(2, 70, 3)})
+    feeds = [{"a": random(2, m, 3), "b": random(2, n, 3)} for m, n in ((1, 300), (0, 5), (90, 0))]
+    assert [run.launches for run in as_on_the_cpu(model, feeds)] == [1, 1, 1]
+
+
 def recurrent(kind, size, shape, directions=1, inputs="x w r", more=None, **attributes):
     width = {"LSTM": 4, "GRU": 3, "RNN": 1}[kind] * size
     weights = {"w": random(directions, width, 5), "r": random(directions, width, size) / size**0.5}
@@ -108,16 +115,28 @@ def test_a_recurrence_too_large_for_one_block_stays_a_loop():
     assert not any("recur" in key for key in keys(recurrent("LSTM", 260, [4, 1])))
 
 
-@pytest.mark.parametrize("direction", ["forward", "reverse"])
-def test_a_recurrence_of_open_length_and_batch_is_one_launch_even_when_empty(direction):
-    first = {"first": [1, "batch", 6]}
+@pytest.mark.parametrize(
+    ("direction", "count", "launches"), [("forward", 1, 2), ("reverse", 1, 3), ("bidirectional", 2, 6)]
+)
+def test_open_lengths_and_batches_take_no_more_launches(direction, count, launches):
+    first = {"first": [count, "batch", 6]}
     shape = ["length", "batch"]
-    model = recurrent("GRU", 6, shape, inputs="x w r   first", more=first, direction=direction)
+    model = recurrent("GRU", 6, shape, count, "x w r   first", first, direction=direction)
     sizes = [(7, 3), (1, 1), (0, 2), (2, 0), (20, 1)]
-    feeds = [{"x": random(n, batch, 5), "first": random(1, batch, 6)} for n, batch in sizes]
+    feeds = [{"x": random(n, batch, 5), "first": random(count, batch, 6)} for n, batch in sizes]
     for run in as_on_the_cpu(model, feeds):
-        assert run.launches <= (2 if direction == "forward" else 3)
+        assert run.launches <= launches
         assert run.waits == 1
+
+
+def test_an_open_recurrence_is_tuned_under_the_keys_of_fixed_ones(monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(STAND_IN))
+    model = recurrent("LSTM", 6, ["length", 2], 2, direction="bidirectional")
+    result = tune_json(model, "--target", "cuda", "--dim", "length=3,5", "--trials", 24)
+    assert result["trials"] > 0
+    fixed = tune_json("tasks", model, "--target", "cuda", "--dim", "length=5")["workloads"]
+    (steps,) = (item for item in fixed if "recur" in item["key"])
+    assert steps["source"] == "tuned"
 
 
 def test_both_directions_and_lengths_of_their_own_need_no_wait():
@@ -126,6 +145,6 @@ def test_both_directions_and_lengths_of_their_own_need_no_wait():
     model = recurrent("LSTM", 6, shape, 2, "x w r  lengths", more, direction="bidirectional")
     feeds = [{"x": random(5, 3, 5), "lengths": np.int32(n)} for n in ([5, 0, 2], [1, 6, -1])]
     right, wrong = as_on_the_cpu(model, feeds)
-    assert right.launches <= 13
+    assert right.launches <= 10
     assert right.waits == 1
     assert "sequence_lens must be from 0 to 5" in wrong.error[1]
