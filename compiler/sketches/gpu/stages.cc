@@ -1,4 +1,8 @@
-// The sketch that fits every workload on a GPU: a launch for each stage.
+// The sketch that fits every workload on a GPU: a launch for each stage, but one for the pieces
+// of a concatenation.
+
+#include <algorithm>
+#include <span>
 
 #include "compiler/expr/size.h"
 #include "compiler/loops/inline.h"
@@ -8,10 +12,65 @@
 namespace tunesmith {
 namespace {
 
+// Whether all that `a` writes lies before all that `b` does, along some axis.
+bool WritesBefore(const Stage& a, const Stage& b) {
+  const auto rises = [](const Expr& index, const Axes& axes) {
+    return FindAll(index, Op::kRead).empty() && std::ranges::all_of(axes, [&](const Axis& axis) {
+             return FixedStrideOf(index, axis.variable) >= 0;
+           });
+  };
+  Bindings last_of_a;
+  for (const auto& [variable, extent] : a.spatial) last_of_a.emplace_back(variable, extent - 1);
+  const Bindings first_of_b = Bind(VariablesOf(b.spatial), Exprs(b.spatial.size(), 0));
+  for (size_t axis = 0; axis < a.at.size(); ++axis) {
+    if (!rises(a.at[axis], a.spatial) || !rises(b.at[axis], b.spatial)) continue;
+    const Expr gap = Substitute(b.at[axis], first_of_b) - Substitute(a.at[axis], last_of_a);
+    if (RangeOf(Canonical(gap)).min > 0) return true;
+  }
+  return false;
+}
+
+// How many of the first stages can run at once, since they fill different pieces of one operand.
+size_t CountPieces(std::span<const Stage> stages) {
+  constexpr size_t kMostPieces = 16;
+  const auto is_piece = [&](const Stage& stage) {
+    return stage.reducer == Reducer::kNone && stage.operand == stages[0].operand &&
+           std::ranges::count(ReadsOf(stage), stage.operand, SourceOf) == 0;
+  };
+  size_t count = 1;
+  for (; count < std::min(stages.size(), kMostPieces) && is_piece(stages[count]); ++count) {
+    const auto is_apart = [&](const Stage& earlier) {
+      return is_piece(earlier) && WritesBefore(earlier, stages[count]);
+    };
+    if (!std::ranges::all_of(stages.first(count), is_apart)) break;
+  }
+  return count;
+}
+
+// One launch with the blocks of several, which have as many threads and no shared memory.
+void LaunchTogether(LoopBuilder& loops, Block launches) {
+  if (launches.size() < 2) return loops.Append(std::move(launches));
+  Exprs starts = {0};
+  for (const Statement& launch : launches)
+    starts.push_back(starts.back() + std::get<Launch>(launch).blocks);
+  const int64_t threads = std::get<Launch>(launches[0]).threads;
+  loops.Launch({starts.back(), threads}, [&](const Expr& block, const Expr& thread) {
+    for (size_t index = 0; index < launches.size(); ++index) {
+      const Launch& own = std::get<Launch>(launches[index]);
+      loops.If(And(LessEqual(starts[index], block), Less(block, starts[index + 1])), [&] {
+        // The bounds tell the emitter its range.
+        const Expr number = Max(Min(block - starts[index], own.blocks - 1), 0);
+        loops.Append({Let{own.block, number}, Let{own.thread, thread}});
+        loops.Append(own.body);
+      });
+    }
+  });
+}
+
 class GpuStagesSketch {
  public:
   static constexpr std::string_view kName = "gpu_stages";
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
 
   using Choices = ThreadNest::Options;
 
@@ -44,13 +103,21 @@ class GpuStagesSketch {
     for (const ThreadNest& nest : nests_) cycles += nest.EstimateCycles(choices);
     if (workload_.steps.empty()) return cycles;
     // One block does all the work.
+    for (const Stage& stage : workload_.stages)
+      cycles += PointsIn(stage.spatial + stage.reduced) / kWarpSize;
     return cycles * PointsIn(workload_.steps) * kMaxBlockSize /
            static_cast<double>(choices.threads);
   }
 
   Program Lower(const Choices& choices) const {
     ProgramBuilder program(workload_);
-    for (const ThreadNest& nest : nests_) nest.Lower(program.loops(), choices);
+    LoopBuilder& loops = program.loops();
+    for (size_t next = 0; next < nests_.size();) {
+      const size_t end = next + CountPieces(std::span(workload_.stages).subspan(next));
+      LaunchTogether(loops, loops.Collect([&] {
+        while (next < end) nests_[next++].Lower(loops, choices);
+      }));
+    }
     return {Repeated(std::move(program).Finish().kernel, workload_.steps)};
   }
 
