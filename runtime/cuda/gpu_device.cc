@@ -128,8 +128,9 @@ bool GpuDevice::Call(Routine routine, const RoutineCall& call, const Extents& ex
 
 // An upload may still be reading the old memory.
 bool GpuDevice::ReservePinned(GpuMemory& memory, int64_t bytes) {
-  return memory.Holds(bytes) ||
-         (stream_.Finish() && memory.Allocate(gpu_.driver(), bytes, GpuMemory::Place::kHost));
+  if (memory.Holds(bytes)) return true;
+  return (memory.data() == nullptr || stream_.Finish()) &&
+         memory.Allocate(gpu_.driver(), bytes, GpuMemory::Place::kHost);
 }
 
 }  // namespace tunesmith::runtime

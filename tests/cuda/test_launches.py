@@ -50,9 +50,9 @@ def ids(*shape):
 
 
 @pytest.mark.parametrize("shape", [[1, 16], ["batch", "length"]])
-def test_a_layer_of_an_encoder_takes_few_launches_and_no_wait(shape):
+def test_a_layer_of_an_encoder_takes_seven_launches_and_no_wait(shape):
     (run,) = as_on_the_cpu(encoder(2, shape), [ids(1 if shape[0] == 1 else 3, 16)])
-    assert run.launches <= 2 + 2 * 9
+    assert run.launches <= 2 + 2 * 7
     assert run.waits == 1
 
 
