@@ -135,6 +135,20 @@ TEST_F(GpuAttentionTest, IsRightOnTensorCores) {
   CheckDrawn(12, 1, [] { return DrawSpelled(DrawFrom<DType>({kF32, kF16, kBF16})); });
 }
 
+TEST_F(GpuAttentionTest, IsRightInTf32) {
+  CheckDrawn(3, 1, [] {
+    Workload workload = DrawSpelled(DrawFrom<DType>({kF32, kF32, kF16}));
+    workload.numerics.may_use_tf32 = true;
+    return workload;
+  });
+}
+
+TEST_F(GpuAttentionTest, IsRightForWideHeads) {
+  Random random;
+  for (const int64_t tensor_cores : {0, 1})
+    ExpectRight(SampleOf(Decoder({1, 3, 40}, 264)), random, {{"tensor_cores", tensor_cores}});
+}
+
 TEST_F(GpuAttentionTest, IsRightForGroupedHeads) {
   for (const int64_t tensor_cores : {0, 1}) CheckDrawn(3, tensor_cores, DrawAttention);
 }

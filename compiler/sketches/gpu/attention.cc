@@ -18,6 +18,21 @@ namespace {
 constexpr int64_t kMostParts = 32;
 constexpr int64_t kTensorLanes = 4;
 
+// A head's totals have to fit a warp's registers. So a wider head counts as several, each of which
+// finds the same scores.
+Attention WithNarrowHeads(Attention form) {
+  constexpr int64_t kMostColumns = 128;
+  const Expr& column = form.column.variable;
+  while (AsInteger(form.column.extent) > kMostColumns && IsInteger(form.column.extent % 2, 0)) {
+    form.column.extent = form.column.extent / 2;
+    form.items.push_back({Variable("half"), 2});
+    const Bindings point = {{column, form.items.back().variable * form.column.extent + column}};
+    form.values = Substitute(form.values, point);
+    form.result = Substituted(std::move(form.result), point);
+  }
+  return form;
+}
+
 class GpuAttentionSketch {
  public:
   static constexpr std::string_view kName = "gpu_attention";
@@ -154,21 +169,20 @@ class GpuAttentionSketch {
 
   double Tiles(const Choices& t) const { return items_ * std::ceil(rows_ / Real(t.rows())); }
 
-  // The running totals and a tile's, the scores, and the factors of a step. With so many, the
-  // kernel should not spill.
+  // The running totals, and the most that either product holds. With so many, the kernel should not
+  // spill. The tensor cores' steps are straight code, of which the assembler overlaps more.
   int64_t Registers(const Choices& t, const AttentionLayout& layout) const {
-    const int64_t columns = layout.values.width / t.lanes;
-    const int64_t totals = t.thread_rows * columns;
-    const int64_t scores = t.thread_rows * t.thread_keys;
-    int64_t scoring = scores * (1 + mask_loads_) + 4 * (t.thread_rows + t.thread_keys);
-    int64_t weighing = totals + columns + 4 * t.thread_rows;
+    const int64_t rows = t.thread_rows;
+    const int64_t scores = rows * t.thread_keys;
+    int64_t scoring = scores * (1 + mask_loads_) + 4 * (rows + t.thread_keys);
+    int64_t weighing = (rows + 1) * layout.pieces_at_once * layout.vector + 4 * rows;
     if (const std::optional<AttentionCores>& cores = layout.cores) {
       scoring += cores->scoring.products() > 1 ? scores : 0;
-      weighing += scores + (cores->weighing.products() > 1 ? totals : 0);
+      weighing = (weighing + scores) * (cores->weighing.products() > 1 ? 2 : 1);
     }
-    const int64_t words = SizeOf(form_.score.dtype()) / 4;
-    return 56 + 2 * t.thread_rows * mask_loads_ +
-           words * (totals + 4 * t.thread_rows + std::max(scoring, weighing));
+    const int64_t running = rows * (layout.values.width / t.lanes + 4);
+    const int64_t addresses = (layout.cores ? 84 : 60) + 2 * rows * mask_loads_;
+    return addresses + (running + std::max(scoring, weighing)) * SizeOf(form_.score.dtype()) / 4;
   }
 
   // Of a warp, for one tile of keys. Four schedulers share the one path to shared memory.
@@ -191,8 +205,10 @@ class GpuAttentionSketch {
     }
     // A load of 16 bytes holds it for two cycles, or longer if it is for more than 16 places.
     const double spread = std::max(1.0, Real(t.lanes) / 16);
+    const double passes = std::ceil(width / Real(t.lanes * layout.vector * layout.pieces_at_once));
     const double reads =
-        (depth + keys) / 4 * Real(t.thread_rows) + depth / 4 * Real(t.thread_keys) * spread +
+        (depth + passes * keys) / 4 * Real(t.thread_rows) +
+        depth / 4 * Real(t.thread_keys) * spread +
         keys * width / Real(t.lanes * layout.vector) * std::max(0.5, spread * layout.vector / 4);
     const double products = rows * keys * (depth + width) / kWarpSize;
     return std::max(products * 128 / gpu_.lanes + reads, 8 * reads);
@@ -214,7 +230,7 @@ class GpuAttentionSketch {
 std::unique_ptr<Sketch> FitGpuAttention(const Workload& workload, const Target& target) {
   std::optional<Attention> form = MatchAttention(workload);
   if (!form) return nullptr;
-  GpuAttentionSketch sketch(std::move(*form), *target.gpu);
+  GpuAttentionSketch sketch(WithNarrowHeads(std::move(*form)), *target.gpu);
   return sketch.Smallest() ? MakeSketch(std::move(sketch)) : nullptr;
 }
 

@@ -41,6 +41,7 @@ class BlockWriter {
         form_(form),
         tiling_(tiling),
         grid_(grid),
+        pieces_at_once_(layout.pieces_at_once),
         tile_(tile),
         thread_(thread),
         item_(Walk(form.items, 1).At(loops, tile / Max(grid.row_tiles, 1)).point),
@@ -82,6 +83,8 @@ class BlockWriter {
   };
   using WeighRow = std::function<Exprs(size_t row, const std::vector<Scored>& scores)>;
 
+  using AddTotal = std::function<void(size_t row, size_t piece, const Expr& total)>;
+
   bool AlwaysReweighs() const { return IsInteger(form_.reweighs, 1); }
 
   void Fill(const SharedMatrix& matrix, SharedMatrix::Source source, const Expr& first) const {
@@ -99,7 +102,7 @@ class BlockWriter {
   // Takes every `stride`th tile of keys. The values are on their way while the scores are found,
   // and the next keys while the values are weighed. Without `add`, only the scores are wanted.
   void Sweep(const Expr& first_tile, const Expr& stride, const WeighRow& weigh,
-             const std::function<void(const ByRow& totals)>& add) {
+             const AddTotal& add) {
     const Expr turns =
         loops_.Let("turns", IsInteger(grid_.key_tiles % stride, 0) && AsInteger(stride)
                                 ? grid_.key_tiles / stride
@@ -127,9 +130,20 @@ class BlockWriter {
       if (add) products_->SetWeights(weights);
       wait();
       fetch(keys_, turn + 1, Less(turn + 1, turns));
-      if (add) add(products_->Totals());
+      if (add) WeighValues(add);
     });
     wait();
+  }
+
+  void WeighValues(const AddTotal& add) const {
+    const size_t pieces = products_->share().columns.size();
+    for (size_t first = 0; first < pieces; first += pieces_at_once_) {
+      const ByRow totals = products_->Totals(first, std::min(pieces_at_once_, pieces - first));
+      for (size_t row = 0; row < totals.size(); ++row) {
+        for (size_t piece = 0; piece < totals[row].size(); ++piece)
+          add(row, first + piece, totals[row][piece]);
+      }
+    }
   }
 
   ByRow WeighTile(const Expr& first_key, const WeighRow& weigh) const {
@@ -172,8 +186,8 @@ class BlockWriter {
     std::vector<RunningSoftmax> rows;
     while (rows.size() < products_->share().rows.size())
       rows.emplace_back(loops_, partials_.dtype, columns);
-    std::function<void(const ByRow&)> add = [&](const ByRow& totals) {
-      for (size_t row = 0; row < rows.size(); ++row) rows[row].Add(totals[row]);
+    const AddTotal add = [&](size_t row, size_t piece, const Expr& total) {
+      rows[row].Add(piece, total);
     };
     const auto weigh = [&](size_t row, const std::vector<Scored>& scores) {
       Exprs logits;
@@ -278,11 +292,8 @@ class BlockWriter {
       }
       return weights;
     };
-    Sweep(0, 1, weigh, [&](const ByRow& totals) {
-      for (size_t row = 0; row < sums.size(); ++row) {
-        for (size_t piece = 0; piece < share.columns.size(); ++piece)
-          loops_.Assign(sums[row].totals[piece], sums[row].totals[piece] + totals[row][piece]);
-      }
+    Sweep(0, 1, weigh, [&](size_t row, size_t piece, const Expr& total) {
+      loops_.Assign(sums[row].totals[piece], sums[row].totals[piece] + total);
     });
     Deposit(sums, share.columns);
     ForResults([&](const Expr& row, const Piece& columns) {
@@ -295,6 +306,7 @@ class BlockWriter {
   const Attention& form_;
   const AttentionTiling& tiling_;
   const AttentionGrid& grid_;
+  size_t pieces_at_once_;
   Expr tile_;
   Expr thread_;
   Bindings item_;

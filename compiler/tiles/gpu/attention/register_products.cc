@@ -1,6 +1,8 @@
 // Attention's products on the ordinary cores. Both read vectors along their depth, so the factors
 // lie in shared memory as they do in their tensors.
 
+#include <span>
+
 #include "compiler/tiles/gpu/attention/warp_products.h"
 #include "compiler/tiles/register_tile.h"
 
@@ -29,15 +31,16 @@ class RegisterProducts final : public WarpProducts {
   const Share& share() const override { return share_; }
 
   ByRow Scores() const override {
+    const auto keys = [&](const Expr& depth) {
+      ByRow steps(kStep);
+      for (const Expr& key : share_.keys) {
+        const Expr vector = loops_.Let("key", factors_.keys.Read(key, {depth, kStep}));
+        for (int k = 0; k < kStep; ++k) steps[k].push_back(Lanes(vector, k, 1));
+      }
+      return steps;
+    };
     return Multiply(factors_.queries, 0, factors_.queries.shape().width, share_.keys.size(), 1,
-                    [&](const Expr& depth) {
-                      ByRow steps(kStep);
-                      for (const Expr& key : share_.keys) {
-                        const Expr b = loops_.Let("key", factors_.keys.Read(key, {depth, kStep}));
-                        for (int k = 0; k < kStep; ++k) steps[k].push_back(Lanes(b, k, 1));
-                      }
-                      return steps;
-                    });
+                    keys);
   }
 
   void SetWeights(const ByRow& weights) override {
@@ -50,16 +53,17 @@ class RegisterProducts final : public WarpProducts {
     }
   }
 
-  ByRow Totals() const override {
-    return Multiply(factors_.weights, factors_.first_key, warp_keys_, share_.columns.size(),
-                    share_.columns[0].lanes, [&](const Expr& key) {
-                      ByRow steps(kStep);
-                      for (int k = 0; k < kStep; ++k) {
-                        for (const Piece& piece : share_.columns)
-                          steps[k].push_back(factors_.values.Read(key + k, piece));
-                      }
-                      return steps;
-                    });
+  ByRow Totals(size_t first, size_t count) const override {
+    const auto values = [&](const Expr& key) {
+      ByRow steps(kStep);
+      for (int k = 0; k < kStep; ++k) {
+        for (const Piece& piece : std::span(share_.columns).subspan(first, count))
+          steps[k].push_back(factors_.values.Read(key + k, piece));
+      }
+      return steps;
+    };
+    return Multiply(factors_.weights, factors_.first_key, warp_keys_, count,
+                    share_.columns[0].lanes, values);
   }
 
  private:

@@ -28,18 +28,16 @@ Exprs RunningSoftmax::Weigh(const Exprs& logits, const Team& team) {
 }
 
 // A tile's totals are summed apart, so the rounding error grows with the tiles and not the keys.
-void RunningSoftmax::Add(const Exprs& totals) const {
-  for (size_t piece = 0; piece < totals.size(); ++piece)
-    loops_.Assign(row_.totals[piece], Fma(row_.totals[piece], shrink_, totals[piece]));
+void RunningSoftmax::Add(size_t piece, const Expr& total) const {
+  loops_.Assign(row_.totals[piece], Fma(row_.totals[piece], shrink_, total));
 }
 
 void RunningSoftmax::Merge(const PartialRow& other) {
   const Expr most = loops_.Let("most", other.most);
   const Expr weight = loops_.Let("weight", Exp(most - Raise(Max(row_.most, most))));
   loops_.Assign(row_.sum, Fma(row_.sum, shrink_, other.sum * weight));
-  Exprs totals;
-  for (const Expr& total : other.totals) totals.push_back(total * weight);
-  Add(totals);
+  for (size_t piece = 0; piece < other.totals.size(); ++piece)
+    Add(piece, other.totals[piece] * weight);
 }
 
 // Returns what to subtract from logits. While all are masked, their weights are zeros and not NaN.

@@ -19,8 +19,8 @@ class RunningSoftmax {
 
   // Gives the weights of a thread's logits. The team's other members have more of the same row.
   Exprs Weigh(const Exprs& logits, const Team& team);
-  // Takes the totals of the values under those weights.
-  void Add(const Exprs& totals) const;
+  // Takes a total of the values under those weights.
+  void Add(size_t piece, const Expr& total) const;
   // Takes the sums over other keys.
   void Merge(const PartialRow& other);
 

@@ -21,14 +21,14 @@ class TensorProducts final : public WarpProducts {
         factors_(factors),
         rows_(tiling.warp_rows()),
         keys_(tiling.warp_keys()),
-        columns_(layout.values.width),
+
         group_(loops.Let("group", factors.lane / 4)),
         pair_(loops.Let("pair", factors.lane % 4 * 2)) {
     for (int64_t done = 0; done < rows_; done += kRows / 2)
       share_.rows.push_back(factors.first_row + group_ + done);
     for (int64_t key = 0; key < tiling.thread_keys; ++key)
       share_.keys.push_back(factors.first_key + pair_ + (key / 2 * kColumns + key % 2));
-    for (int64_t done = 0; done < columns_; done += kColumns)
+    for (int64_t done = 0; done < layout.values.width; done += kColumns)
       share_.columns.push_back({pair_ + done, 2});
   }
 
@@ -56,30 +56,41 @@ class TensorProducts final : public WarpProducts {
     return Cut(scores, 1);
   }
 
-  void SetWeights(const ByRow& weights) override { weights_ = weights; }
-
-  ByRow Totals() const override {
+  void SetWeights(const ByRow& weights) override {
     const DType dtype = cores_.weighing.a.dtype;
-    const WarpTile totals(loops_, cores_.weighing, rows_, columns_);
+    const auto words = [&](const Expr& e) {
+      return loops_.Let("words", Regroup(kU32, Cast(dtype, e)));
+    };
+    steps_.clear();
     for (int64_t done = 0; done < keys_; done += cores_.weighing.depth()) {
-      Exprs rounded;
-      Exprs lost;
-      for (size_t row = 0; row < weights_.size(); row += 2) {
-        const Expr whole = WeightsAt(row, done / 4);
-        const Expr narrow = loops_.Let("narrow", Cast(dtype, whole));
-        rounded.push_back(loops_.Let("words", Regroup(kU32, narrow)));
+      Step& step = steps_.emplace_back(factors_.first_key + done);
+      for (size_t row = 0; row < weights.size(); row += 2) {
+        const Expr whole = FirstFactorOf(weights, row, done / 4);
+        step.weights.push_back(words(whole));
         if (cores_.splits_weights)
-          lost.push_back(
-              loops_.Let("words", Regroup(kU32, Cast(dtype, whole - Cast(kF32, narrow)))));
+          step.lost.push_back(words(whole - Cast(kF32, Regroup(dtype, step.weights.back()))));
       }
-      const Exprs values = ValuesAt(factors_.first_key + done);
-      totals.Add(rounded, values);
-      if (cores_.splits_weights) totals.Add(lost, values);
+    }
+  }
+
+  ByRow Totals(size_t first, size_t count) const override {
+    const WarpTile totals(loops_, cores_.weighing, rows_, static_cast<int64_t>(count) * kColumns);
+    for (const Step& step : steps_) {
+      const Exprs values = ValuesAt(step.key, first, count);
+      totals.Add(step.weights, values);
+      if (cores_.splits_weights) totals.Add(step.lost, values);
     }
     return Cut(totals, 2);
   }
 
  private:
+  // Of the second product.
+  struct Step {
+    Expr key;
+    Exprs weights;
+    Exprs lost;  // To their rounding.
+  };
+
   ByRow Cut(const WarpTile& tile, int lanes) const {
     const Exprs sums = tile.Totals();
     ByRow rows(share_.rows.size());
@@ -102,22 +113,22 @@ class TensorProducts final : public WarpProducts {
   }
 
   // In TF32, a thread's two neighbouring keys take its two places along the depth.
-  Expr WeightsAt(size_t row, int64_t first) const {
+  Expr FirstFactorOf(const ByRow& weights, size_t row, int64_t first) const {
     const int64_t in_word = 4 / SizeOf(cores_.weighing.a.dtype);
     Exprs elements;
     for (int64_t word = 0; word < 4; ++word) {
       for (int64_t within = 0; within < in_word; ++within)
-        elements.push_back(weights_[row + word % 2][first + word / 2 * in_word + within]);
+        elements.push_back(weights[row + word % 2][first + word / 2 * in_word + within]);
     }
     return VectorOf(elements);
   }
 
-  Exprs ValuesAt(const Expr& key) const {
+  Exprs ValuesAt(const Expr& key, size_t first, size_t count) const {
     const SharedMatrix& values = factors_.values;
     const Expr& lane = factors_.lane;
     Exprs fragments;
-    while (std::ssize(fragments) < columns_ / kColumns) {
-      const int64_t column = std::ssize(fragments) * kColumns;
+    while (fragments.size() < count) {
+      const Expr column = Expr(first + fragments.size()) * kColumns;
       if (IsHalf(values.shape().dtype)) {
         AppendBoth(fragments,
                    Matrices(values, key + lane % 16, lane / 16 * kColumns + column, true));
@@ -134,13 +145,13 @@ class TensorProducts final : public WarpProducts {
   LoopBuilder& loops_;
   AttentionCores cores_;
   WarpFactors factors_;
-  int64_t rows_;  // These three are the warp's.
+  int64_t rows_;  // These two are the warp's.
   int64_t keys_;
-  int64_t columns_;
+
   Expr group_;  // The thread's first row of an instruction's sums, and its first column.
   Expr pair_;
   Share share_;
-  ByRow weights_;
+  std::vector<Step> steps_;
 };
 
 }  // namespace

@@ -37,6 +37,9 @@ AttentionLayout::AttentionLayout(const Attention& form, const GpuModel& gpu,
   vector = cores ? 2 : static_cast<int>(std::min<uint64_t>(4, std::bit_ceil(own_columns)));
   const int64_t depth = RoundUp(*AsInteger(form.depth.extent), cores ? cores->scoring.depth() : 4);
   const int64_t width = RoundUp(columns, cores ? 2 * TensorCore::kColumns : tiling.lanes * vector);
+  constexpr int64_t kTotalsAtOnce = 64;
+  pieces_at_once = std::min(width / (tiling.lanes * vector),
+                            cores ? 4 : kTotalsAtOnce / (tiling.thread_rows * vector));
   queries = {cores ? cores->scoring.a.dtype : sums, tiling.rows(), depth};
   keys = {queries.dtype, tiling.keys(), depth};
   values = {cores ? cores->weighing.b.dtype : sums, tiling.keys(), width};

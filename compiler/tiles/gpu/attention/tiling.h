@@ -51,7 +51,8 @@ struct AttentionLayout {
   int64_t shared_bytes() const;
 
   std::optional<AttentionCores> cores;
-  int vector;  // The columns that a thread has side by side.
+  int vector;              // The columns that a thread has side by side.
+  int64_t pieces_at_once;  // Of those, in the second product. More would take too many registers.
   SharedShape queries;
   SharedShape keys;
   SharedShape values;

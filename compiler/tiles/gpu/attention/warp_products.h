@@ -35,8 +35,8 @@ class WarpProducts {
   // One for each of the thread's keys.
   virtual ByRow Scores() const = 0;
   virtual void SetWeights(const ByRow& weights) = 0;
-  // One for each piece of its columns. A barrier has to come between this and the weights.
-  virtual ByRow Totals() const = 0;
+  // One for each of `count` pieces of its columns. A barrier has to come after the weights.
+  virtual ByRow Totals(size_t first, size_t count) const = 0;
 };
 
 std::unique_ptr<WarpProducts> InRegisterTiles(LoopBuilder& loops, const AttentionTiling& tiling,
