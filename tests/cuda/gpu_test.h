@@ -22,6 +22,10 @@ class GpuTest : public testing::Test {
     return job;
   }
 
+  static const runtime::GpuImage& ImageOf(const MachineCode& code) {
+    return *reinterpret_cast<const runtime::GpuImage*>(code.bytes.data());
+  }
+
   // What the stand-in has counted, or nothing on a real GPU.
   static std::optional<int64_t> StandInCount(const char* what) {
     void* count = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "standInCount");
@@ -37,7 +41,7 @@ class GpuTest : public testing::Test {
   static void TryToLoad(const MachineCode& code) {
     runtime::Gpu gpu;
     if (!gpu.Open(0) || !gpu.Enter()) return;
-    runtime::GpuKernel().Load(gpu, *reinterpret_cast<const runtime::GpuImage*>(code.bytes.data()));
+    runtime::GpuKernel().Load(gpu, ImageOf(code));
   }
 };
 

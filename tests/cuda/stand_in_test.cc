@@ -59,10 +59,8 @@ class StandInTest : public GpuTest {
     runtime::GpuMemory memory;
     runtime::GpuStream stream;
     try {
-      ExpectOfGpu(
-          gpu.Open(0) && gpu.Enter() && stream.Open(gpu.driver()) &&
-          kernel.Load(gpu, *reinterpret_cast<const runtime::GpuImage*>(code.bytes.data())) &&
-          memory.Allocate(gpu.driver(), 256 + offset));
+      ExpectOfGpu(gpu.Open(0) && gpu.Enter() && stream.Open(gpu.driver()) &&
+                  kernel.Load(gpu, ImageOf(code)) && memory.Allocate(gpu.driver(), 256 + offset));
       void* const addresses[] = {memory.data() + offset, nullptr};
       ExpectOfGpu(stream.Launch(kernel, addresses, 2, nullptr) && stream.Finish());
     } catch (const UserError& error) {
@@ -116,6 +114,24 @@ TEST_F(StandInTest, EnforcesBoundsAlignmentAndConvergence) {
                 loops.If(Less(thread, 5), [&] { loops.Store(0, thread, loops.Exchange(zero, 1)); });
               }),
               HasSubstr("missed a barrier or a shuffle"));
+}
+
+// It refuses every cubin, having seen what it is for.
+TEST_F(StandInTest, ACubinIsOfferedOnlyToItsOwnGenerationAndPtxToTheRest) {
+  const Workload workload = DenseModel(4, 4, 4).tasks[0].workload;
+  runtime::Gpu gpu;
+  ExpectOfGpu(gpu.Open(0) && gpu.Enter());
+  for (const auto& [name, cubins] : {std::pair("cuda:sm_90", 1), std::pair("cuda:sm_80", 0)}) {
+    const Target built_for = ResolveTarget(name);
+    const ScheduleSpace space(workload, built_for);
+    const MachineCode code = GenerateKernel(space.Lower(space.fallback()).kernel, built_for);
+    const int64_t offered = *StandInCount("cubins offered");
+    const int64_t loaded = *StandInCount("ptx loads");
+    EXPECT_TRUE(runtime::GpuKernel().Load(gpu, ImageOf(code)));
+    EXPECT_EQ(StandInCount("cubins offered"), offered + cubins);
+    EXPECT_EQ(StandInCount("wrong cubins offered"), 0);
+    EXPECT_EQ(StandInCount("ptx loads"), loaded + 1);
+  }
 }
 
 TEST_F(StandInTest, KeepsDeviceMemoryApartFromTheHosts) {

@@ -1,7 +1,8 @@
 // The driver's calls for modules and launches. With CUDA_STAND_IN_FAULTS set, every kernel faults.
 //
-// The counts "cubins offered", "ptx loads", "kernel launches" and "mma" are kept here. So is "bank
-// conflicts", the turns of shared memory that they cost, but only once it has been asked for.
+// The counts "cubins offered", "wrong cubins offered", "ptx loads", "kernel launches" and "mma" are
+// kept here. So is "bank conflicts", the turns of shared memory that they cost, but only once it
+// has been asked for.
 
 #include <elf.h>
 

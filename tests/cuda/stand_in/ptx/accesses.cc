@@ -9,9 +9,10 @@ namespace stand_in::ptx {
 namespace {
 
 // The address is the first source.
-Lanes<char*> PlacesOf(Warp& warp, const Instruction& instruction, uint32_t bytes, bool writes) {
+Lanes<char*> PlacesOf(Warp& warp, const Instruction& instruction, uint32_t bytes,
+                      Access::Kind kind) {
   return Locate(warp, {instruction.space, instruction.sources[0], instruction.immediate, bytes,
-                       warp.active, writes, instruction.text});
+                       warp.active, kind, instruction.text});
 }
 
 template <typename T>
@@ -21,10 +22,10 @@ T ValueAt(const char* place) {
   return value;
 }
 
-template <typename T>
+template <typename T, Access::Kind kKind>
 void Load(Warp& warp, const Instruction& instruction) {
   const int count = instruction.result_count;
-  const Lanes<char*> places = PlacesOf(warp, instruction, count * sizeof(T), false);
+  const Lanes<char*> places = PlacesOf(warp, instruction, count * sizeof(T), kKind);
   for (int element = 0; element < count; ++element) {
     Lanes<Bits<T>> values;
     for (int lane = 0; lane < kWarpSize; ++lane)
@@ -43,7 +44,7 @@ void LoadParameter(Warp& warp, const Instruction& instruction) {
 template <typename T>
 void Store(Warp& warp, const Instruction& instruction) {
   const int count = instruction.source_count - 1;
-  const Lanes<char*> places = PlacesOf(warp, instruction, count * sizeof(T), true);
+  const Lanes<char*> places = PlacesOf(warp, instruction, count * sizeof(T), Access::kWrite);
   for (int element = 0; element < count; ++element) {
     const auto& values = warp.Read<T>(instruction.sources[1 + element]);
     warp.ForActiveLanes([&](int lane) {
@@ -80,7 +81,7 @@ T Updated(Atomic operation, T old, T b, T c) {
 // The sources are the address, the operation and its two operands.
 template <typename T>
 void Update(Warp& warp, const Instruction& instruction) {
-  const Lanes<char*> places = PlacesOf(warp, instruction, sizeof(T), true);
+  const Lanes<char*> places = PlacesOf(warp, instruction, sizeof(T), Access::kWrite);
   const auto operation = static_cast<Atomic>(warp.Read(instruction.sources[1])[0]);
   Lanes<Bits<T>> before{};
   warp.ForActiveLanes([&](int lane) {
@@ -99,7 +100,7 @@ void Update(Warp& warp, const Instruction& instruction) {
 void StartCopy(Warp& warp, const Instruction& instruction) {
   const uint32_t bytes = warp.Read(instruction.sources[3])[0];
   const Lanes<uint32_t>& to_read = warp.Read(instruction.sources[4]);
-  const Lanes<char*> targets = PlacesOf(warp, instruction, bytes, true);
+  const Lanes<char*> targets = PlacesOf(warp, instruction, bytes, Access::kWrite);
   const auto offset = static_cast<int64_t>(warp.Read<uint64_t>(instruction.sources[2])[0]);
   for (Mask left = warp.active; left != 0;) {
     const uint32_t size = to_read[std::countr_zero(left)];
@@ -109,10 +110,10 @@ void StartCopy(Warp& warp, const Instruction& instruction) {
     for (int lane = 0; lane < kWarpSize; ++lane) alike |= (to_read[lane] == size ? 1U : 0) << lane;
     alike &= left;
     left &= ~alike;
-    const Lanes<char*> sources = size == 0
-                                     ? Lanes<char*>()
-                                     : Locate(warp, {Space::kGlobal, instruction.sources[1], offset,
-                                                     size, alike, false, instruction.text, bytes});
+    const Lanes<char*> sources =
+        size == 0 ? Lanes<char*>()
+                  : Locate(warp, {Space::kGlobal, instruction.sources[1], offset, size, alike,
+                                  Access::kRead, instruction.text, bytes});
     for (; alike != 0; alike &= alike - 1) {
       const int lane = std::countr_zero(alike);
       PendingCopy& copy = warp.copies.emplace_back(targets[lane], std::array<char, 16>(), bytes,
@@ -131,8 +132,11 @@ void WaitForCopies(Warp& warp, const Instruction& instruction) {
   std::erase_if(warp.copies, [&](const PendingCopy& copy) {
     const bool arrives = warp.IsActive(copy.lane) &&
                          warp.committed_groups[copy.lane] - copy.group > instruction.immediate;
-    if (arrives) std::memcpy(copy.to, copy.data.data(), copy.bytes);
-    return arrives;
+    if (!arrives) return false;
+    std::memcpy(copy.to, copy.data.data(), copy.bytes);
+    warp.block.shared_writes.Record(kSharedStart + (copy.to - warp.block.shared.data()), copy.bytes,
+                                    warp.AsWriter(copy.lane));
+    return true;
   });
 }
 
@@ -174,9 +178,11 @@ void DecodeLoad(Decoder& decoder) {
   const Type type = decoder.TakeType();
   const std::vector results(TakeVectorSize(decoder), type);
   const Operand& address = decoder.operand(1);
-  if (space == Space::kGlobal) decoder.Take("nc");
+  const bool read_only = space == Space::kGlobal && decoder.Take("nc");
   if (space != Space::kParameter || decoder.builder().Find(address.word).space != space) {
-    const Handler handler = ForIntegerOrByte(type, []<typename T>(T) { return Load<T>; });
+    const Handler handler = ForIntegerOrByte(type, [&]<typename T>(T) {
+      return read_only ? Load<T, Access::kReadOnly> : Load<T, Access::kRead>;
+    });
     return decoder.AssignElements(type, EmitAccess(decoder, handler, space, address, {}, results));
   }
   const size_t start = decoder.builder().Find(address.word).number + address.offset;

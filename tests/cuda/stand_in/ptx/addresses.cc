@@ -21,10 +21,10 @@ char* Within(std::span<char> memory, uint64_t offset, size_t bytes) {
   return offset <= memory.size() && bytes <= memory.size() - offset ? &memory[offset] : nullptr;
 }
 
-char* FindGlobal(const Warp& warp, uint64_t address, size_t bytes, bool writes) {
+char* FindGlobal(const Warp& warp, uint64_t address, size_t bytes, Access::Kind kind) {
   const Launch& launch = warp.block.launch;
   if ((address & kWindowMask) != kTableWindow) return launch.find_global(address, bytes);
-  if (writes) return nullptr;
+  if (kind == Access::kWrite) return nullptr;
   return Within(const_cast<std::string&>(launch.program->tables), address - kTableWindow, bytes);
 }
 
@@ -37,7 +37,7 @@ char* Find(Warp& warp, const Access& access, int lane, uint64_t address) {
                                      : Space::kGlobal;
     if (space != Space::kGlobal) address -= window;
   }
-  if (space == Space::kGlobal) return FindGlobal(warp, address, access.bytes, access.writes);
+  if (space == Space::kGlobal) return FindGlobal(warp, address, access.bytes, access.kind);
   if (space == Space::kShared)
     return Within(warp.block.shared, address - kSharedStart, access.bytes);
   const size_t frame = warp.local.size() / kWarpSize;
@@ -58,6 +58,23 @@ Lanes<char*> LocateEach(Warp& warp, const Access& access, const Lanes<T>& addres
   return places;
 }
 
+template <typename T>
+void HideRaces(Warp& warp, const Access& access, WriteLog& log, const Lanes<T>& addresses,
+               Lanes<char*>& places) {
+  const WriteLog::Writer ours = access.kind == Access::kReadOnly ? 0 : warp.AsWriter();
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    const WriteLog::Writer mine = access.kind == Access::kRead ? warp.AsWriter(lane) : ours;
+    const WriteLog::Writer* writers = log.WritersFrom(addresses[lane]);
+    const auto is_seen = [&](WriteLog::Writer writer) {
+      return writer == WriteLog::kNobody || writer == ours || writer == mine;
+    };
+    if (std::all_of(writers, writers + access.bytes, is_seen)) continue;
+    for (uint32_t byte = 0; byte < access.bytes; ++byte)
+      warp.spoilt[lane][byte] = is_seen(writers[byte]) ? places[lane][byte] : kPoison;
+    places[lane] = warp.spoilt[lane].data();
+  }
+}
+
 // Mostly all lanes are within one allocation, and one look-up does for them.
 template <typename T>
 Lanes<char*> LocateAll(Warp& warp, const Access& access, const Lanes<T>& addresses) {
@@ -76,12 +93,25 @@ Lanes<char*> LocateAll(Warp& warp, const Access& access, const Lanes<T>& address
     if (access.space == Space::kShared) {
       first = Within(warp.block.shared, uint64_t{lowest} - kSharedStart, extent);
     } else if (access.space != Space::kLocal) {
-      first = FindGlobal(warp, lowest, extent, access.writes);
+      first = FindGlobal(warp, lowest, extent, access.kind);
     }
   }
-  if (first == nullptr) return LocateEach(warp, access, addresses);
   Lanes<char*> places;
-  for (int lane = 0; lane < kWarpSize; ++lane) places[lane] = first + (addresses[lane] - lowest);
+  if (first == nullptr) {
+    places = LocateEach(warp, access, addresses);
+  } else {
+    for (int lane = 0; lane < kWarpSize; ++lane) places[lane] = first + (addresses[lane] - lowest);
+  }
+
+  const bool is_shared = access.space == Space::kShared;
+  WriteLog& log = is_shared ? warp.block.shared_writes : warp.block.global_writes;
+  if (access.kind == Access::kWrite && (is_shared || access.space == Space::kGlobal)) {
+    warp.ForActiveLanes(
+        [&](int lane) { log.Record(addresses[lane], access.bytes, warp.AsWriter(lane)); });
+  } else if ((is_shared || access.kind == Access::kReadOnly) &&
+             log.MayCover(lowest, highest + access.bytes)) {
+    HideRaces(warp, access, log, addresses, places);
+  }
   return places;
 }
 

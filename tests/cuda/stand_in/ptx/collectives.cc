@@ -14,6 +14,10 @@ void CheckMembers(Warp& warp, const Instruction& instruction) {
   }
 }
 
+void ShareWrites(Warp& warp, const Instruction&) {
+  warp.block.shared_writes.Merge(warp.AsWriter(0), kWarpSize, warp.AsWriter());
+}
+
 enum class Direction : char { kUp, kDown, kButterfly, kIndex };
 
 // The third source has the last lane of a segment, and above it the bits that number the segments.
@@ -90,7 +94,11 @@ void DecodeVote(Decoder& decoder) {
 }
 
 void DecodeBarrier(Decoder& decoder) {
-  if (decoder.Take("warp")) return TakeMembers(decoder);
+  if (decoder.Take("warp")) {
+    TakeMembers(decoder);
+    decoder.Emit(ShareWrites, {});
+    return;
+  }
   decoder.Take("cta");
   decoder.Take("aligned");
   const bool votes = decoder.Take("red");

@@ -77,6 +77,7 @@ class Scheduler {
         if (turn > 0 && reached != stop) Missed(0, std::max(reached, stop));
         stop = reached;
       }
+      block_.shared_writes.Clear();
       block_.votes = std::exchange(block_.votes_cast, 0);
       start = stop == kExited ? kExited : program_.blocks[stop].next;
     }
@@ -85,6 +86,7 @@ class Scheduler {
   void Reset(Warp& warp) const {
     std::memset(warp.rows.data(), kPoison, program_.lasting_rows * sizeof(Warp::Row));
     std::ranges::fill(warp.local, kPoison);
+    warp.number = static_cast<int>(warp_number_);
     warp.copies.clear();
     const auto count_from = [&](Register row, uint32_t first) {
       std::iota(warp.rows[row].lanes.begin(), warp.rows[row].lanes.end(), first);

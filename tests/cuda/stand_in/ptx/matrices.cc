@@ -19,7 +19,7 @@ template <bool kTransposed>
 void LoadTiles(Warp& warp, const Instruction& instruction) {
   const Lanes<char*> rows =
       Locate(warp, {instruction.space, instruction.sources[0], instruction.immediate, kRowBytes,
-                    warp.Read(instruction.sources[1])[0], false, instruction.text});
+                    warp.Read(instruction.sources[1])[0], Access::kReadForWarp, instruction.text});
   for (int tile = 0; tile < instruction.result_count; ++tile) {
     using Tile = std::array<std::array<uint16_t, kRows>, kRows>;
     Tile stored;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "tests/cuda/stand_in/ptx/program.h"
+#include "tests/cuda/stand_in/ptx/write_log.h"
 #include "tests/cuda/stand_in/status.h"
 
 // What instructions work on. A handler does a whole warp's work in loops that vectorise.
@@ -68,6 +69,8 @@ struct ThreadBlock {
   const Launch& launch;
   Counts& counts;
   std::vector<char> shared;
+  WriteLog shared_writes;   // Since the last barrier.
+  WriteLog global_writes;   // Since the launch began.
   uint32_t votes_cast = 0;  // For the coming barrier.
   uint32_t votes = 0;       // At the last one.
 };
@@ -89,9 +92,15 @@ struct Warp {
   ThreadBlock& block;
   std::vector<Row> rows;
   std::vector<char> local;  // Lane after lane.
+  int number = 0;
   Mask active = kWholeWarp;
   std::vector<PendingCopy> copies;
   Lanes<uint32_t> committed_groups{};
+  Lanes<std::array<char, 32>> spoilt{};  // What a lane reads in place of memory that it races for.
+
+  // A write that the warp has synchronised on is the whole warp's.
+  WriteLog::Writer AsWriter(int lane) const { return AsWriter() + 1 + lane; }
+  WriteLog::Writer AsWriter() const { return 1 + number * (kWarpSize + 1); }
 
   template <typename T = uint32_t>
   const Lanes<Bits<T>>& Read(Register from) const {
