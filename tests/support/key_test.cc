@@ -45,7 +45,7 @@ TEST(KeyTextTest, ItGivesBackTheStructureThatPrintedIt) {
   EXPECT_TRUE(ParseWorkloadKey(ToString(key)) == key);
 }
 
-TEST(KeyTest, Tf32ComesLast) {
+TEST(KeyTextTest, Tf32ComesLast) {
   for (const std::string start :
        {"relu(f32[2])", "relu(f32[2]) -> f32[2]", "relu(f32[2]) no_winograd"}) {
     const WorkloadKey key = ParseWorkloadKey(start + " tf32").value();
