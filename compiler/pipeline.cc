@@ -47,6 +47,7 @@ std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes wh
     if (model.keeps_cache) caches = KeepCache(graph, model.open);
   };
   const Pass passes[] = {
+      {"mark-half-products", InEveryGraph(MarkHalfProducts), kForGpus},
       {"import", InEveryGraph(ForgetFacts), kRequired},
       {"keep-integers", Pruned(KeepIntegers)},
       {"multiply-integers", Pruned(MultiplyIntegers)},
@@ -60,6 +61,7 @@ std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes wh
       {"scale-before-views", Pruned(ScaleBeforeViews), kForGpus},
       {"fold-scales", InEveryGraph(FoldScales)},
       {"join-sibling-products", JoinSiblingProducts, kForGpus},
+      {"store-halves", InEveryGraph(StoreHalves), kForGpus},
       {"narrow-products", [&](Graph& g) { NarrowProducts(g, model.precision); }},
       {"read-integers", Pruned(ReadIntegers)},
       {"run-per-sample", [&](Graph& g) { RunPerSample(g, model.samples, model.batched_inputs); },
