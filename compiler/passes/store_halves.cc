@@ -35,7 +35,7 @@ class HalfStorer {
       bool has_shares = node.Is("softmax");
       for (const ValueRef& input : node.inputs) {
         readers_[input].push_back(&node);
-        has_shares |= shares_.contains(input) && !StatedType(node);
+        has_shares |= shares_.contains(input) && !node.Is("matmul");
       }
       for (const ValueRef& output : node.outputs) {
         makers_[output] = &node;

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import onnx
 from driver import ROOT, TUNE, assert_right, output_of, tune
 
@@ -34,6 +35,11 @@ def runs(model, feeds, *flags, target="cuda:sm_90"):
     tune("compile", model, "-o", "m.so", "--target", target, *flags, env=environment)
     printed = output_of(sys.executable, "-B", __file__, input=pickle.dumps(feeds), env=environment)
     return pickle.loads(printed)
+
+
+def assert_right_in_halves(actual, expected):
+    """A GPU rounds a 16-bit model's factors as its file states, and the CPU does not."""
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=3e-3 * np.abs(expected).max())
 
 
 def as_on_the_cpu(model, feeds, *flags, compare=assert_right):

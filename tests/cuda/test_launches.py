@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from counted import STAND_IN, as_on_the_cpu, with_integers
+from counted import STAND_IN, as_on_the_cpu, assert_right_in_halves, with_integers
 from driver import node, random, save_model, tune_json
 
 WIDTH, HEADS = 32, 2
@@ -59,7 +59,8 @@ def test_a_layer_of_an_encoder_takes_seven_launches_and_no_wait(shape):
 def test_half_precision_siblings_keep_their_own_scales_and_biases():
     model = encoder(1, [2, 8], np.float16)
     assert sum(f"f16[{WIDTH},{3 * WIDTH}]" in key for key in keys(model)) == 1
-    as_on_the_cpu(model, [ids(2, 8)])
+    (run,) = as_on_the_cpu(model, [ids(2, 8)], compare=assert_right_in_halves)
+    assert run.launches <= 2 + 7
 
 
 def test_the_cpu_keeps_its_three_products():

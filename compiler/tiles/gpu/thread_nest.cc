@@ -51,6 +51,8 @@ ThreadNest::ThreadNest(Nest nest, const GpuModel& gpu)
   CountInstructions(nest_.value, across, value_instructions_);
   if (nest_.reducer == Reducer::kNone) return;
   bytes_ += BytesReached(nest_.term, nest_.spatial + nest_.reduced);
+  for (const Expr& load : FindAll(nest_.term, Op::kLoad))
+    term_bytes_[DependsOn(load, across.variable) ? 1 : 0] += SizeOf(load.dtype());
   CountInstructions(nest_.term, vectors.last(), term_instructions_);
 }
 
@@ -82,18 +84,21 @@ double ThreadNest::EstimateCycles(Options options) const {
   const double joining = Team::ReduceCycles(team, along_reduction_ ? 1 : teams);
 
   return LaunchCycles(
-      gpu_, {.blocks = std::max(1.0, std::ceil(points_ / across / static_cast<double>(teams))) *
-                       static_cast<double>(parts),
-             .threads = threads,
-             .registers = 24 + 2 * lanes * (unroll + 1),
-             .issue = 10 + 6 * static_cast<double>(nest_.spatial.size()) + joining * across / 8 +
-                      value_instructions_[0] + (across - 1) * value_instructions_[1] +
-                      (nest_.reducer == Reducer::kNone ? 0 : steps * step),
-             .waiting = joining +
-                        SplitLaunch::JoiningCycles(
-                            std::max(std::min<int64_t>(parts, 2), parts / team), 4) +
-                        kMemoryLatency * std::ceil(steps / static_cast<double>(unroll)),
-             .memory_bytes = bytes_ * waste});
+      gpu_,
+      {.blocks = std::max(1.0, std::ceil(points_ / across / static_cast<double>(teams))) *
+                 static_cast<double>(parts),
+       .threads = threads,
+       .registers = 24 + 2 * lanes * (unroll + 1),
+       .issue = 10 + 6 * static_cast<double>(nest_.spatial.size()) + joining * across / 8 +
+                value_instructions_[0] + (across - 1) * value_instructions_[1] +
+                (nest_.reducer == Reducer::kNone ? 0 : steps * step),
+       .waiting =
+           joining +
+           SplitLaunch::JoiningCycles(std::max(std::min<int64_t>(parts, 2), parts / team), 4) +
+           kMemoryLatency * std::ceil(steps / static_cast<double>(unroll)),
+       .memory_bytes = bytes_ * waste,
+       .cached_bytes = points_ * terms_ *
+                       (term_bytes_[0] / (across * static_cast<double>(teams)) + term_bytes_[1])});
 }
 
 ThreadNest::Options ThreadNest::BestOptions() const {

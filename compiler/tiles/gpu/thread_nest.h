@@ -35,6 +35,7 @@ class ThreadNest {
   double points_ = 0;
   double terms_ = 0;
   double bytes_ = 0;
+  double term_bytes_[2] = {};  // That the points of a block share, and that each has to itself.
   double term_instructions_[2] = {};  // For one lane, and for each further one.
   double value_instructions_[2] = {};
 };
