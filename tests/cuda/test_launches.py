@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from counted import STAND_IN, as_on_the_cpu, assert_right_in_halves, with_integers
 from driver import node, random, save_model, tune_json
+from peer import microsoft, save_for_both
 
 WIDTH, HEADS = 32, 2
 
@@ -92,6 +93,40 @@ def test_siblings_of_different_widths_and_transposed_weights_are_joined():
     assert as_on_the_cpu(model, [{"x": random(6, 5)}])[0].launches == 2
 
 
+@pytest.mark.parametrize("accuracy_level", [0, 4])
+def test_siblings_of_coded_weights_are_joined(accuracy_level):
+    generator = np.random.default_rng(0)
+    nodes, weights = [], {}
+    for name, columns in {"a": 16, "b": 40}.items():
+        weights[f"{name}.codes"] = generator.integers(0, 256, (columns, 2, 16), np.uint8)
+        weights[f"{name}.scales"] = random(columns, 2)
+        weights[f"{name}.zeros"] = generator.integers(0, 256, (columns, 1), np.uint8)
+        sizes = {"K": 64, "N": columns, "block_size": 32, "accuracy_level": accuracy_level}
+        nodes.append(microsoft("MatMulNBits", ["x", *list(weights)[-3:]], name, **sizes))
+    model = save_for_both([*nodes, node("Gemm", "a b", transA=1)], {"x": random(3, 64)}, weights)
+    assert sum("coded_matmul" in key for key in keys(model)) == 1
+    as_on_the_cpu(model, [{"x": random(3, 64)}])
+
+
+def test_a_deep_residual_block_takes_a_launch_for_each_convolution():
+    nodes = [
+        node("Conv", "x narrow", "a"),
+        node("Relu", "a", "b"),
+        node("Conv", "b window", "c", pads=[1, 1, 1, 1]),
+        node("Relu", "c", "d"),
+        node("Conv", "d widen", "e"),
+        node("Add", "e x", "f"),
+        node("Relu", "f", "g"),
+        node("GlobalAveragePool", "g"),
+    ]
+    shapes = {"narrow": (32, 512, 1, 1), "window": (32, 32, 3, 3), "widen": (512, 32, 1, 1)}
+    weights = {name: random(*shape) / 16 for name, shape in shapes.items()}
+    model = save_model(nodes, {"x": [1, 512, 4, 4]}, weights)
+    (run,) = as_on_the_cpu(model, [{"x": random(1, 512, 4, 4)}])
+    # One more puts the input's channels last.
+    assert (run.launches, run.waits) == (1 + 4, 1)
+
+
 def test_the_pieces_of_a_concatenation_share_a_launch():
     inputs = {"a": [2, "m", 3], "b": [2, "n", 3]}
     model = save_model([node("Concat", "a c b a", axis=1)], inputs, {"c": random(2, 70, 3)})
@@ -117,7 +152,8 @@ def test_a_recurrence_too_large_for_one_block_stays_a_loop():
 
 
 @pytest.mark.parametrize(
-    ("direction", "count", "launches"), [("forward", 1, 2), ("reverse", 1, 3), ("bidirectional", 2, 6)]
+    ("direction", "count", "launches"),
+    [("forward", 1, 2), ("reverse", 1, 3), ("bidirectional", 2, 6)],
 )
 def test_open_lengths_and_batches_take_no_more_launches(direction, count, launches):
     first = {"first": [count, "batch", 6]}

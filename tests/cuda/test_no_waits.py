@@ -1,11 +1,14 @@
 """Checks of indices, TopK and CumSum run on the GPU, with the CPU's results and errors."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
 from counted import as_on_the_cpu, runs, with_integers
 from decoders import WIDTH, decoder
-from driver import assert_right, node, random, save_model
+from driver import assert_right, node, random, save_model, tune
 from onnx import helper, numpy_helper
 
 LEAST, MOST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
@@ -157,6 +160,22 @@ def test_running_totals_are_exactly_the_cpus(kind, dtype, shape, axis, attribute
     x = awkward(dtype, *shape)
     model = save_model([node(kind, "x axis", **attributes)], {"x": x}, {"axis": axis}, opset=26)
     exactly(model, [{"x": x}])
+
+
+@pytest.mark.parametrize("target", ["cuda:sm_75", "cuda:sm_90"])
+def test_the_largest_blocks_do_not_spill(target):
+    nodes = [
+        node("TopK", "x k", "y at"),
+        node("TopK", "x many", "most where"),
+        node("CumSum", "x axis", "sums"),
+        node("GatherElements", "x at", "again", axis=1),
+    ]
+    inputs = {"x": np.zeros((2, 50_000))}
+    model = save_model(nodes, inputs, {"k": [50], "many": [5000], "axis": 1}, "most sums again")
+    tune("compile", model, "-o", "m.so", "--target", target, "--dump-ir", "ir")
+    listings = "".join(path.read_text() for path in Path("ir").glob("*.cu"))
+    assert "__launch_bounds__(1024" in listings
+    assert set(re.findall(r"(\d+) bytes spill stores", listings)) == {"0"}
 
 
 def test_running_sums_take_open_sizes_and_keep_small_terms():
