@@ -34,6 +34,7 @@ struct Options {
 };
 
 Tensor Permuted(const Tensor& tensor, const Peer::Order& order) {
+  if (std::ranges::is_sorted(order)) return tensor;
   Dims strides(order.size(), 1);
   for (size_t axis = order.size() - 1; axis > 0; --axis)
     strides[axis - 1] = strides[axis] * tensor.dims()[axis];

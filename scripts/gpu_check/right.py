@@ -3,7 +3,7 @@
 from functools import partial
 
 from .bench import CUDA, Bench
-from .cases import Case, Layer
+from .cases import Case, Layer, Model
 from .run import Failed
 from .trials import expect_no_faults
 
@@ -31,6 +31,12 @@ def test(bench: Bench, name: str, **variables: str) -> None:
     bench.run.call(*command, seconds=None, **variables)
 
 
+def check(bench: Bench, case: Case) -> None:
+    bench.check(case)
+    if isinstance(case, Model) and case.form == "float32":
+        bench.check(case, "--precision", "tf32")
+
+
 def sample(bench: Bench, case: Case) -> None:
     """The tuner holds each schedule to the reference, and stores what came of it."""
     trials = 4 if bench.small else 16 if isinstance(case, Layer) else 120
@@ -48,7 +54,7 @@ def check_results(bench: Bench, harm: bool) -> None:
     sampled = [case for case in cases if isinstance(case, Layer) or not bench.small]
     bench.side_by_side(
         [
-            *((case.name, partial(bench.check, case)) for case in cases),
+            *((case.name, partial(check, bench, case)) for case in cases),
             *((name, partial(test, bench, name)) for name in tests),
             *((f"schedules of {case.name}", partial(sample, bench, case)) for case in sampled),
         ]
