@@ -6,6 +6,7 @@
 
 #include "benchmarks/gpu_peers.h"
 #include "client/files/npy.h"
+#include "compiler/gpu_pipeline.h"
 #include "compiler/jobs.h"
 #include "compiler/library/library.h"
 #include "compiler/targets.h"
@@ -123,7 +124,7 @@ class Contest {
  public:
   explicit Contest(const Options& options)
       : options_(options),
-        model_(WithNumerics(Prepare(ImportModel(options.folder / "model.onnx", {})),
+        model_(WithNumerics(PrepareForGpus(ImportModel(options.folder / "model.onnx", {})),
                             {.may_transform = true})) {
     if (options.database.empty()) {
       schedules_ = ChooseSchedules(model_, target_, {});

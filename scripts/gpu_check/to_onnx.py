@@ -144,6 +144,9 @@ def save_layer(x: Array, w: Array, stride: int, form: str, folder: Path) -> None
         image = graph.node("Transpose", "x", perm=[0, 3, 1, 2])
         pads, groups = [w.shape[2] // 2] * 4, x.shape[3] // w.shape[1]
         y = graph.node("Conv", image, w, pads=pads, strides=[stride] * 2, group=groups)
+        # Unless it is spelled out, the rounding to float16 follows the view, as another kernel.
+        for dtype in (np.dtype("float32"), graph.dtype):
+            y = graph.node("Cast", y, to=helper.np_dtype_to_tensor_dtype(dtype))
         graph.node("Transpose", y, perm=[0, 2, 3, 1])
     graph.save(folder, x, x.ndim)
     np.save(folder / "weights.npy", graph.cast(w))
