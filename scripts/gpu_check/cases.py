@@ -63,8 +63,8 @@ def conv(form: str, size: int, channels: int, stride: int = 1, depthwise: bool =
     return Layer(f"{kind}_{size}x{size}x{channels}", form, image, weights, stride)
 
 
-# The most telling come first, since a run may not get to the end. The largest products
-# avoid a power of two in their width, at which the host takes three times as long over the reference.
+# The most telling come first, since a run may not get to the end. The largest products' widths are
+# not powers of two, at which the host takes over twice as long to compute the reference.
 FULL: list[Case] = [
     dense("float16", 4096, 2048, 4224, share=2),
     dense("float16", 2048, 768, 3072),

@@ -20,7 +20,6 @@ enum Status : int {
   kIllegalAddress = 700,
   kMisalignedAddress = 716,
   kLaunchFailed = 719,
-  kCaptureUnsupported = 900,
 };
 
 }  // namespace stand_in
