@@ -169,6 +169,19 @@ TEST_F(GpuAttentionTest, IsRightAtAnyOpenSize) {
   }
 }
 
+// Equal terms are the worst for a long sum, since their roundings do not cancel.
+TEST_F(GpuAttentionTest, VeryManyKeysLoseNoDigits) {
+  constexpr int64_t kKeys = 100'000;
+  TestGraph graph;
+  const Expr keys = graph.Open({2});
+  const Values factors = {graph.Input({1, 1, 2, 4}), graph.OpenInput({1, 1, keys, 4}),
+                          graph.OpenInput({1, 1, keys, 4})};
+  const Model model = graph.Finish({Spelled(graph, factors, nullptr, Ending::kNothing)});
+  const Tensor same = Tensor::Of(kF32, {1, 1, kKeys, 4}, std::vector<float>(4 * kKeys, 0.7F));
+  ExpectLikeCpu(model, {{"tensor_cores", 0}, {"lanes", 4}, {"thread_keys", 1}, {"key_warps", 1}},
+                {{RandomTensor({1, 1, 2, 4}), same, same}});
+}
+
 TEST_F(GpuAttentionTest, AWhollyMaskedRowGetsWhatTheModelSays) {
   for (const Ending ending : {Ending::kNothing, Ending::kNanReplaced}) {
     TestGraph graph;

@@ -86,6 +86,12 @@ class GpuAttentionSketch {
     while (Shrink(t)) {
     }
     if (!Fits(t)) t = *Smallest();
+    // A thread's sums have a term for each tile, and open keys may be far more than any sample's.
+    const int64_t least_keys = std::min(kWarpSize, RangeOf(form_.key.extent).max / kLongGpuSum);
+    for (Choices wider = t; t.keys() < least_keys; t = wider) {
+      wider.thread_keys *= 2;
+      if (!Fits(wider)) break;
+    }
     t.parts = PartsNear(t);
   }
 

@@ -75,14 +75,14 @@ class BlockWriter {
   }
 
  private:
-  // One tile's scores, and what they are weighed with.
-  struct Scored {
+  // One of a thread's rows, against one of its keys of a tile.
+  struct Entry {
+    Expr inside;  // Whether there is such a key.
+    Bindings point;
     Expr logit;
-    Expr inside;  // Whether its key is one.
-    std::function<Expr(const Expr&)> at;
   };
-  using WeighRow = std::function<Exprs(size_t row, const std::vector<Scored>& scores)>;
-
+  using Entries = std::vector<Entry>;
+  using WeighRow = std::function<Exprs(size_t row, const Entries& entries)>;
   using AddTotal = std::function<void(size_t row, size_t piece, const Expr& total)>;
 
   bool AlwaysReweighs() const { return IsInteger(form_.reweighs, 1); }
@@ -110,26 +110,28 @@ class BlockWriter {
     const auto first_key = [&](const Expr& turn) {
       return (turn * stride + first_tile) * tiling_.keys();
     };
-    const auto fetch = [&](const SharedMatrix& matrix, const Expr& turn, const Expr& condition) {
-      if (&matrix == &values_ && !add) return;
-      const SharedMatrix::Source source =
-          &matrix == &keys_ ? SharedMatrix::Source{form_.keys, form_.key, form_.depth}
-                            : SharedMatrix::Source{form_.values, form_.key, form_.column};
-      loops_.If(condition, [&] { Fill(matrix, source, first_key(turn)); });
+    const auto fetch_keys = [&](const Expr& turn) {
+      Fill(keys_, {form_.keys, form_.key, form_.depth}, first_key(turn));
+    };
+    const auto fetch_values = [&](const Expr& turn) {
+      if (add) Fill(values_, {form_.values, form_.key, form_.column}, first_key(turn));
     };
     const auto wait = [&] {
       loops_.AwaitWrites(0);
       loops_.Barrier();
     };
-    fetch(keys_, 0, Less(0, turns));
-    fetch(values_, 0, Less(0, turns));
+    loops_.If(Less(0, turns), [&] {
+      fetch_keys(0);
+      fetch_values(0);
+    });
     loops_.For("turn", turns, [&](const Expr& turn) {
+      const std::vector<Entries> entries = StartEntries(loops_.Let("first", first_key(turn)));
       wait();
-      fetch(values_, turn, Less(0, turn));
-      const ByRow weights = WeighTile(loops_.Let("first", first_key(turn)), weigh);
+      loops_.If(Less(0, turn), [&] { fetch_values(turn); });
+      const ByRow weights = WeighEntries(entries, weigh);
       if (add) products_->SetWeights(weights);
       wait();
-      fetch(keys_, turn + 1, Less(turn + 1, turns));
+      loops_.If(Less(turn + 1, turns), [&] { fetch_keys(turn + 1); });
       if (add) WeighValues(add);
     });
     wait();
@@ -146,38 +148,49 @@ class BlockWriter {
     }
   }
 
-  ByRow WeighTile(const Expr& first_key, const WeighRow& weigh) const {
-    const WarpProducts::Share& share = products_->share();
-    const Expr present =
-        loops_.Let("present", Clamp(form_.key.extent - first_key, 0, tiling_.keys()));
-    const bool is_whole = IsInteger(form_.key.extent % tiling_.keys(), 0);
+  // By row. Masks are read at once, so that they have arrived when the scores are known.
+  std::vector<Entries> StartEntries(const Expr& first_key) const {
+    const Expr& keys = form_.key.extent;
+    const Expr present = loops_.Let("present", Clamp(keys - first_key, 0, tiling_.keys()));
     const Expr logit = WithReciprocals(form_.logit, form_);
+    const auto read_now = [&](const Expr& e) {
+      return e.op() == Op::kLoad && !DependsOn(e, form_.score) ? loops_.Let("mask", e) : e;
+    };
+    std::vector<Entries> rows;
+    for (const Expr& row : products_->share().rows) {
+      rows.emplace_back();
+      for (const Expr& key : products_->share().keys) {
+        Entry& entry = rows.back().emplace_back(
+            IsInteger(keys % tiling_.keys(), 0) ? Bool(true) : Less(key, present),
+            PointOf(row) + Bindings{{form_.key.variable, first_key + key}});
+        entry.logit = Rewrite(At(entry, logit), read_now);
+      }
+    }
+    return rows;
+  }
+
+  ByRow WeighEntries(std::vector<Entries> rows, const WeighRow& weigh) const {
     const ByRow scores = products_->Scores();
     ByRow weights;
-    for (size_t row = 0; row < share.rows.size(); ++row) {
-      std::vector<Scored> scored;
-      for (size_t key = 0; key < share.keys.size(); ++key) {
-        const Expr inside = is_whole ? Bool(true) : Less(share.keys[key], present);
-        const Bindings point =
-            PointOf(share.rows[row]) + Bindings{{form_.key.variable, first_key + share.keys[key]},
-                                                {form_.score, scores[row][key]}};
-        const auto at = [this, inside, point](const Expr& e) {
-          return Substitute(Guarded(e, inside), point);
-        };
-        scored.push_back({loops_.Let("logit", Select(inside, at(logit), -HUGE_VAL)), inside, at});
+    for (size_t row = 0; row < rows.size(); ++row) {
+      for (size_t key = 0; key < rows[row].size(); ++key) {
+        auto& [inside, point, logit] = rows[row][key];
+        point.emplace_back(form_.score, scores[row][key]);
+        logit = loops_.Let("logit", Select(inside, Substitute(logit, point), -HUGE_VAL));
       }
-      weights.push_back(weigh(row, scored));
+      weights.push_back(weigh(row, rows[row]));
     }
     return weights;
   }
 
-  // `e`, which reads nothing for a key that is none.
-  Expr Guarded(const Expr& e, const Expr& inside) const {
-    return Rewrite(e, [&](const Expr& node) {
-      if (node.op() != Op::kLoad || !DependsOn(node, form_.key.variable)) return node;
-      return IsGuarded(node) ? WithArgs(node, {node.arg(0), And(node.arg(1), inside), node.arg(2)})
-                             : ZeroUnless(inside, node);
-    });
+  // Nothing is read for a key that is none.
+  Expr At(const Entry& entry, const Expr& e) const {
+    const auto guard = [&](const Expr& load) {
+      if (load.op() != Op::kLoad || !DependsOn(load, form_.key.variable)) return load;
+      if (!IsGuarded(load)) return ZeroUnless(entry.inside, load);
+      return WithArgs(load, {load.arg(0), And(load.arg(1), entry.inside), load.arg(2)});
+    };
+    return Substitute(Rewrite(e, guard), entry.point);
   }
 
   void SweepRunning(const Expr& part) {
@@ -189,9 +202,9 @@ class BlockWriter {
     const AddTotal add = [&](size_t row, size_t piece, const Expr& total) {
       rows[row].Add(piece, total);
     };
-    const auto weigh = [&](size_t row, const std::vector<Scored>& scores) {
+    const auto weigh = [&](size_t row, const Entries& entries) {
       Exprs logits;
-      for (const Scored& score : scores) logits.push_back(score.logit);
+      for (const Entry& entry : entries) logits.push_back(entry.logit);
       return rows[row].Weigh(logits, team_);
     };
     Sweep(part, loops_.Let("parts", grid_.parts), weigh, AlwaysReweighs() ? nullptr : add);
@@ -283,12 +296,12 @@ class BlockWriter {
       }
     }
     loops_.Barrier();
-    const auto weigh = [&](size_t row, const std::vector<Scored>& scores) {
+    const auto weigh = [&](size_t row, const Entries& entries) {
       Exprs weights;
-      for (const auto& [logit, inside, at] : scores) {
-        const Expr own = Exp(logit - known[row].most) * (1 / known[row].sum);
-        const Expr weight = Substitute(at(form_.weight), {{form_.share, own}});
-        weights.push_back(loops_.Let("weight", Select(inside, weight, 0)));
+      for (const Entry& entry : entries) {
+        const Expr own = Exp(entry.logit - known[row].most) * (1 / known[row].sum);
+        const Expr weight = Substitute(At(entry, form_.weight), {{form_.share, own}});
+        weights.push_back(loops_.Let("weight", Select(entry.inside, weight, 0)));
       }
       return weights;
     };
