@@ -57,6 +57,15 @@ def test_a_layer_of_an_encoder_takes_seven_launches_and_no_wait(shape):
     assert run.waits == 1
 
 
+def test_an_encoder_is_tuned_judged_and_compiled_under_the_same_keys(monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(STAND_IN))
+    model, flags = encoder(1, [1, "length"]), ("--dim", "length=4,8")
+    assert tune_json(model, "--target", "cuda", "--trials", 24, *flags)["trials"] > 0
+    built = tune_json("compile", model, "-o", "m.so", "--target", "cuda:sm_90", *flags)
+    (joined,) = (item for item in built["workloads"] if f"[{WIDTH},{3 * WIDTH}]" in item["key"])
+    assert joined["source"] != "fallback"
+
+
 def test_half_precision_siblings_keep_their_own_scales_and_biases():
     model = encoder(1, [2, 8], np.float16)
     assert sum(f"f16[{WIDTH},{3 * WIDTH}]" in key for key in keys(model)) == 1
