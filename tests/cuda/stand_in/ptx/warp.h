@@ -19,7 +19,7 @@ using Mask = uint32_t;
 constexpr Mask kWholeWarp = ~0U;
 
 // What memory and registers hold before they are written: as a float of any type, NaN.
-constexpr int kPoison = 0xff;
+constexpr char kPoison = '\xff';
 
 template <typename T>
 using Lanes = std::array<T, kWarpSize>;
