@@ -6,7 +6,6 @@
 
 #include "benchmarks/gpu_peers.h"
 #include "client/files/npy.h"
-#include "compiler/gpu_pipeline.h"
 #include "compiler/jobs.h"
 #include "compiler/library/library.h"
 #include "compiler/targets.h"
@@ -124,8 +123,9 @@ class Contest {
  public:
   explicit Contest(const Options& options)
       : options_(options),
-        model_(WithNumerics(PrepareForGpus(ImportModel(options.folder / "model.onnx", {})),
-                            {.may_transform = true})) {
+        model_(WithNumerics(
+            Prepare(ImportModel(options.folder / "model.onnx", {}), {}, Passes::kForGpus),
+            {.may_transform = true})) {
     if (options.database.empty()) {
       schedules_ = ChooseSchedules(model_, target_, {});
     } else {

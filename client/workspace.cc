@@ -7,7 +7,6 @@
 #include "client/output/progress.h"
 #include "client/remote/await_workers.h"
 #include "client/remote/store.h"
-#include "compiler/gpu_pipeline.h"
 #include "compiler/targets.h"
 #include "compiler/with_numerics.h"
 #include "scheduler/stored_schedules.h"
@@ -18,15 +17,14 @@ namespace tunesmith {
 namespace {
 
 Model ReadModel(const ModelOptions& options, const std::optional<std::vector<Tensor>>& inputs,
-                const IrDump& dump, bool for_gpu) {
+                const IrDump& dump, Passes passes) {
   if (dump.folder) ExpectPlaceForDump(*dump.folder);
   ShapeRequest request = options.shapes;
   request.files = inputs;
   ImportedModel imported = ConvertAndImport(options.path, request);
   imported.keeps_cache = options.keep_cache;
   imported.precision = options.precision;
-  Model model =
-      for_gpu ? PrepareForGpus(std::move(imported), dump) : Prepare(std::move(imported), dump);
+  Model model = Prepare(std::move(imported), dump, passes);
   if (std::ranges::any_of(model.open, &OpenSize::guessed)) {
     Note(fmt::format(
         "note: the model takes any size, and is made fast for: {}\n  one number there fixes a size",
@@ -69,7 +67,8 @@ Workspace::Workspace(const WorkspaceOptions& options, SqliteStore::Mode mode,
     : dump{options.model.dump_folder} {
   // A mistyped target should not wait for a large model to load.
   const PlatformWish wish = WishOf(options.target);
-  model = ReadModel(options.model, inputs, dump, NamesGpu(wish.target));
+  model = ReadModel(options.model, inputs, dump,
+                    NamesGpu(wish.target) ? Passes::kForGpus : Passes::kForCpus);
   server = Connect(options.database.server);
   store = OpenStore(options.database.file, server.get(), mode);
   if (server && mode == SqliteStore::Mode::kWrite) {

@@ -7,7 +7,6 @@
 
 #include "compiler/expr/index_facts.h"
 #include "compiler/expr/size.h"
-#include "compiler/gpu_pipeline.h"
 #include "compiler/graph/extract.h"
 #include "compiler/graph/facts.h"
 #include "compiler/passes/gpu_passes.h"
@@ -16,8 +15,6 @@
 
 namespace tunesmith {
 namespace {
-
-enum class Device : uint8_t { kAny, kGpu };
 
 struct Pass {
   enum Use : uint8_t { kOptional, kRequired, kForGpus };
@@ -39,8 +36,7 @@ std::function<void(Graph&)> Pruned(void (*pass)(Graph&)) {
   };
 }
 
-std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes which,
-                             Device device) {
+std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes which) {
   using enum Pass::Use;
   std::vector<Cache> caches;
   const auto keep_cache = [&](Graph& graph) {
@@ -79,7 +75,7 @@ std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes wh
   int number = 0;
   for (const Pass& pass : passes) {
     if (pass.use != kRequired && which == Passes::kOnlyRequired) continue;
-    if (pass.use == kForGpus && device != Device::kGpu) continue;
+    if (pass.use == kForGpus && which != Passes::kForGpus) continue;
     try {
       pass.run(model.graph);
       dump.Write(fmt::format("graph-{}-{}.txt", number++, pass.name),
@@ -179,9 +175,11 @@ class TaskExtractor {
   std::unordered_map<std::string, int> task_of_text_;
 };
 
-Model PrepareFor(Device device, ImportedModel imported, const IrDump& dump, Passes passes) {
+}  // namespace
+
+Model Prepare(ImportedModel imported, const IrDump& dump, Passes passes) {
   Model model;
-  model.caches = RunPasses(imported, dump, passes, device);
+  model.caches = RunPasses(imported, dump, passes);
   model.graph = std::move(imported.graph);
   for (const Cache& cache : model.caches) {
     std::erase_if(model.graph.inputs, [&](const Port& input) {
@@ -196,16 +194,6 @@ Model PrepareFor(Device device, ImportedModel imported, const IrDump& dump, Pass
   model.tasks = std::move(extractor).Finish();
   TakeSamples(model);
   return model;
-}
-
-}  // namespace
-
-Model Prepare(ImportedModel imported, const IrDump& dump, Passes passes) {
-  return PrepareFor(Device::kAny, std::move(imported), dump, passes);
-}
-
-Model PrepareForGpus(ImportedModel imported, const IrDump& dump) {
-  return PrepareFor(Device::kGpu, std::move(imported), dump, Passes::kAll);
 }
 
 std::vector<const Task*> TasksToTune(const Model& model) {

@@ -29,8 +29,8 @@ struct Task {
   double MostFlops() const { return tunable() ? uses * FlopsOf(measured().back().workload) : 0; }
 };
 
-// A model ready for schedules. It depends on no target and on no tuning result, so tuning and
-// compiling cannot disagree on a key.
+// A model ready for schedules. It is the same for all CPUs or for all GPUs, and depends on no
+// tuning result, so tuning and compiling cannot disagree on a key.
 struct Model {
   Graph graph;
   std::vector<Task> tasks;
@@ -44,8 +44,8 @@ struct Model {
 // The fixed tasks and the samples of the open ones, with no key twice.
 std::vector<const Task*> TasksToTune(const Model& model);
 
-enum class Passes : uint8_t { kAll, kOnlyRequired };
+enum class Passes : uint8_t { kOnlyRequired, kForCpus, kForGpus };
 
-Model Prepare(ImportedModel imported, const IrDump& dump = {}, Passes passes = Passes::kAll);
+Model Prepare(ImportedModel imported, const IrDump& dump = {}, Passes passes = Passes::kForCpus);
 
 }  // namespace tunesmith

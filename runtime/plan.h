@@ -39,7 +39,7 @@ struct Step {
     kAllocate,    // Gives buffer `what` as many bytes as its register says.
     kGrow,        // The same, and keeps what the buffer holds.
     kCopy,        // Copies that many bytes from the second address to the first.
-    kRequire,     // Fails with its message if its first register is zero.
+    kRequire,     // Fails with its message if its first register is zero, or as a report says.
     kJumpUnless,  // Goes on at step `what` if its register is zero.
   };
   Kind kind;

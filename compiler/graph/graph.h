@@ -91,7 +91,8 @@ struct Append {};
 // Finds its one size.
 struct Size {};
 
-// Fails the run unless its first size is true. The others go into the message.
+// Fails the run unless its first size is true. The others go into the message. One with an input
+// tests that instead, as the report of runtime/requirement.h.
 struct Require {
   std::string message;
 };

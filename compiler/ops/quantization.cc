@@ -16,11 +16,6 @@ namespace {
 
 constexpr char kParameter[] = "a scale or a zero point";
 
-bool IsAbsent(const ValueRef& zero) {
-  return !zero || (zero->constant && std::ranges::all_of(zero->constant->bytes(),
-                                                         [](char byte) { return byte == 0; }));
-}
-
 // `formula` takes the element less its zero point, and then that of `scale` if there is one.
 // Weights are not folded, so that passes find them as narrow as the file has them.
 ValueRef FromIntegers(GraphBuilder& graph, std::string name, const ops::Quantized& x,
@@ -30,7 +25,7 @@ ValueRef FromIntegers(GraphBuilder& graph, std::string name, const ops::Quantize
   Values inputs = {x.integers};
   if (x.scale) inputs.push_back(ops::BroadcastTo(graph, x.scale, x.integers->shape, "a scale"));
   if (x.zero) ops::BroadcastTo(graph, x.zero, x.integers->shape, "a zero point");
-  const bool has_zero = !IsAbsent(x.zero);
+  const bool has_zero = !ops::IsAbsent(x.zero);
   if (has_zero) inputs.push_back(ops::Stretch(graph, x.zero, x.integers->shape));
 
   Definition op(graph, std::move(name), {}, inputs);
@@ -47,7 +42,7 @@ ValueRef FromIntegers(GraphBuilder& graph, std::string name, const ops::Quantize
 
 // Dequantises narrow floats that have been widened.
 ValueRef FromFloats(GraphBuilder& graph, const ops::Quantized& x) {
-  const ValueRef centred = IsAbsent(x.zero) ? x.integers : ops::Sub(graph, x.integers, x.zero);
+  const ValueRef centred = ops::IsAbsent(x.zero) ? x.integers : ops::Sub(graph, x.integers, x.zero);
   return ops::Mul(graph, ops::Convert(graph, centred, x.scale->dtype), x.scale);
 }
 
@@ -134,7 +129,7 @@ Values QuantizeLinear(Call& call) {
   if (FormatOf(zero->dtype) == nullptr)
     return {parameters.Output(ops::ToIntegers(graph, steps, zero))};
   const ValueRef moved =
-      IsAbsent(zero) ? steps : ops::Add(graph, steps, ops::Convert(graph, zero, steps->dtype));
+      ops::IsAbsent(zero) ? steps : ops::Add(graph, steps, ops::Convert(graph, zero, steps->dtype));
   return {parameters.Output(ops::ToNarrow(graph, moved, zero->dtype, {saturate}))};
 }
 
@@ -163,6 +158,11 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+bool ops::IsAbsent(const ValueRef& zero) {
+  return !zero || (zero->constant && std::ranges::all_of(zero->constant->bytes(),
+                                                         [](char byte) { return byte == 0; }));
+}
 
 ValueRef ops::Dequantize(GraphBuilder& graph, const Quantized& x) {
   return FromIntegers(graph, "dequantize", x, [](const Expr& centred, const Exprs& elements) {

@@ -14,6 +14,9 @@ struct Quantized {
   ValueRef zero;
 };
 
+// Whether a zero point is null, or a constant of zeros.
+bool IsAbsent(const ValueRef& zero);
+
 ValueRef Dequantize(GraphBuilder& graph, const Quantized& x);
 
 // integers - zero, as int32.

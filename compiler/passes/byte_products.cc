@@ -7,18 +7,11 @@
 #include "compiler/graph/extract.h"
 #include "compiler/ops/along_axes.h"
 #include "compiler/ops/shared.h"
+#include "compiler/tiles/micro_kernel.h"
 #include "compiler/workload/nest.h"
 
 namespace tunesmith {
 namespace {
-
-// Keys tell such weights apart, since x86 without VNNI multiplies them faster.
-constexpr int64_t kSmallWeights = 64;
-
-bool IsZero(const ValueRef& x) {
-  return !x || (x->constant &&
-                std::ranges::count(x->constant->bytes(), 0) == std::ssize(x->constant->bytes()));
-}
 
 ValueRef Wide(GraphBuilder& graph, const ValueRef& x) {
   return ops::Convert(graph, x, DType::kI32);
@@ -28,7 +21,7 @@ ValueRef Wide(GraphBuilder& graph, const ValueRef& x) {
 ops::Quantized As(GraphBuilder& graph, DType dtype, const ops::Quantized& x) {
   if (x.integers->dtype == dtype) return x;
   const ValueRef zero = FlipSign(graph, x.zero ? x.zero : ops::Number(x.integers->dtype, 0));
-  return {FlipSign(graph, x.integers), x.scale, IsZero(zero) ? nullptr : zero};
+  return {FlipSign(graph, x.integers), x.scale, ops::IsAbsent(zero) ? nullptr : zero};
 }
 
 // Along neighbouring axes, which stay with a size of one.
@@ -125,7 +118,8 @@ ValueRef ProductNode::OnBytes(GraphBuilder& graph, ops::Quantized a, ops::Quanti
   if (b.integers->constant && !is_depthwise) {
     const Interval range = RangeOfBytes(*b.integers->constant);
     b.integers = NewConstant(*b.integers->constant);
-    if (std::max(-range.min, range.max) <= kSmallWeights) b.integers->bound = kSmallWeights;
+    // Keys tell such weights apart, since x86 without VNNI multiplies them faster.
+    if (std::max(-range.min, range.max) <= kSmallBytes) b.integers->bound = kSmallBytes;
   }
 
   // (a - x) * (b - y) = a * b - y * a - x * (b - y)
@@ -133,7 +127,7 @@ ValueRef ProductNode::OnBytes(GraphBuilder& graph, ops::Quantized a, ops::Quanti
   const ValueRef y = b.zero ? Wide(graph, ForResults(graph, b.zero, 1)) : nullptr;
   ValueRef constant_terms;
   if (a.zero) {
-    ValueRef centred = SumsOfSecond(graph, b.integers);
+    ValueRef centred = ForResults(graph, SumAlong(graph, b.integers, depth_axes_[1]), 1);
     if (y) {
       const ValueRef depth = ops::Number(DType::kI32, static_cast<double>(depth_));
       centred = ops::Sub(graph, centred, ops::Mul(graph, y, depth));
@@ -177,10 +171,6 @@ ValueRef ProductNode::SumsOfFirst(GraphBuilder& graph, const ops::Quantized& a) 
   const Shape& results = node_.output()->shape;
   if (IsInteger(group.extent, 1)) return ops::Reshape(graph, sums, With(results, 1, 1));
   return ops::Reshape(graph, ops::Expand(graph, sums, With(sums->shape, 2, filters)), results);
-}
-
-ValueRef ProductNode::SumsOfSecond(GraphBuilder& graph, const ValueRef& b) const {
-  return ForResults(graph, SumAlong(graph, b, depth_axes_[1]), 1);
 }
 
 }  // namespace tunesmith

@@ -30,7 +30,6 @@ class ProductNode {
   explicit ProductNode(Node node) : node_(std::move(node)) {}
 
   ValueRef SumsOfFirst(GraphBuilder& graph, const ops::Quantized& a) const;
-  ValueRef SumsOfSecond(GraphBuilder& graph, const ValueRef& b) const;
 
   Node node_;
   std::vector<bool> depth_axes_[2];

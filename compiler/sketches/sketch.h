@@ -92,7 +92,6 @@ FitSketch FitGpuGemv;
 FitSketch FitGpuCoded;
 FitSketch FitGpuAttention;
 FitSketch FitGpuSteps;
-FitSketch FitGpuScan;
 FitSketch FitGpuWindow;
 FitSketch FitGpuRows;
 FitSketch FitGpuStages;  // Fits all.

@@ -193,7 +193,7 @@ Model RandomModel(const Dims& choices, Passes passes) {
 TEST(PassesTest, OptionalPassesLeaveResultsAlone) {
   CheckProperty(50, [] {
     const Dims choices = DrawList(64, 0, 659);
-    const Model optimized = RandomModel(choices, Passes::kAll);
+    const Model optimized = RandomModel(choices, Passes::kForCpus);
     const std::vector<Tensor> actual = RunModel(optimized);
     const std::vector<Tensor> expected = RunModel(RandomModel(choices, Passes::kOnlyRequired));
     for (size_t index = 0; index < actual.size(); ++index) {
@@ -209,7 +209,7 @@ TEST(PassesTest, IntegerArithmeticGivesWhatTheFloatsDoButForTies) {
     CheckProperty(12, [&] {
       TestGraph graph;
       const ValueRef y = draw(graph);
-      const Model optimized = graph.FinishCopy(y, Passes::kAll);
+      const Model optimized = graph.FinishCopy(y, Passes::kForCpus);
       const auto actual = RunModel(optimized)[0].ToVector<double>();
       const auto expected =
           RunModel(graph.Finish({y}, Passes::kOnlyRequired))[0].ToVector<double>();

@@ -38,7 +38,8 @@ def test_a_residual_and_a_concatenation_stay_in_sixteen_bits_with_no_further_lau
     model = save_model(nodes, {"x": x}, weights)
     assert first_factors(model) == {"f16"}
     assert "f32" in first_factors(model, target="cpu")
-    assert as_on_the_cpu(model, [{"x": x}], compare=assert_right_in_halves)[0].launches == 4
+    (run,) = as_on_the_cpu(model, [{"x": x}], compare=assert_right_in_halves)
+    assert run.launches == 6  # Two of them change the layouts of the input and the output.
 
 
 def test_a_float32_model_with_narrow_weights_keeps_its_range():

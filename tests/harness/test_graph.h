@@ -24,7 +24,7 @@ class TestGraph {
   void SetPrecision(DType dtype) { model_.precision = dtype; }
   GraphBuilder& builder() { return builder_; }
 
-  Model Finish(const Values& outputs, Passes passes = Passes::kAll);
+  Model Finish(const Values& outputs, Passes passes = Passes::kForCpus);
   // The same for a copy of a graph that has no bodies, which leaves this one as it is.
   Model FinishCopy(const ValueRef& output, Passes passes) const;
 

@@ -31,7 +31,7 @@ Values SkipSimplifiedLayerNormalization(Call& call) {
           nullptr, nullptr, sum};
 }
 
-// BERT's first layer. Its inputs 2 to 6 are three tables, a scale and a bias.
+// An encoder's first layer. Its inputs 2 to 6 are three tables, a scale and a bias.
 class Embedding {
  public:
   Embedding(Call& call, bool is_quantized)
