@@ -69,7 +69,7 @@ std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes wh
       {"concatenate-in-place", InEveryGraph(ConcatenateInPlace)},
       {"roll-for-blocks", InEveryGraph(RollRecurrencesForBlocks), kForGpus},
       {"roll-recurrences", InEveryGraph(RollRecurrences)},
-      {"form-chains", InEveryGraph(FormChains)},
+      {"form-chains", InEveryGraph(device == Device::kGpu ? FormChainsForGpus : FormChains)},
       {"write-through-copies", InEveryGraph(WriteThroughCopies), kForGpus},
   };
   int number = 0;

@@ -3,9 +3,11 @@
 #include <set>
 
 #include "compiler/expr/size.h"
+#include "compiler/forms/attention.h"
 #include "compiler/forms/parts.h"
 #include "compiler/forms/strips.h"
 #include "compiler/graph/extract.h"
+#include "compiler/passes/gpu_passes.h"
 #include "compiler/passes/joining.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/readers.h"
@@ -75,8 +77,8 @@ bool MultipliesBytes(const Node& node) {
 
 class ChainFinder {
  public:
-  explicit ChainFinder(Graph& graph)
-      : nodes_(graph.nodes), readers_(graph), taken_(nodes_.size()) {}
+  ChainFinder(Graph& graph, bool for_gpus)
+      : nodes_(graph.nodes), readers_(graph), taken_(nodes_.size()), for_gpus_(for_gpus) {}
 
   // A chain runs where its last node stood.
   void Run() {
@@ -105,7 +107,7 @@ class ChainFinder {
       const auto is_softmax = [&](int node) {
         return nodes_[node].operations[0].name == "softmax";
       };
-      return waiting.empty() && std::ranges::any_of(chain, is_softmax) && RunsInStrips(chain)
+      return waiting.empty() && std::ranges::any_of(chain, is_softmax) && RunsAsOne(chain)
                  ? chain
                  : Chain();
     }
@@ -184,6 +186,11 @@ class ChainFinder {
     return MatchStrips(WorkloadOf(NodeFor(chain))).has_value();
   }
 
+  // One token's attention has no strips, but it is one launch all the same.
+  bool RunsAsOne(const Chain& attention) const {
+    return RunsInStrips(attention) || (for_gpus_ && MatchAttention(WorkloadOf(NodeFor(attention))));
+  }
+
   void Take(const Chain& chain) {
     if (chain.size() < 2) return;
     joined_.emplace(chain.back(), NodeFor(chain));
@@ -193,11 +200,14 @@ class ChainFinder {
   std::vector<Node>& nodes_;
   Readers readers_;
   std::vector<bool> taken_;
+  bool for_gpus_;
   std::map<size_t, Node> joined_;  // By the place of its last node.
 };
 
 }  // namespace
 
-void FormChains(Graph& graph) { ChainFinder(graph).Run(); }
+void FormChains(Graph& graph) { ChainFinder(graph, false).Run(); }
+
+void FormChainsForGpus(Graph& graph) { ChainFinder(graph, true).Run(); }
 
 }  // namespace tunesmith

@@ -19,6 +19,9 @@ void ScaleBeforeViews(Graph& graph);
 // queries, keys and values do. Their results become slices of its own.
 void JoinSiblingProducts(Graph& model);
 
+// FormChains, which also joins the attention of a single query.
+void FormChainsForGpus(Graph& graph);
+
 // Has a node write its result in the order that a copy would put it in, and drops the copy.
 void WriteThroughCopies(Graph& graph);
 

@@ -214,17 +214,18 @@ class BySizeSketch final : public Sketch {
   std::vector<double> bulks_;  // Of their samples.
 };
 
-// The last variant serves all larger sizes too, and only strips then keep attention's memory from
-// growing with their square. The plain sketch stays, as a witness against a faulty one.
+// The last variant serves all larger sizes too, and only strips or a running softmax then keep
+// attention's memory from growing with their square. The plain sketch stays, as a witness against
+// a faulty one.
 void DropWholeScores(const Workload& workload, const Target& target, Variants& last) {
-  const auto has_strips = [](const auto& member) {
-    return member.sketch->name().starts_with("strips:");
+  const auto is_bounded = [](const auto& member) {
+    return member.sketch->name().starts_with("strips:") || member.sketch->name() == "gpu_attention";
   };
   if (std::ranges::count_if(workload.stages, IsProduct) < 2 ||
-      std::ranges::none_of(last, has_strips))
+      std::ranges::none_of(last, is_bounded))
     return;
   std::erase_if(last, [&](const auto& member) {
-    return !has_strips(member) &&
+    return !is_bounded(member) &&
            member.sketch->name() != BackendOf(target).plain_schedule().sketch;
   });
 }

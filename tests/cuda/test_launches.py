@@ -194,3 +194,12 @@ def test_both_directions_and_lengths_of_their_own_need_no_wait():
     assert right.launches <= 10
     assert right.waits == 1
     assert "sequence_lens must be from 0 to 5" in wrong.error[1]
+
+
+@pytest.mark.parametrize("shared", [6, 2])
+def test_the_attention_of_one_token_is_one_launch(shared):
+    shapes = {"q": [1, 6, 1, 16], "k": [1, shared, 300, 16], "v": [1, shared, 300, 16]}
+    model = save_model([node("Attention", "q k v", "y")], shapes, opset=23)
+    feed = {name: random(*shape, seed=ord(name)) for name, shape in shapes.items()}
+    (run,) = as_on_the_cpu(model, [feed])
+    assert run.launches == 1
