@@ -57,7 +57,7 @@ std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes wh
       {"scale-before-views", Pruned(ScaleBeforeViews), kForGpus},
       {"fold-scales", InEveryGraph(FoldScales)},
       {"join-sibling-products", JoinSiblingProducts, kForGpus},
-      {"store-halves", InEveryGraph(StoreHalves), kForGpus},
+      {"store-halves", StoreHalves, kForGpus},
       {"narrow-products", [&](Graph& g) { NarrowProducts(g, model.precision); }},
       {"read-integers", Pruned(ReadIntegers)},
       {"run-per-sample", [&](Graph& g) { RunPerSample(g, model.samples, model.batched_inputs); },
@@ -69,7 +69,7 @@ std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes wh
       {"concatenate-in-place", InEveryGraph(ConcatenateInPlace)},
       {"roll-for-blocks", InEveryGraph(RollRecurrencesForBlocks), kForGpus},
       {"roll-recurrences", InEveryGraph(RollRecurrences)},
-      {"form-chains", InEveryGraph(device == Device::kGpu ? FormChainsForGpus : FormChains)},
+      {"form-chains", InEveryGraph(which == Passes::kForGpus ? FormChainsForGpus : FormChains)},
       {"write-through-copies", InEveryGraph(WriteThroughCopies), kForGpus},
   };
   int number = 0;

@@ -9,7 +9,7 @@ namespace tunesmith {
 // The first notes which products have 16-bit factors in the file, and needs the facts of import.
 // The second keeps those factors in 16 bits.
 void MarkHalfProducts(Graph& graph);
-void StoreHalves(Graph& graph);
+void StoreHalves(Graph& model);
 
 // Moves a multiplication or division by one number in front of the reshapes and transposes before
 // it, where it can fold or fuse into the node that made their input.

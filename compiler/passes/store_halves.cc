@@ -9,6 +9,7 @@
 #include "compiler/ops/basic.h"
 #include "compiler/passes/byte_products.h"
 #include "compiler/passes/gpu_passes.h"
+#include "compiler/passes/passes.h"
 
 namespace tunesmith {
 namespace {
@@ -118,6 +119,18 @@ class HalfStorer {
   std::unordered_map<ValueRef, DType> halves_;
 };
 
+// Exporters take a 16-bit model's softmax in float32 and then round it, which would cut attention
+// in two.
+ValueRef OnUnroundedShares(Rewriter& rewriter, const Node& node) {
+  if (!node.Is("matmul") || !IsHalf(node.inputs[0]->dtype)) return nullptr;
+  const std::optional<Node> cast = rewriter.MakerOf(node.inputs[0], "cast");
+  const std::optional<ProductNode> product = ProductNode::Of(node);
+  if (!product || !cast || cast->inputs[0]->dtype != DType::kF32 ||
+      !rewriter.MakerOf(cast->inputs[0], "softmax"))
+    return nullptr;
+  return product->On(rewriter.graph(), cast->inputs[0], node.inputs[1], DType::kF32);
+}
+
 }  // namespace
 
 void MarkHalfProducts(Graph& graph) {
@@ -136,6 +149,10 @@ void MarkHalfProducts(Graph& graph) {
   }
 }
 
-void StoreHalves(Graph& graph) { HalfStorer(graph).Run(); }
+void StoreHalves(Graph& model) {
+  Rewriter::Apply(model, OnUnroundedShares);
+  RemoveDeadNodes(model);
+  ForEachGraph(model, [](Graph& body) { HalfStorer(body).Run(); });
+}
 
 }  // namespace tunesmith

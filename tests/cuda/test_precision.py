@@ -49,6 +49,20 @@ def test_a_float32_model_with_narrow_weights_keeps_its_range():
     as_on_the_cpu(model, [{"x": 1e6 * random(*SHAPE)}])
 
 
+def test_attention_is_one_launch_where_its_softmax_is_spelled_in_float32():
+    nodes = [
+        node("MatMul", "q k", "scores"),
+        node("Cast", "scores", "wide", to=1),
+        node("Softmax", "wide", "shares"),
+        node("Cast", "shares", "rounded", to=10),
+        node("MatMul", "rounded v"),
+    ]
+    shapes = {"q": (2, 20, 16), "k": (2, 16, 24), "v": (2, 24, 16)}
+    feed = {name: random(*shape).astype(np.float16) for name, shape in shapes.items()}
+    (run,) = as_on_the_cpu(save_model(nodes, feed), [feed], compare=assert_right_in_halves)
+    assert run.launches == 1
+
+
 def dense_layers(rows):
     nodes = [node("MatMul", "x a", "first"), node("Relu", "first", "z"), node("MatMul", "z b")]
     weights = {"a": random(128, 256, seed=1) / 11, "b": random(256, 128, seed=2) / 16}

@@ -16,7 +16,8 @@ using runtime::kArrivalCounters;
 // The parts whose totals are on their way from memory at once.
 int64_t PartsAtOnce(int64_t words) { return std::clamp<int64_t>(32 / words, 1, 8); }
 
-// True in all threads of one of the `count` blocks, which then see what the others have written.
+}  // namespace
+
 Expr IsLastBlock(LoopBuilder& loops, const Expr& counter, int64_t count, const Expr& thread) {
   const int verdict = loops.Shared(DType::kBool, 1);
   loops.Barrier();
@@ -24,8 +25,6 @@ Expr IsLastBlock(LoopBuilder& loops, const Expr& counter, int64_t count, const E
   loops.Barrier();
   return Load(verdict, DType::kBool, 0);
 }
-
-}  // namespace
 
 void SplitLaunch::Write(LoopBuilder& loops, const Reduce& reduce, const Finish& finish) const {
   if (parts == 1) {

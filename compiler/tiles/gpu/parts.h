@@ -7,6 +7,9 @@
 
 namespace tunesmith {
 
+// True in all threads of one of the `count` blocks, which then see what the others have written.
+Expr IsLastBlock(LoopBuilder& loops, const Expr& counter, int64_t count, const Expr& thread);
+
 // A launch in which several blocks share the reductions of each tile. They leave their totals in
 // scratch memory, and the last to arrive joins them. It does so in a fixed order, so that results
 // repeat.

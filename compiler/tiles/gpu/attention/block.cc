@@ -8,6 +8,7 @@
 #include "compiler/expr/size.h"
 #include "compiler/tiles/gpu/attention/running_softmax.h"
 #include "compiler/tiles/gpu/attention/warp_products.h"
+#include "compiler/tiles/gpu/parts.h"
 #include "compiler/tiles/vector_nest.h"
 
 namespace tunesmith {
@@ -246,11 +247,7 @@ class BlockWriter {
       loops_.Barrier();
     };
     carry(partials_, tiling_.key_warps, scratch, part);
-    const int flag = loops_.Shared(DType::kBool, 1);
-    loops_.If(Equal(thread_, 0),
-              [&] { loops_.Store(flag, 0, loops_.Arrive(tile_, tiling_.parts)); });
-    loops_.Barrier();
-    Expr is_last = loops_.Let("last", Load(flag, DType::kBool, 0));
+    Expr is_last = loops_.Let("last", IsLastBlock(loops_, tile_, tiling_.parts, thread_));
     loops_.If(is_last, [&] { carry(scratch, Min(grid_.key_tiles, tiling_.parts), partials_, 0); });
     return is_last;
   }
