@@ -81,6 +81,8 @@ def test_mma_drops_the_bits_that_tensor_cores_drop(sign):
     assert (multiply(atom, almost_next, identity, zeros) == sign).all()
     most_of_a_unit = zeros + sign * 0.75 * 2**-23
     assert (multiply(atom, most_of_a_unit, identity, zeros + sign) == sign).all()
+    # Each term is cut before they are added.
+    assert (multiply(atom, most_of_a_unit / 2, identity * 0 + 1, zeros + sign) == sign).all()
 
 
 @pytest.mark.parametrize(

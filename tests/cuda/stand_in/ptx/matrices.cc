@@ -33,20 +33,20 @@ void LoadTiles(Warp& warp, const Instruction& instruction) {
   }
 }
 
-// The types of factors: how each is stored, and its value in a type that holds sums of products.
+// The types of factors: how each is stored, and its value in a type that holds products exactly.
 struct Float16 {
   using Stored = uint16_t;
-  static double Value(Stored bits) { return FromFloat16(bits); }
+  static float Value(Stored bits) { return FromFloat16(bits); }
 };
 
 struct Bfloat16 {
   using Stored = uint16_t;
-  static double Value(Stored bits) { return FromBfloat16(bits); }
+  static float Value(Stored bits) { return FromBfloat16(bits); }
 };
 
 struct Tf32 {
   using Stored = uint32_t;
-  static double Value(Stored bits) { return FromBits<float>(bits & ~0x1fffU); }
+  static float Value(Stored bits) { return FromBits<float>(bits & ~0x1fffU); }
 };
 
 template <typename T>
@@ -68,52 +68,88 @@ auto ValuesOf(const Lanes<uint32_t>& tile) {
   return values;
 }
 
-uint32_t Accumulate(uint32_t sum, int32_t products) { return sum + products; }
+// Eight rows of C, or what one step along the depth adds to them. Lane L has places 2 L and 2 L
+// + 1.
+constexpr int kPlaces = kRows * kRows;
+template <typename T>
+using Square = std::array<T, kPlaces>;
 
-// Tensor cores drop the bits that do not fit, where an addition would round.
-uint32_t Accumulate(uint32_t sum, double products) {
-  const double exact = FromBits<float>(sum) + products;
-  return ToBits(Canonical(static_cast<float>(FromBits<double>(ToBits(exact) >> 29 << 29))));
+template <typename A, typename B>
+auto ProductsOf(const Lanes<uint32_t>& a_tile, const Lanes<uint32_t>& b_tile) {
+  const auto a = ValuesOf<A>(a_tile);
+  const auto b = ValuesOf<B>(b_tile);
+  using Value = typename decltype(a)::value_type;
+  std::array<Square<Value>, kDepth<A>> products;
+  for (int k = 0; k < kDepth<A>; ++k) {
+    std::array<Value, kRows> across;
+    for (int column = 0; column < kRows; ++column) across[column] = b[column * kDepth<A> + k];
+    for (int row = 0; row < kRows; ++row) {
+#pragma GCC unroll 1  // Or it is unrolled before it can be vectorised.
+      for (int column = 0; column < kRows; ++column)
+        products[k][row * kRows + column] = a[row * kDepth<A> + k] * across[column];
+    }
+  }
+  return products;
+}
+
+template <size_t kCount>
+void Accumulate(Square<uint32_t>& sums, const std::array<Square<int32_t>, kCount>& products) {
+  for (int place = 0; place < kPlaces; ++place) {
+    for (const Square<int32_t>& terms : products) sums[place] += terms[place];
+  }
+}
+
+// Tensor cores do not round. They line the terms up with the largest, cut each to the 25 bits that
+// it spans, and cut the total to 24. That is sm_80's way, and later GPUs cut less, and less often.
+template <size_t kCount>
+void Accumulate(Square<uint32_t>& sums, const std::array<Square<float>, kCount>& products) {
+  constexpr uint32_t kNotFinite = 255;
+  for (int place = 0; place < kPlaces; ++place) {
+    const auto fold = [&](auto total, const auto& step) {
+      for (const Square<float>& terms : products) total = step(total, terms[place]);
+      return step(total, FromBits<float>(sums[place]));
+    };
+    const uint32_t exponent = fold(1U, [](uint32_t most, float term) {
+      return std::max(most, ToBits(term) >> 23 & kNotFinite);
+    });
+    const auto scale = FromBits<float>((kNotFinite - exponent) << 23);
+    const uint32_t finite = exponent == kNotFinite ? 0 : ~0U;
+    const double units = fold(0, [&](int total, float term) {
+      return total + static_cast<int>(FromBits<float>(ToBits(term) & finite) * scale * 0x1p23F);
+    });
+    const double total =
+        FromBits<double>(ToBits(units) >> 29 << 29) * 0x1p-24 * FromBits<float>(exponent << 23);
+    sums[place] =
+        ToBits(finite != 0 ? static_cast<float>(total) : Canonical(fold(0.F, std::plus())));
+  }
 }
 
 // The sources are the tiles of A, down and then along; those of B, whose rows are B's columns; and
-// for each 8 rows of C, its even columns and its odd ones. The sums are cut after each tile of the
-// depth, as sm_80 does, which of all GPUs does so most often.
+// for each 8 rows of C, its even columns and its odd ones.
 template <typename A, typename B>
-void MultiplyTiles(Warp& warp, const Instruction& instruction) {
-  constexpr int kTileDepth = kDepth<A>;
-  using Value = decltype(A::Value(0));
+[[gnu::flatten]] void MultiplyTiles(Warp& warp, const Instruction& instruction) {
   const int down = instruction.result_count / 2;
   const int along = (instruction.source_count - instruction.result_count) / (down + 1);
-  const Register* a_tiles = instruction.sources.data();
-  const Register* b_tiles = a_tiles + static_cast<ptrdiff_t>(down * along);
-  std::array<Lanes<uint32_t>, 4> sums;
-  for (int index = 0; index < 2 * down; ++index) sums[index] = warp.Read(b_tiles[along + index]);
-
-  for (int step = 0; step < along; ++step) {
-    const auto columns = ValuesOf<B>(warp.Read(b_tiles[step]));
-    Value b[kTileDepth][kRows];
-    for (int column = 0; column < kRows; ++column) {
-      for (int k = 0; k < kTileDepth; ++k) b[k][column] = columns[column * kTileDepth + k];
+  const auto source = [&](int index) -> auto& { return warp.Read(instruction.sources[index]); };
+  std::array<Lanes<uint32_t>, 4> results;
+  for (int even = 0; even < 2 * down; even += 2) {
+    Square<uint32_t> sums;
+    const auto& evens = source((down + 1) * along + even);
+    const auto& odds = source((down + 1) * along + even + 1);
+    for (size_t lane = 0; lane < kWarpSize; ++lane) {
+      sums[2 * lane] = evens[lane];
+      sums[2 * lane + 1] = odds[lane];
     }
-    for (int half = 0; half < down; ++half) {
-      const auto a = ValuesOf<A>(warp.Read(a_tiles[step * down + half]));
-      Value products[kRows * kRows] = {};
-      for (int row = 0; row < kRows; ++row) {
-        for (int k = 0; k < kTileDepth; ++k) {
-#pragma GCC unroll 1  // Or it is unrolled before it can be vectorised.
-          for (int column = 0; column < kRows; ++column)
-            products[row * kRows + column] += a[row * kTileDepth + k] * b[k][column];
-        }
-      }
-      for (int lane = 0; lane < kWarpSize; ++lane) {
-        sums[2 * half][lane] = Accumulate(sums[2 * half][lane], products[2 * lane]);
-        sums[2 * half + 1][lane] = Accumulate(sums[2 * half + 1][lane], products[2 * lane + 1]);
-      }
+    for (int step = 0; step < along; ++step)
+      Accumulate(sums,
+                 ProductsOf<A, B>(source(step * down + even / 2), source(down * along + step)));
+    for (size_t lane = 0; lane < kWarpSize; ++lane) {
+      results[even][lane] = sums[2 * lane];
+      results[even + 1][lane] = sums[2 * lane + 1];
     }
   }
   for (int index = 0; index < 2 * down; ++index)
-    warp.Write(instruction.results[index], sums[index]);
+    warp.Write(instruction.results[index], results[index]);
   ++warp.block.counts.mma;
 }
 
