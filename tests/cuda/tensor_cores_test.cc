@@ -183,11 +183,11 @@ TEST_F(TensorCoresTest, TheLargestTilesAreRight) {
 
 TEST_F(TensorCoresTest, LongSumsStayWithinTheKernelTolerance) {
   if (IsTuring()) GTEST_SKIP();
-  CheckSchedule(Dense(2, 200'000, 2, kF32), {"gpu_mma", 1, {{"parts", 1}}});
+  CheckSchedule(Dense(2, 100'000, 2, kF32), {"gpu_mma", 1, {{"parts", 1}}});
   TestGraph graph;
   graph.SetPrecision(kBF16);
   const ValueRef y =
-      graph.Apply("MatMul", {graph.Input({2, 200'000}), graph.Weights({200'000, 2})});
+      graph.Apply("MatMul", {graph.Input({2, 100'000}), graph.Weights({100'000, 2})});
   CheckSchedule(graph.Finish({y}).tasks.back().workload, {"gpu_mma", 1, {{"parts", 1}}});
 }
 

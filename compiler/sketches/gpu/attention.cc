@@ -203,7 +203,7 @@ class GpuAttentionSketch {
         const double instructions =
             times * steps * rows / TensorCore::kRows * across / TensorCore::kColumns;
         const double words = steps * (rows + across) / 4;
-        const double splitting = core.products() > 1 ? 2 * words + 7 * instructions : 0;
+        const double splitting = core.products() > 1 ? 4 * words + 7 * instructions : 0;
         return std::max({instructions * core.Cycles(gpu_), 4 * words, words + splitting});
       };
       return cycles(cores->scoring, depth, keys, 1) +

@@ -92,7 +92,8 @@ class GpuMmaSketch {
     const bool treats =
         core_.a.excess != TensorCore::Excess::kNone || core_.b.excess != TensorCore::Excess::kNone;
     const double issuing =
-        steps * (words / 4 + (treats ? 2 * words : 0) + sums * (core_.products() > 1 ? 2 : 0.25)) +
+        steps * (words / 4 + (treats ? 2 * std::min<double>(core_.products(), 2) * words : 0) +
+                 sums * (core_.products() > 1 ? 2 : 0.25)) +
         a_items * a_.instructions + b_items * b_.instructions + 15;
     const double bound = std::max({multiplying, sharing, issuing});
     const double slice = bound + 0.15 * (multiplying + sharing + issuing - bound);

@@ -26,14 +26,15 @@ std::vector<Words> WordsOf(LoopBuilder& loops, const TensorCore::Factor& factor,
   std::vector<Words> all;
   for (const Expr& bits : fragments) {
     Words& words = all.emplace_back(bits);
+    if (factor.excess == Excess::kNone) continue;
+    // Cutting the digits off would make every product too small, which adds up over a model. But
+    // the largest numbers must not round up to infinity, nor a NaN wrap around.
     const Expr x = Bitcast(kF32, bits);
-    if (factor.excess == Excess::kRounded) {
-      // The largest numbers would round up to infinity, and a NaN could wrap around.
-      words.main = loops.Let("rounded",
-                             Select(Less(Abs(x), 0x1.ffcp127), bits + (kExcessBits + 1) / 2, bits));
-    } else if (IsApart(factor)) {
-      words.excess = loops.Let("excess", Bitcast(kU32, x - Bitcast(kF32, And(bits, ~kExcessBits))));
-    }
+    words.main =
+        loops.Let("rounded", Select(Less(Abs(x), 0x1.ffcp127), bits + (kExcessBits + 1) / 2, bits));
+    if (IsApart(factor))
+      words.excess =
+          loops.Let("excess", Bitcast(kU32, x - Bitcast(kF32, And(words.main, ~kExcessBits))));
   }
   return all;
 }
@@ -87,8 +88,8 @@ void WarpTile::Add(const Exprs& a, const Exprs& b) const {
         loops_.Assign(sum, product(sum, row.main, column.main));
         continue;
       }
-      // Rounding towards zero would shrink every layer's results a little, and that adds up over a
-      // model. So sums that have to be as good as float32's grow outside the tensor core.
+      // Sums that have to be as good as float32's grow outside the tensor core, which would round
+      // them towards zero at every step.
       loops_.Assign(sum, sum + product(Constant(sum.type(), 0), row.main, column.main));
       const Expr& correction = corrections_[index - 1];
       if (IsApart(core_.a)) loops_.Assign(correction, product(correction, row.excess, column.main));

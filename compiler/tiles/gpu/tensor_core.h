@@ -20,7 +20,7 @@ struct TensorCore {
   static constexpr int64_t kColumns = 8;
   static constexpr int64_t kDepthBytes = 32;
   // The hardware rounds float sums towards zero. Over so many steps that comes to about 1e-5.
-  static constexpr int64_t kLongestSum = 512;
+  static constexpr int64_t kLongestSum = 256;
 
   // What becomes of the digits of a float32 that TF32 lacks.
   enum class Excess : uint8_t { kNone, kRounded, kMultipliedApart };
