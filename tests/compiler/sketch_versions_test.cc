@@ -42,7 +42,7 @@ class Hasher {
   void operator()(const If& s) { Add(s.condition, s.then, s.otherwise); }
   void operator()(const Let& s) { Add(s.variable, s.value, s.assignable); }
   void operator()(const Assign& s) { Add(s.variable, s.value); }
-  void operator()(const Write& s) { Add(s.buffer, s.index, s.value); }
+  void operator()(const Write& s) { Add(s.buffer, s.index, s.value, s.asynchronous); }
   void operator()(const Prefetch& s) { Add(s.buffer, s.index, static_cast<int>(s.into)); }
 
  private:
@@ -65,16 +65,17 @@ class Hasher {
     for (const T& item : list) Add(item);
   }
 
-  void Add(DType dtype) {
-    for (const char letter : ShortName(dtype)) Add(letter);
+  void AddText(std::string_view text) {
+    for (const char letter : text) Add(letter);
   }
+  void Add(DType dtype) { AddText(ShortName(dtype)); }
   void Add(const Expr& e) {
     if (!e.defined()) return Add(-1);
     Add(e.op(), e.dtype(), e.lanes(), e->value.integer, e.args());
     if (e.op() == Op::kVariable) Add(numbers_.try_emplace(e.get(), numbers_.size()).first->second);
   }
   void Add(const Statement& statement) {
-    Add(statement.index());
+    statement.Visit([&](const auto& kind) { AddText(typeid(kind).name()); });
     statement.Visit(*this);
   }
   void Add(const KernelBuffer& buffer) {
