@@ -18,14 +18,14 @@ constexpr int64_t kMaxLoadedWords = 128;
 class GpuGemvSketch {
  public:
   static constexpr std::string_view kName = "gpu_gemv";
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
 
   using Choices = TeamTiling;
 
   explicit GpuGemvSketch(GpuProduct product)
       : form_(std::move(product)),
         rows_(static_cast<int64_t>(form_.row_count)),
-        depth_(form_.nest.reduced, 4),
+        depth_(form_.nest.reduced, SizeOf(form_.b.dtype()) < 4 ? 8 : 4),
         vectors_(*AsInteger(depth_.count())),
         row_load_(InstructionsFor(form_.a, depth_.last(), depth_.lanes())) {}
 
@@ -52,10 +52,10 @@ class GpuGemvSketch {
     const double step = sums * lanes + static_cast<double>(rows_) * row_load_ +
                         4 * static_cast<double>(choices.columns);
     const double joining = Team::ReduceCycles(choices.team, 1);
-    const double waste = std::max(1.0, 8 / (static_cast<double>(choices.team) * lanes));
+    const double element = SizeOf(form_.b.dtype());
+    const double waste = std::max(1.0, 32 / (static_cast<double>(choices.team) * lanes * element));
     const auto blocks =
         static_cast<double>(CeilDiv(Teams(choices) * choices.team, choices.threads));
-    const double element = SizeOf(form_.b.dtype());
     const auto depth = static_cast<double>(form_.depth);
     const double weights = static_cast<double>(form_.batches * form_.columns) * depth * element;
     return LaunchCycles(

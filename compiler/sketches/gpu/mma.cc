@@ -121,9 +121,9 @@ class GpuMmaSketch {
   }
 
   Program Lower(const MmaTiling& tiling) const {
-    constexpr int64_t kSlack = 24;
     ProgramBuilder program(form_.workload);
-    const int64_t registers = std::min(RoundUp(Registers(tiling) + kSlack, 8), kMaxRegisters);
+    // Rationed registers must not become spills, so the estimate gets half as many again.
+    const int64_t registers = std::min(RoundUp(Registers(tiling) * 3 / 2 + 8, 8), kMaxRegisters);
     LowerMma(program, form_, core_, tiling,
              std::min(ResidentBlocks(form_.gpu, tiling.threads(), registers),
                       form_.gpu.shared_bytes / SharedBytes(tiling)));
@@ -177,7 +177,7 @@ class GpuMmaSketch {
   // With so many it should not spill.
   int64_t Registers(const MmaTiling& t) const {
     const int64_t sets = core_.products() > 1 ? 2 : 1;
-    return sets * Sums(t) + (sets + 1) * FactorWords(t) + CarryingRegisters(t) + 28;
+    return sets * (Sums(t) + 2 * FactorWords(t)) + CarryingRegisters(t) + 28;
   }
 
   static int64_t SharedBytes(const MmaTiling& t) {

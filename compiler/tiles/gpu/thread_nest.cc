@@ -11,6 +11,7 @@ namespace tunesmith {
 namespace {
 
 constexpr int64_t kMaxLanes = 4;
+constexpr int64_t kSectorBytes = 32;
 
 int64_t PowerOfTwoBelow(double limit) {
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::clamp(limit, 1.0, 1e9))));
@@ -51,8 +52,11 @@ ThreadNest::ThreadNest(Nest nest, const GpuModel& gpu)
   CountInstructions(nest_.value, across, value_instructions_);
   if (nest_.reducer == Reducer::kNone) return;
   bytes_ += BytesReached(nest_.term, nest_.spatial + nest_.reduced);
-  for (const Expr& load : FindAll(nest_.term, Op::kLoad))
-    term_bytes_[DependsOn(load, across.variable) ? 1 : 0] += SizeOf(load.dtype());
+  for (const Expr& load : FindAll(nest_.term, Op::kLoad)) {
+    const int64_t stride =
+        FixedStrideOf(load.arg(0), vectors.last().variable).value_or(kSectorBytes);
+    term_loads_.push_back({stride * SizeOf(load.dtype()), !DependsOn(load, across.variable)});
+  }
   CountInstructions(nest_.term, vectors.last(), term_instructions_);
 }
 
@@ -81,24 +85,28 @@ double ThreadNest::EstimateCycles(Options options) const {
   const double together = static_cast<double>((along_reduction_ ? team : teams) * lanes);
   const double useful = std::min(together, along_reduction_ ? terms_ : points_);
   const double waste = std::max(1.0, std::min(8.0, along_reduction_ ? terms_ : points_) / useful);
+  double term_bytes = 0;
+  for (const auto& [stride_bytes, is_common] : term_loads_) {
+    const double bytes = std::clamp<double>(static_cast<double>(stride_bytes),
+                                            kSectorBytes / std::max(1.0, useful), kSectorBytes);
+    term_bytes += is_common ? bytes / (across * static_cast<double>(teams)) : bytes;
+  }
   const double joining = Team::ReduceCycles(team, along_reduction_ ? 1 : teams);
 
   return LaunchCycles(
-      gpu_,
-      {.blocks = std::max(1.0, std::ceil(points_ / across / static_cast<double>(teams))) *
-                 static_cast<double>(parts),
-       .threads = threads,
-       .registers = 24 + 2 * lanes * (unroll + 1),
-       .issue = 10 + 6 * static_cast<double>(nest_.spatial.size()) + joining * across / 8 +
-                value_instructions_[0] + (across - 1) * value_instructions_[1] +
-                (nest_.reducer == Reducer::kNone ? 0 : steps * step),
-       .waiting =
-           joining +
-           SplitLaunch::JoiningCycles(std::max(std::min<int64_t>(parts, 2), parts / team), 4) +
-           kMemoryLatency * std::ceil(steps / static_cast<double>(unroll)),
-       .memory_bytes = bytes_ * waste,
-       .cached_bytes = points_ * terms_ *
-                       (term_bytes_[0] / (across * static_cast<double>(teams)) + term_bytes_[1])});
+      gpu_, {.blocks = std::max(1.0, std::ceil(points_ / across / static_cast<double>(teams))) *
+                       static_cast<double>(parts),
+             .threads = threads,
+             .registers = 24 + 2 * lanes * (unroll + 1),
+             .issue = 10 + 6 * static_cast<double>(nest_.spatial.size()) + joining * across / 8 +
+                      value_instructions_[0] + (across - 1) * value_instructions_[1] +
+                      (nest_.reducer == Reducer::kNone ? 0 : steps * step),
+             .waiting = joining +
+                        SplitLaunch::JoiningCycles(
+                            std::max(std::min<int64_t>(parts, 2), parts / team), 4) +
+                        kMemoryLatency * std::ceil(steps / static_cast<double>(unroll)),
+             .memory_bytes = bytes_ * waste,
+             .cached_bytes = points_ * terms_ * term_bytes});
 }
 
 ThreadNest::Options ThreadNest::BestOptions() const {

@@ -28,6 +28,11 @@ class ThreadNest {
   Options BestOptions() const;
 
  private:
+  struct TermLoad {
+    int64_t stride_bytes;  // From one lane to the next.
+    bool is_common;        // To the points of a block.
+  };
+
   Nest nest_;
   GpuModel gpu_;
   bool along_reduction_ = false;
@@ -35,7 +40,7 @@ class ThreadNest {
   double points_ = 0;
   double terms_ = 0;
   double bytes_ = 0;
-  double term_bytes_[2] = {};  // That the points of a block share, and that each has to itself.
+  std::vector<TermLoad> term_loads_;
   double term_instructions_[2] = {};  // For one lane, and for each further one.
   double value_instructions_[2] = {};
 };
