@@ -23,7 +23,8 @@ struct Carrying {
 Carrying CarryingOf(const MatrixFactor& factor, DType dtype, const GpuModel& gpu) {
   const int64_t elements = SwizzledRows::kChunkBytes / SizeOf(dtype);
   const int64_t loads = elements / (factor.along_depth ? factor.lanes : 1);
-  const int64_t addressing = IsGuarded(factor.load) ? 5 : 2;
+  // With an open size, positions take 64 bits.
+  const int64_t addressing = !IsGuarded(factor.load) ? 2 : AsDims(ExtentsOf(factor.side)) ? 5 : 12;
   const double finding = static_cast<double>(loads) * factor.AddressCost();
   if (IsCopiedAsItIs(factor, dtype)) {
     const bool waits = gpu.sm < 80;
