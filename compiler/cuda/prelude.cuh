@@ -136,10 +136,9 @@ __device__ void await_writes() {
 
 #else  // Turing has smaller tensor cores, which take a product in parts, and no copies of its own.
 
-#define BYTE_STEPS(types)                                                                   \
-  STEP("m8n8k16", types, "%0, %1", "%4", "%8")                                              \
-  STEP("m8n8k16", types, "%2, %3", "%5", "%8") STEP("m8n8k16", types, "%0, %1", "%6", "%9") \
-      STEP("m8n8k16", types, "%2, %3", "%7", "%9")
+#define QUARTERS(types, upper, lower, b) \
+  STEP("m8n8k16", types, "%0, %1", upper, b) STEP("m8n8k16", types, "%2, %3", lower, b)
+#define BYTE_STEPS(types) QUARTERS(types, "%4", "%5", "%8") QUARTERS(types, "%6", "%7", "%9")
 #define HALF_STEP(a, b) STEP("m16n8k8", "f32.f16.f16.f32", "%0, %1, %2, %3", a, b)
 MMA(f16, f16, float, HALF_STEP("%4, %5", "%8") HALF_STEP("%6, %7", "%9"), "+f")
 

@@ -43,7 +43,11 @@ def test_a_residual_and_a_concatenation_stay_in_sixteen_bits_with_no_further_lau
 
 
 def test_a_float32_model_with_narrow_weights_keeps_its_range():
-    nodes = [node("Cast", "a", "wide", to=1), conv("x", "wide", "first"), conv("first", "wide", "y")]
+    nodes = [
+        node("Cast", "a", "wide", to=1),
+        conv("x", "wide", "first"),
+        conv("first", "wide", "y"),
+    ]
     model = save_model(nodes, {"x": SHAPE}, {"a": filters(16, 16, 1)})
     assert first_factors(model) == {"f32"}
     as_on_the_cpu(model, [{"x": 1e6 * random(*SHAPE)}])
