@@ -54,6 +54,7 @@ std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes wh
       {"spare-second-factors", InEveryGraph(SpareSecondFactors)},
       {"remove-dead-nodes", RemoveDeadNodes, kRequired},
       {"gather-picked-slices", InEveryGraph(GatherPickedSlices), kForGpus},
+      {"transpose-unmerged", Pruned(TransposeUnmerged), kForGpus},
       {"scale-before-views", Pruned(ScaleBeforeViews), kForGpus},
       {"fold-scales", InEveryGraph(FoldScales)},
       {"join-sibling-products", JoinSiblingProducts, kForGpus},

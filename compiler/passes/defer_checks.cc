@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <span>
+#include <unordered_map>
 
 #include "compiler/expr/size.h"
 #include "compiler/graph/builder.h"
@@ -16,12 +17,13 @@ class CheckDeferrer {
   void Run(Graph& graph) {
     for (std::span<Node> rest = graph.nodes; !rest.empty();) {
       if (IsIndexCheck(rest)) {
-        DeferIndexCheck(rest[0], rest[1]);
+        IsSurelyMet(rest[0]) ? PassOn(rest[0]) : DeferIndexCheck(rest[0], rest[1]);
         rest = rest.subspan(2);
       } else if (IsRangeCheck(rest)) {
         DeferRangeCheck(rest[0], rest[3], rest.subspan(4));
         rest = rest.subspan(4);
       } else {
+        NoteSource(rest[0]);
         nodes_.push_back(std::move(rest[0]));
         rest = rest.subspan(1);
       }
@@ -45,6 +47,32 @@ class CheckDeferrer {
            nodes[2].Is("read_size") && Tests(nodes[3], nodes[2]) &&
            nodes[1].output()->shape.empty() &&
            (nodes[0].inputs[1]->constant || nodes[3].sizes.size() == 2);
+  }
+
+  // The constant that all the elements of `x` come from, or null.
+  ValueRef SourceOf(const ValueRef& x) { return x->constant ? x : sources_[x]; }
+
+  void NoteSource(const Node& node) {
+    if (node.Is<kind::Reshape>() || node.Is(kind::Compute::Form::kView) || node.Is("gather") ||
+        node.Is("gather_elements"))
+      sources_[node.output()] = SourceOf(node.inputs[0]);
+  }
+
+  bool IsSurelyMet(const Node& check) {
+    const ValueRef source = SourceOf(check.inputs[0]);
+    if (!source || check.sizes.size() != 3) return false;
+    const int64_t size = RangeOf(check.sizes[2]).min;
+    return std::ranges::all_of(source->constant->ToVector<int64_t>(),
+                               [&](int64_t index) { return index >= 0 && index < size; });
+  }
+
+  void PassOn(const Node& check) {
+    nodes_.push_back({.kind = kind::Reshape{},
+                      .origin = check.origin,
+                      .operations = {OperationOn(1, "reshape")},
+                      .inputs = {check.inputs[0]},
+                      .outputs = {check.output()}});
+    NoteSource(nodes_.back());
   }
 
   // The report has the two numbers of the message.
@@ -91,6 +119,7 @@ class CheckDeferrer {
   }
 
   std::vector<Node> nodes_;
+  std::unordered_map<ValueRef, ValueRef> sources_;
 };
 
 }  // namespace

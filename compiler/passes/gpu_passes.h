@@ -11,6 +11,10 @@ namespace tunesmith {
 void MarkHalfProducts(Graph& graph);
 void StoreHalves(Graph& model);
 
+// Where leading axes are merged only for a transposition of the others, leaves them apart. Merging
+// takes a copy if they do not lie one within the other, as a batch and its heads do not.
+void TransposeUnmerged(Graph& graph);
+
 // Moves a multiplication or division by one number in front of the reshapes and transposes before
 // it, where it can fold or fuse into the node that made their input.
 void ScaleBeforeViews(Graph& graph);
@@ -34,6 +38,7 @@ void RollRecurrencesForBlocks(Graph& graph);
 void GatherPickedSlices(Graph& graph);
 
 // Has the kernels that read through indices go on without the host having seen their check.
+// Indices that can only be elements of a constant, all of which are in range, need none.
 void DeferChecks(Graph& model);
 
 }  // namespace tunesmith

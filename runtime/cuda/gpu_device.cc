@@ -55,8 +55,9 @@ bool GpuDevice::Allocate(int64_t buffer, int64_t bytes, bool keep_contents, char
   GpuMemory& memory = own_memory_[buffer];
   if (!memory.Holds(bytes)) {
     GpuMemory other;
-    const int64_t size = keep_contents && bytes >= 0 ? std::max(bytes, 2 * memory.size()) : bytes;
-    if (!other.Allocate(gpu_.driver(), size)) return false;
+    // To replace memory takes a wait, and a decoder's tensors grow a little with every token.
+    const int64_t ample = memory.size() + (keep_contents ? memory.size() : memory.size() / 4);
+    if (!other.Allocate(gpu_.driver(), bytes >= 0 ? std::max(bytes, ample) : bytes)) return false;
     if (memory.data() != nullptr) {
       if (!stream_.Copy(other.data(), memory.data(), keep_contents ? memory.size() : 0) ||
           !stream_.Finish())

@@ -73,6 +73,32 @@ def test_half_precision_siblings_keep_their_own_scales_and_biases():
     assert run.launches <= 2 + 7
 
 
+def test_keys_that_merge_their_batch_and_heads_to_be_transposed_are_not_copied():
+    nodes = [
+        node("Transpose", "x", "heads", perm=[0, 2, 1, 3]),
+        node("Reshape", "heads merged", "flat"),
+        node("Transpose", "flat", "turned", perm=[0, 2, 1]),
+        node("Reshape", "turned apart", "k"),
+        node("MatMul", "heads k"),
+    ]
+    model = save_model(nodes, {"x": [3, 5, 2, 8]}, {"merged": [6, 5, 8], "apart": [3, 2, 8, 5]})
+    assert as_on_the_cpu(model, [{"x": random(3, 5, 2, 8)}])[0].launches == 1
+
+
+@pytest.mark.parametrize(("last", "launches"), [(3, 1), (-1, 2), (4, 2)])
+def test_indices_out_of_a_constant_are_checked_only_if_one_needs_it(last, launches):
+    nodes = [
+        node("Shape", "x", "length"),
+        node("Slice", "positions zero length", "some"),
+        node("Gather", "table some"),
+    ]
+    weights = {"positions": [2, 0, last], "zero": [0], "table": random(4, 8)}
+    model = save_model(nodes, {"x": ["length"]}, weights)
+    short, whole = as_on_the_cpu(model, [{"x": random(2)}, {"x": random(3)}])
+    assert short.launches == launches
+    assert (whole.error is not None) == (last == 4)
+
+
 def test_the_cpu_keeps_its_three_products():
     assert not any(f",{3 * WIDTH}]" in key for key in keys(encoder(1, [1, 16]), "cpu"))
 
