@@ -50,7 +50,7 @@ class AttentionMatcher {
               .share = Variable("share", {dtype_}),
               .undefined = Variable("undefined", {DType::kBool})} {
     form_.workload.operands.resize(ArgumentCount(workload));
-    for (const Axis& axis : last_.spatial) {
+    for (const Axis& axis : workload.stages.back().spatial) {
       if (IsInteger(axis.extent, 1)) {
         last_ = Substituted(last_, {{axis.variable, 0}});
       } else {

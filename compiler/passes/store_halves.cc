@@ -25,9 +25,11 @@ std::optional<DType> StatedType(const Node& node) {
   return std::nullopt;
 }
 
-bool MovesElements(const Node& node) {
-  return node.Is<kind::Reshape>() || node.Is(kind::Compute::Form::kView) || node.Is("concat");
+bool IsView(const Node& node) {
+  return node.Is<kind::Reshape>() || node.Is(kind::Compute::Form::kView);
 }
+
+bool MovesElements(const Node& node) { return IsView(node) || node.Is("concat"); }
 
 class HalfStorer {
  public:
@@ -50,10 +52,16 @@ class HalfStorer {
       const std::optional<DType> dtype = StatedType(node);
       if (!dtype) continue;
       for (const ValueRef& factor : node.inputs) {
-        const Values kin = halves_.contains(factor) ? Values() : KinOf(factor);
-        if (!std::ranges::all_of(kin, std::bind_front(&HalfStorer::CanBeHalf, this))) continue;
-        for (const ValueRef& value : kin) halves_[value] = *dtype;
+        if (shares_.contains(factor) && !node.inputs[1]->constant) continue;
+        const Values sources = SourcesOf(factor);
+        if (!std::ranges::all_of(sources, std::bind_front(&HalfStorer::CanBeHalf, this))) continue;
+        for (const ValueRef& value : sources) halves_[value] = *dtype;
       }
+    }
+    // Other views of them follow. Not so a concatenation, which may have true float32 beside them.
+    for (const Node& node : graph_.nodes) {
+      if (IsView(node) && halves_.contains(node.inputs[0]) && CanBeHalf(node.output()))
+        halves_[node.output()] = halves_[node.inputs[0]];
     }
     for (const auto& [value, dtype] : halves_) value->dtype = dtype;
     std::vector<Node> nodes = std::exchange(graph_.nodes, {});
@@ -61,21 +69,17 @@ class HalfStorer {
   }
 
  private:
-  // All that it shares elements with, through the nodes that only move them.
-  Values KinOf(const ValueRef& first) {
-    Values kin = {first};
-    std::unordered_set<ValueRef> seen = {first};
-    for (size_t next = 0; next < kin.size(); ++next) {
-      std::vector<const Node*> nodes = readers_[kin[next]];
-      nodes.push_back(makers_[kin[next]]);
-      for (const Node* node : nodes) {
-        if (node == nullptr || !MovesElements(*node)) continue;
-        for (const ValueRef& operand : OperandsOf(*node)) {
-          if (seen.insert(operand).second) kin.push_back(operand);
-        }
+  // With all that its elements come from, through the nodes that only move them.
+  Values SourcesOf(const ValueRef& factor) {
+    Values sources = {factor};
+    for (size_t next = 0; next < sources.size(); ++next) {
+      const Node* maker = makers_[sources[next]];
+      if (maker == nullptr || !MovesElements(*maker)) continue;
+      for (const ValueRef& input : maker->inputs) {
+        if (std::ranges::count(sources, input) == 0) sources.push_back(input);
       }
     }
-    return kin;
+    return sources;
   }
 
   bool CanBeHalf(const ValueRef& value) {
@@ -84,14 +88,20 @@ class HalfStorer {
       return node->Is<kind::Compute>() || MovesElements(*node);
     };
     return value->dtype == DType::kF32 && maker != nullptr && adapts(maker) &&
-           !shares_.contains(value) && std::ranges::all_of(readers_[value], adapts) &&
+           std::ranges::all_of(readers_[value], adapts) &&
            std::ranges::count(graph_.outputs, value, &Port::value) == 0;
   }
 
   // With its reads of what is now 16-bit widened, and such a result rounded by a node behind it.
   void Add(Node node) {
-    if (!node.Is<kind::Compute>()) return graph_.nodes.push_back(std::move(node));
+    GraphBuilder builder(graph_.nodes, node.origin);
     const bool moves = MovesElements(node);
+    for (ValueRef& input : node.inputs) {
+      if (moves && halves_.contains(input) && !halves_.contains(node.output()))
+        input = ops::Elementwise(builder, "cast", {{"to", DType::kF32}}, {input}, 0,
+                                 [](const Exprs& x) { return Cast(DType::kF32, x[0]); });
+    }
+    if (!node.Is<kind::Compute>()) return graph_.nodes.push_back(std::move(node));
     const Values operands = OperandsOf(node);
     for (Stage& stage : node.compute().stages) {
       stage = RewriteReads(std::move(stage), [&](const Expr& read) {
@@ -104,7 +114,6 @@ class HalfStorer {
     }
     const ValueRef result = node.output();
     if (moves || !halves_.contains(result)) return graph_.nodes.push_back(std::move(node));
-    GraphBuilder builder(graph_.nodes, node.origin);
     const ValueRef wide = node.outputs[0] = NewValue(DType::kF32, result->shape);
     builder.Append(std::move(node));
     ops::Convert(builder, wide, result->dtype);
@@ -114,7 +123,7 @@ class HalfStorer {
   Graph& graph_;
   std::unordered_map<ValueRef, const Node*> makers_;
   std::unordered_map<ValueRef, std::vector<const Node*>> readers_;
-  // What a softmax gives. It stays within attention's kernel.
+  // What is made of a softmax. It stays within attention's kernel.
   std::unordered_set<ValueRef> shares_;
   std::unordered_map<ValueRef, DType> halves_;
 };

@@ -99,6 +99,20 @@ def test_indices_out_of_a_constant_are_checked_only_if_one_needs_it(last, launch
     assert (whole.error is not None) == (last == 4)
 
 
+@pytest.mark.parametrize(("keys_count", "divisor"), [(1, 4), (4, 4), (4, 1e-40)])
+def test_attention_takes_one_query_and_any_divisor(keys_count, divisor):
+    nodes = [
+        node("MatMul", "q k", "scores"),
+        node("Div", "scores divisor", "logits"),
+        node("Softmax", "logits", "shares"),
+        node("MatMul", "shares v"),
+    ]
+    feed = {"q": random(1, 1, 16), "k": random(1, 16, keys_count), "v": random(1, keys_count, 8)}
+    feed["divisor"] = np.float32([divisor])
+    feed["q"] *= divisor > 1  # Or the logits would overflow.
+    as_on_the_cpu(save_model(nodes, feed), [feed])
+
+
 def test_the_cpu_keeps_its_three_products():
     assert not any(f",{3 * WIDTH}]" in key for key in keys(encoder(1, [1, 16]), "cpu"))
 

@@ -53,6 +53,28 @@ def test_a_float32_model_with_narrow_weights_keeps_its_range():
     as_on_the_cpu(model, [{"x": 1e6 * random(*SHAPE)}])
 
 
+def test_a_float32_that_is_concatenated_with_a_factor_keeps_its_range():
+    nodes = [
+        node("Relu", "x", "a"),
+        node("MatMul", "a w", "product"),
+        node("Cast", "a", "wide", to=1),
+        node("Exp", "large", "larger"),
+        node("Concat", "wide larger", "both", axis=1),
+        node("Sqrt", "both"),
+    ]
+    feed = {"x": random(4, 8).astype(np.float16), "large": 20 + random(4, 8)}
+    weights = {"w": random(8, 16).astype(np.float16)}
+    model = save_model(nodes, feed, weights, outputs="y product")
+    assert first_factors(model) == {"f16"}
+    as_on_the_cpu(model, [feed], compare=assert_right_in_halves)
+
+
+def test_a_dense_layer_behind_a_gate_has_sixteen_bit_factors():
+    nodes = [node("Softmax", "x", "gate"), node("Mul", "gate x", "z"), node("MatMul", "z w")]
+    x = random(4, 8).astype(np.float16)
+    assert first_factors(save_model(nodes, {"x": x}, {"w": x.T})) == {"f16"}
+
+
 def test_attention_is_one_launch_where_its_softmax_is_spelled_in_float32():
     nodes = [
         node("MatMul", "q k", "scores"),

@@ -28,7 +28,10 @@ Expr WithReciprocals(const Expr& logit, const Attention& form) {
     const bool scales = e.op() == Op::kDiv && IsFloat(e.dtype()) &&
                         DependsOn(e.arg(0), form.score) && !DependsOn(e.arg(1), form.score) &&
                         !DependsOn(e.arg(1), form.key.variable);
-    return scales ? e.arg(0) * (1 / e.arg(1)) : e;
+    if (!scales) return e;
+    // The reciprocal of a subnormal number is infinite.
+    const Expr lift = Select(Less(Abs(e.arg(1)), 0x1p-100), Cast(e.dtype(), 0x1p64), 1);
+    return e.arg(0) * (1 / (e.arg(1) * lift)) * lift;
   });
 }
 
