@@ -89,8 +89,9 @@ TEST_F(NvrtcTest, AConvolutionMovesSixteenBytesAtATime) {
       graph.Apply("Transpose", {graph.Input({8, 56, 56, 128})}, {{"perm", Dims{0, 3, 1, 2}}});
   const Model model = graph.Finish(
       {graph.Apply("Conv", {x, graph.Weights({128, 128, 3, 3})}, {{"pads", Dims{1, 1, 1, 1}}})});
-  const ScheduleSpace space(model.tasks[0].workload, ResolveTarget("cuda:sm_90"));
-  const std::string ptx = CompileCuda(EmitCuda(space.Lower(space.fallback()).kernel).text, 90).ptx;
+  const std::unique_ptr<Sketch> gemm =
+      FitGpuGemm(model.tasks[0].workload, ResolveTarget("cuda:sm_90"));
+  const std::string ptx = CompileCuda(EmitCuda(gemm->Lower(gemm->Favourite()).kernel).text, 90).ptx;
   for (const char* wide : {"ld.global.nc.v4", "ld.shared.v4", "st.global.v4"})
     EXPECT_THAT(ptx, HasSubstr(wide));
   for (const char* slow :
