@@ -177,8 +177,10 @@ class GpuMmaSketch {
 
   // With so many it should not spill.
   int64_t Registers(const MmaTiling& t) const {
-    const int64_t sets = core_.products() > 1 ? 2 : 1;
-    return sets * (Sums(t) + 2 * FactorWords(t)) + CarryingRegisters(t) + 28;
+    const int64_t set = Sums(t) + 2 * FactorWords(t);
+    // Products that go apart need a second set, and the assembler starts some of them early.
+    const int64_t apart = core_.products() > 1 ? set + Sums(t) * t.steps / 4 : 0;
+    return set + apart + CarryingRegisters(t) + 28;
   }
 
   static int64_t SharedBytes(const MmaTiling& t) {
