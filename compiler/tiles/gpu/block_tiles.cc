@@ -74,9 +74,7 @@ Expr MatrixFactor::LoadAt(const Walk::Place& place, const DepthSlices& slices, c
                           const Expr& offset, int64_t depth_lanes) const {
   const Expr position = slice * slices.length + offset;
   const Expr inside = IsInside(position, slices.depth, slices.length * slices.parts);
-  const Expr guarded = IsGuarded(load)
-                           ? WithArgs(load, {load.arg(0), And(load.arg(1), inside), load.arg(2)})
-                           : ZeroUnless(inside, load);
+  const Expr guarded = FilledUnless(inside, load);
   Exprs extents = ExtentsOf(depth);
   Exprs indices = Unravel(position, extents);
   // Where no slice straddles the innermost axis, the divisions are the same for all threads.
@@ -104,7 +102,7 @@ MatrixFactor PackSecondFactor(ProgramBuilder& program, const GpuProduct& product
       And(Less(depth.variable, product.depth), Less(column.variable, product.columns));
   const Expr load = Substitute(product.b, PointAt(product.nest.reduced, depth.variable));
   const Axes order = product.batch + (deep ? Axes{column, depth} : Axes{depth, column});
-  return {PackDensely(program, order, ZeroUnless(inside, load)), {column}, {depth}, most_lanes};
+  return {PackDensely(program, order, FilledUnless(inside, load)), {column}, {depth}, most_lanes};
 }
 
 }  // namespace tunesmith

@@ -109,17 +109,6 @@ double ThreadNest::EstimateCycles(Options options) const {
              .cached_bytes = points_ * terms_ * term_bytes});
 }
 
-ThreadNest::Options ThreadNest::BestOptions() const {
-  Options best;
-  for (const int64_t lanes : {4, 1}) {
-    for (const int64_t team : {1, 4, 32, 128}) {
-      const Options options{.lanes = lanes, .team = team, .unroll = 8};
-      if (EstimateCycles(options) < EstimateCycles(best)) best = options;
-    }
-  }
-  return best;
-}
-
 void ThreadNest::Lower(LoopBuilder& loops, Options options) const {
   options = Fit(options);
   const Walk points(nest_.spatial, along_reduction_ ? 1 : options.lanes);

@@ -24,9 +24,6 @@ class ThreadNest {
   double EstimateCycles(Options options) const;
   void Lower(LoopBuilder& loops, Options options) const;
 
-  // For a stage that comes with another sketch's.
-  Options BestOptions() const;
-
  private:
   struct TermLoad {
     int64_t stride_bytes;  // From one lane to the next.

@@ -116,9 +116,9 @@ Expr PackDensely(ProgramBuilder& program, const Axes& axes, const Expr& load) {
   return Load(program.Pack(SourceOf(load), elements, fill), load.dtype(), index);
 }
 
-Expr ZeroUnless(const Expr& condition, const Expr& load) {
-  return Load(SourceOf(load), load.dtype(), load.arg(0),
-              IsGuarded(load) ? And(load.arg(1), condition) : condition, 0);
+Expr FilledUnless(const Expr& condition, const Expr& load) {
+  if (!IsGuarded(load)) return Load(SourceOf(load), load.dtype(), load.arg(0), condition, 0);
+  return WithArgs(load, {load.arg(0), And(load.arg(1), condition), load.arg(2)});
 }
 
 }  // namespace tunesmith

@@ -104,7 +104,7 @@ class RunningTotal {
 // Returns the load of the same element from the copy.
 Expr PackDensely(ProgramBuilder& program, const Axes& axes, const Expr& load);
 
-// `load`, but zero where `condition` fails. Its own fill, if it has one, must be zero.
-Expr ZeroUnless(const Expr& condition, const Expr& load);
+// `load` where `condition` holds. Elsewhere it is its own fill, or zero if it has none.
+Expr FilledUnless(const Expr& condition, const Expr& load);
 
 }  // namespace tunesmith

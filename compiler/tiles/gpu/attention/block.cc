@@ -190,9 +190,8 @@ class BlockWriter {
   // Nothing is read for a key that is none.
   Expr At(const Entry& entry, const Expr& e) const {
     const auto guard = [&](const Expr& load) {
-      if (load.op() != Op::kLoad || !DependsOn(load, form_.key.variable)) return load;
-      if (!IsGuarded(load)) return ZeroUnless(entry.inside, load);
-      return WithArgs(load, {load.arg(0), And(load.arg(1), entry.inside), load.arg(2)});
+      const bool is_of_key = load.op() == Op::kLoad && DependsOn(load, form_.key.variable);
+      return is_of_key ? FilledUnless(entry.inside, load) : load;
     };
     return Substitute(Rewrite(e, guard), entry.point);
   }

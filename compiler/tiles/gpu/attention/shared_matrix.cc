@@ -46,7 +46,7 @@ void SharedMatrix::Fill(const Source& source, const Expr& first, const Expr& thr
     const Expr load = Vectorize(source.load, source.column.variable, {column, lanes},
                                 {{source.row.variable, first + row}});
     loops_.StoreAsync(buffer_, Ramp(IndexOf(row, column), 1, lanes),
-                      Cast(shape_.dtype, ZeroUnless(inside, load)));
+                      Cast(shape_.dtype, FilledUnless(inside, load)));
   };
   loops_.UnrolledFor("round", count / threads, kUnderWay, copy);
   if (count % threads != 0)
