@@ -9,13 +9,13 @@
 #include <memory>
 
 #include "measure/cpu_bench.h"
-#include "measure/executable_copy.h"
 #include "measure/gpu_bench.h"
 #include "measure/gpu_files.h"
 #include "measure/model_bench.h"
 #include "measure/sandbox.h"
 #include "measure/wire.h"
 #include "runtime/last_error.h"
+#include "support/executable_copy.h"
 #include "support/subprocess.h"
 
 namespace tunesmith {

@@ -7,9 +7,9 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "measure/executable_copy.h"
 #include "runtime/hardware.h"
 #include "runtime/last_error.h"
+#include "support/executable_copy.h"
 #include "support/interrupt.h"
 #include "support/stopwatch.h"
 #include "support/text.h"

@@ -17,9 +17,9 @@
 #include <fstream>
 #include <memory>
 
-#include "measure/executable_copy.h"
 #include "runtime/cgroup.h"
 #include "support/error.h"
+#include "support/executable_copy.h"
 
 namespace tunesmith {
 namespace {

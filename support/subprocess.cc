@@ -30,13 +30,6 @@ std::vector<char*> HarmlessEnvironment() {
   return kept;
 }
 
-// As exec takes them.
-std::vector<char*> NullTerminated(const std::vector<std::string>& words) {
-  std::vector<char*> list(words.size() + 1);
-  for (size_t i = 0; i < words.size(); ++i) list[i] = const_cast<char*>(words[i].c_str());
-  return list;
-}
-
 // Returns one end of a socket whose other end the child has as each of `streams`.
 Descriptor Spawn(const std::vector<std::string>& command, std::initializer_list<int> streams,
                  char* const* environment, pid_t& pid) {
@@ -65,6 +58,12 @@ Descriptor Spawn(const std::vector<std::string>& command, std::initializer_list<
 }
 
 }  // namespace
+
+std::vector<char*> NullTerminated(const std::vector<std::string>& words) {
+  std::vector<char*> list(words.size() + 1);
+  for (size_t i = 0; i < words.size(); ++i) list[i] = const_cast<char*>(words[i].c_str());
+  return list;
+}
 
 bool Channel::Send(std::string_view message, double seconds) {
   const uint64_t size = message.size();

@@ -70,6 +70,9 @@ class Subprocess {
 std::optional<std::string> FailureOf(const std::vector<std::string>& command,
                                      const std::vector<std::string>& environment = {});
 
+// As exec takes them.
+std::vector<char*> NullTerminated(const std::vector<std::string>& words);
+
 // The value of an environment variable that is set and not empty.
 std::optional<std::string> Environment(const char* name);
 

@@ -7,6 +7,7 @@ from driver import ROOT
 MAY_USE = {
     "support": [],
     "runtime": ["support/isa.h"],
+    "cache": ["support", "runtime/hardware.h"],
     "compiler": ["support", "runtime"],
     "search": ["support", "compiler/sketches"],
     "measure": ["support", "runtime"],

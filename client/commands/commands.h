@@ -23,6 +23,7 @@ Action WithOptions(Flags& flags, Report (*run)(const Options&)) {
 Command TuneCommand;
 Command TasksCommand;
 Command CompileCommand;
+Command CacheCommand;
 Command RunCommand;
 Command BenchCommand;
 Command ReportCommand;

@@ -7,6 +7,7 @@
 #include "client/commands/commands.h"
 #include "client/files/own_files.h"
 #include "client/files/tensor_files.h"
+#include "client/flags/model_flags.h"
 #include "client/output/progress.h"
 #include "client/workspace.h"
 #include "compiler/library/interface.h"
@@ -37,23 +38,12 @@ struct CompileOptions : WorkspaceOptions {
 
 // The command that tunes exactly what this one compiles.
 std::string TuningCommand(const WorkspaceOptions& options, const Target& target) {
-  const ModelOptions& model = options.model;
   const auto& [file, server] = options.database;
-  std::vector<std::string> words = {"tune", model.path};
+  std::vector<std::string> words = FlagsOf(options.model);
+  words.insert(words.begin(), {"tune", options.model.path});
   const auto add = [&](const char* flag, const std::string& value) {
     words.insert(words.end(), {flag, value});
   };
-  for (const auto& [name, dims] : model.shapes.by_input) {
-    add("--shape", (name.empty() ? "" : name + "=") + ToString(dims));
-  }
-  for (const auto& [name, size] : model.shapes.by_dimension)
-    add("--dim", fmt::format("{}={}", name, ToString(size)));
-  if (model.shapes.leading_size == LeadingSize::kPerSample) words.emplace_back("--per-sample");
-  if (model.shapes.leading_size == LeadingSize::kWholeInput) words.emplace_back("--whole-input");
-  if (!model.winograd) words.emplace_back("--no-winograd");
-  if (model.precision != DType::kF32) add("--precision", std::string(Name(model.precision)));
-  if (model.tf32) add("--precision", "tf32");
-  if (model.inputs) add("--inputs", *model.inputs);
   const bool elsewhere = server || !MeansHost(options.target.spelling);
   if (elsewhere || target.gpu) add("--target", target.name);
   if (!target.gpu && (elsewhere || options.target.threads))

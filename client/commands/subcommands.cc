@@ -19,6 +19,8 @@ constexpr Subcommand kSubcommands[] = {
     {"compile", CompileCommand, "Write a model's native library and header",
      "tune compile model.onnx --require-tuned -o out/model.so\n"
      "tune compile model.onnx --target cpu:neoverse-n1 --threads 4 --name net -o arm/net.so"},
+    {"cache", CacheCommand, "Compile a model into the cache that sessions load from",
+     "tune cache model.onnx"},
     {"run", RunCommand, "Run a model or a compiled library on tensor files",
      "tune run out/model.so --inputs test_data_set_0 --check\n"
      "tune run model.onnx --inputs test_data_set_0 --outputs results"},

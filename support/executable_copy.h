@@ -6,6 +6,9 @@
 
 namespace tunesmith {
 
+// A file with no name. `failure` starts the message if it cannot be made.
+Descriptor FileInMemory(std::string_view bytes, std::string_view failure);
+
 // A copy in memory of a file on a file system that is mounted noexec, from which the loader maps no
 // code. Any other file is best loaded where it lies, with its pages shared, so that gives nothing.
 std::optional<Descriptor> ExecutableCopy(const Path& path);

@@ -1,4 +1,4 @@
-#include "measure/executable_copy.h"
+#include "support/executable_copy.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -10,21 +10,22 @@
 
 namespace tunesmith {
 
+Descriptor FileInMemory(std::string_view bytes, std::string_view failure) {
+  Descriptor file(memfd_create("model", MFD_CLOEXEC));
+  do {
+    const ssize_t written = file.get() < 0 ? -1 : write(file.get(), bytes.data(), bytes.size());
+    if (written < 0) Fail(Status::kUnavailable, "{}: {}", failure, SystemError());
+    bytes.remove_prefix(written);
+  } while (!bytes.empty());
+  return file;
+}
+
 std::optional<Descriptor> ExecutableCopy(const Path& path) {
   struct statvfs mount{};
   if (statvfs(path.c_str(), &mount) != 0 || (mount.f_flag & ST_NOEXEC) == 0) return std::nullopt;
-  const MappedFile file(path);
-  Descriptor copy(memfd_create("model", MFD_CLOEXEC));
-  for (std::string_view rest = file.bytes(); !rest.empty();) {
-    const ssize_t written = copy.get() < 0 ? -1 : write(copy.get(), rest.data(), rest.size());
-    if (written < 0) {
-      Fail(Status::kUnavailable,
-           "{} is in a folder that is mounted noexec, and cannot be copied to memory: {}",
-           Quoted(path.string()), SystemError());
-    }
-    rest.remove_prefix(written);
-  }
-  return copy;
+  return FileInMemory(MappedFile(path).bytes(),
+                      Quoted(path.string()) +
+                          " is in a folder that is mounted noexec, and cannot be copied to memory");
 }
 
 Descriptor OpenForLoading(const Path& path) {
