@@ -12,6 +12,8 @@ def in_empty_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     for name in ("TUNE_DB", "TUNE_SERVER", "TUNE_TLS_CA", "TUNE_TOKEN", "TUNE_TOKENS"):
         monkeypatch.delenv(name, raising=False)
+    for name in ("TUNE_CACHE", "TUNE_CACHE_SIZE", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture

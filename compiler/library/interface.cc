@@ -168,6 +168,10 @@ std::string Signature(const Model& model, const Target& target, const std::strin
       signature["outputs"][index]["noise"] = noises[index];
     }
   }
+  for (const OpenSize& size : model.open) {
+    if (size.follows.defined() || size.size.op() != Op::kVariable)
+      signature["derived"].push_back(size.name);
+  }
   for (const Cache& cache : model.caches) {
     for (const Cache::Member& member : cache.members) signature["cache"].push_back(member.name);
   }

@@ -3,9 +3,10 @@
 import os
 import platform
 import struct
+from contextlib import suppress
 from typing import BinaryIO
 
-from ._error import UNAVAILABLE, Error
+from ._error import UNAVAILABLE, Error, StrPath
 
 _MAGIC = b"\x7fELF\x02\x01"  # Of 64 bits, and little-endian.
 _MACHINES = {62: "x86_64", 183: "aarch64"}
@@ -13,6 +14,15 @@ _FILE_HEADER = struct.Struct("<18xH20xQ12xH2x")  # The machine, and the sections
 _SECTION = struct.Struct("<4xI16xQQI20x")  # Type, offset, size and the linked section.
 _DYNAMIC_SYMBOLS = 11
 _MARK = b"_internal_steps"  # Only a compiled model has such an export.
+
+
+def is_elf(path: StrPath) -> bool:
+    """False for a file that cannot be read, too."""
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(4) == _MAGIC[:4]
+    return False
 
 
 def find_prefix(file: BinaryIO) -> str:

@@ -15,3 +15,10 @@ class Error(RuntimeError):
     def __init__(self, message: str, status: int = REFUSED) -> None:
         super().__init__(message)
         self.status = status
+
+
+class BadCall(Error, ValueError):
+    """Where ONNX Runtime raises a ValueError."""
+
+    def __init__(self, message: str, status: int = USAGE) -> None:
+        super().__init__(message, status)

@@ -4,7 +4,7 @@ import ctypes
 import json
 import os
 import threading
-import weakref
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ._dlpack import DLTensor, view_of
 from ._elf import find_prefix
 from ._error import REFUSED, UNAVAILABLE, USAGE, Error, StrPath
-from ._loadable import Loadable
+from ._loadable import Loadable, when_collected
 
 _DEVICE_FAILED = 2  # What a library's `run` returns after a fault of the GPU.
 
@@ -31,7 +31,10 @@ class Library:
                 library = ctypes.CDLL(self._loadable.name)
         except OSError as error:
             raise Error(f"cannot load {os.fspath(path)!r}: {error.strerror or error}") from None
-        _when_collected(self, _dlclose, library._handle)
+        self._bind(library, path, prefix)
+
+    def _bind(self, library: ctypes.CDLL, path: StrPath, prefix: str) -> None:
+        when_collected(self, _dlclose, library._handle)
 
         def function(name: str, result: Any, *parameters: Any) -> Any:
             return ctypes.CFUNCTYPE(result, *parameters)((f"{prefix}_{name}", library))
@@ -55,7 +58,6 @@ class Session:
 
     def __init__(self, library: Library, threads: int) -> None:
         self.library = library
-        self.process = os.getpid()
         self.lock = threading.Lock()
         self.holds_cache = False
         if ctypes.c_int(threads).value != threads:
@@ -63,17 +65,19 @@ class Session:
         self._handle = library.create(threads)
         if not self._handle:
             raise Error(library.last_error(), UNAVAILABLE)
-        _when_collected(self, _destroy, library, self._handle, self.process)
+        when_collected(self, _destroy, library, self._handle, os.getpid())
         # Making these anew would add a twentieth to the time of a small model.
         self._inputs = (DLTensor * len(library.signature["inputs"]))()
         self._outputs = (DLTensor * len(library.signature["outputs"]))()
         self._shapes: list[tuple[int, ...] | None] = [None] * len(self._inputs)
 
-    def run(self, arrays: list[NDArray[Any]]) -> ctypes.Array[DLTensor]:
-        """Takes dense, row-major arrays of the inputs' types."""
+    def run(self, arrays: Sequence[NDArray[Any] | DLTensor]) -> ctypes.Array[DLTensor]:
+        """Takes dense, row-major tensors of the inputs' types."""
         inputs, outputs = self._inputs, self._outputs
         for index, array in enumerate(arrays):
-            if array.shape == self._shapes[index]:
+            if isinstance(array, DLTensor):
+                inputs[index], self._shapes[index] = array, None
+            elif array.shape == self._shapes[index]:
                 inputs[index].data = array.ctypes.data
             else:
                 inputs[index], self._shapes[index] = view_of(array), array.shape
@@ -93,8 +97,3 @@ def _destroy(library: Library, handle: int, process: int) -> None:
     # A forked child would wait for threads that it does not have.
     if process == os.getpid():
         library.destroy(handle)
-
-
-def _when_collected(owner: object, function: Any, *arguments: object) -> None:
-    # Not at exit, when a daemon thread may still be in a run.
-    weakref.finalize(owner, function, *arguments).atexit = False

@@ -4,7 +4,7 @@ import ctypes
 import os
 import shutil
 import weakref
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 # Not every build of Python has os.memfd_create.
 _memfd_create = ctypes.CDLL(None, use_errno=True).memfd_create
@@ -12,6 +12,11 @@ _CLOSE_ON_EXEC = 1
 
 # By the identity of the original, so that the sessions of one file share their weights.
 _copies: weakref.WeakValueDictionary[tuple[int, ...], "_Copy"] = weakref.WeakValueDictionary()
+
+
+def when_collected(owner: object, function: Any, *arguments: object) -> None:
+    # Not at exit, when a daemon thread may still be in a run.
+    weakref.finalize(owner, function, *arguments).atexit = False
 
 
 class Loadable:

@@ -2,14 +2,16 @@
 
 import json
 import os
+import shutil
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack, cast
 
 from ._error import INTERNAL, UNAVAILABLE, Error, StrPath
 
 
-class Options(TypedDict, total=False):
+class SharedOptions(TypedDict, total=False):
     """The flags that the commands share. `shapes` is --shape, and `dims` is --dim.
 
     A size such as "1..512" is open.
@@ -19,9 +21,7 @@ class Options(TypedDict, total=False):
     dims: Mapping[str, int | str] | None
     per_sample: bool
     whole_input: bool
-    inputs: StrPath | None
     target: str | None
-    threads: int | None
     winograd: bool
     precision: str
     db: StrPath | None
@@ -29,6 +29,11 @@ class Options(TypedDict, total=False):
     tls_ca: StrPath | None
     token_file: StrPath | None
     wait: float | str | None
+
+
+class Options(SharedOptions, total=False):
+    inputs: StrPath | None
+    threads: int | None
 
 
 class TunedWorkload(TypedDict):
@@ -76,7 +81,7 @@ def tune(
     seed: int | None = None,
     early_stop: bool = True,
     send_data: bool = False,
-    program: StrPath = "tune",
+    program: StrPath | None = None,
     **options: Unpack[Options],
 ) -> TuneResult:
     """Searches, measures and stores a model's schedules. `time` is in seconds, or like "10m"."""
@@ -92,12 +97,26 @@ def compile(
     name: str | None = None,
     require_tuned: bool = False,
     keep_cache: bool = False,
-    program: StrPath = "tune",
+    program: StrPath | None = None,
     **options: Unpack[Options],
 ) -> CompileResult:
     """Writes a model's library to `output`, and its header beside that."""
     own = {"output": output, "name": name, "require_tuned": require_tuned, "keep_cache": keep_cache}
     return cast(CompileResult, _run(program, ["compile"], model, own, options))
+
+
+def find_program(program: StrPath | None = None) -> Path:
+    """The given one, or else the wheel's own `tune`, or else the one on the PATH."""
+    bundled = Path(__file__).parent / "bin/tune"
+    wanted = os.fspath(program or (bundled if bundled.exists() else "tune"))
+    if found := shutil.which(wanted):
+        return Path(found).resolve()
+    advice = "install Tunesmith's programs, or give the path of `tune` as program="
+    raise Error(f"cannot find the program {wanted!r}\n  {advice}", UNAVAILABLE)
+
+
+def flags_for(own: Iterable[tuple[str, object]], shared: Options) -> list[str]:
+    return [word for item in (*own, *_shared_flags(shared)) for word in _words(*item)]
 
 
 def _shared_flags(options: Options) -> Iterator[tuple[str, object]]:
@@ -119,17 +138,20 @@ def _words(name: str, value: object) -> list[str]:
 
 
 def _run(
-    program: StrPath, command: list[str], model: StrPath, own: Mapping[str, object], shared: Options
+    program: StrPath | None,
+    command: list[str],
+    model: StrPath,
+    own: Mapping[str, object],
+    shared: Options,
 ) -> Any:
-    flags = [word for item in (*own.items(), *_shared_flags(shared)) for word in _words(*item)]
+    flags = flags_for(own.items(), shared)
     # With a folder before it, no model's name can be taken for a command or a flag.
-    arguments = [os.fspath(program), *command, os.path.join(os.curdir, model), "--json", *flags]
+    model = os.path.join(os.curdir, model)
+    arguments = [str(find_program(program)), *command, model, "--json", *flags]
     try:
         process = subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
     except OSError as error:
-        message = f"cannot start {arguments[0]!r}: {error.strerror}"
-        advice = "install Tunesmith's programs, or give the path of `tune` as program="
-        raise Error(f"{message}\n  {advice}", UNAVAILABLE) from None
+        raise Error(f"cannot start {arguments[0]!r}: {error.strerror}", UNAVAILABLE) from None
     with process:
         try:
             printed, _ = process.communicate()

@@ -1,108 +1,220 @@
-"""Runs a compiled library the way that ONNX Runtime runs a model."""
+"""ONNX Runtime's InferenceSession."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import threading
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._dlpack import copy_of, dtype_named
-from ._error import USAGE, Error, StrPath
-from ._library import Library, Session
+from ._binding import IOBinding
+from ._devices import CPU, CUDA, Providers, Settings, wanted_providers
+from ._dlpack import DLTensor, copy_of
+from ._elf import is_elf
+from ._error import UNAVAILABLE, USAGE, Error, StrPath
+from ._library import Library
+from ._model import Model, ModelMetadata, NodeArg
+from ._options import RunOptions, SessionOptions
+from ._program import Options, SharedOptions, TuneResult, find_program
+from ._source import Source
+from ._value import OrtValue
 
-_ONNX_NAMES = {"float32": "float", "float64": "double"}
-
-
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or output. `type` is like "tensor(float)".
-
-    In `shape`, an open size is its name. None is one that has no name, or that the data decides.
-    """
-
-    name: str
-    type: str
-    shape: list[int | str | None]
+Feed = Mapping[str, ArrayLike | OrtValue]
 
 
 class InferenceSession:
-    """A library that `tune compile` wrote, ready to run.
+    """An ONNX model, as a path or as bytes, or else a library that `tune compile` wrote.
 
-    With 0 `threads` it uses as many as it was compiled for, capped by the usable cores. Calls from
-    several threads take turns: make a session for each, which share the weights, to run at once.
+    A model is compiled once, and kept in the user's cache. `options` are those of `compile`. With 0
+    `threads`, a model uses the usable cores, and a library at most those that it was compiled for.
     """
 
-    def __init__(self, path: StrPath, *, threads: int = 0) -> None:
-        self._threads = threads
-        self._session = Session(Library(path), threads)
-        signature = self._session.library.signature
-        self._inputs, self._outputs = signature["inputs"], signature["outputs"]
-        self._input_types = {port["name"]: dtype_named(port["dtype"]) for port in self._inputs}
-        self._output_types = [dtype_named(port["dtype"]) for port in self._outputs]
-        self._output_places = {port["name"]: place for place, port in enumerate(self._outputs)}
+    _source: Source | Model  # The latter for a library.
+    _chosen: Source | None  # With the provider's target.
+    _model: Model
+
+    def __init__(
+        self,
+        path_or_bytes: StrPath | bytes | None = None,
+        sess_options: SessionOptions | None = None,
+        providers: Providers | None = None,
+        provider_options: Sequence[Settings] | None = None,
+        *,
+        path: StrPath | None = None,
+        threads: int = 0,
+        keep_cache: bool = False,
+        program: StrPath | None = None,
+        disabled_optimizers: object = None,
+        enable_fallback: object = None,
+        **options: Unpack[SharedOptions],
+    ) -> None:
+        model = path if path_or_bytes is None else path_or_bytes
+        if not isinstance(model, str | bytes | os.PathLike):
+            raise TypeError(f"a model is a path or bytes, not {type(model).__name__}")
+        self._options = sess_options or SessionOptions()
+        self._options._warn_of_missing_files()
+        threads = threads or max(self._options.intra_op_num_threads, 0)
+        if isinstance(model, bytes) or not is_elf(model):
+            self._source = Source(
+                find_program(program),
+                model if isinstance(model, bytes) else Path(model).absolute(),
+                cast(Options, {**options, "threads": threads or None}),
+                dict(self._options._free_dims),
+                keep_cache,
+            )
+        elif options or keep_cache:
+            message = f"{min(options, default='keep_cache')} is for a model, and this is a library"
+            raise Error(f"{message}\n  give it to `compile`", USAGE)
+        else:
+            self._source = Model(Library(model), threads, {})
+        self._choose_provider(providers, provider_options)
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: Sequence[Settings] | None = None
+    ) -> None:
+        self._choose_provider(providers, provider_options)
+
+    def get_providers(self) -> list[str]:
+        return [CUDA, CPU] if self._model.on_gpu else [CPU]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {name: {"device_id": "0"} if name == CUDA else {} for name in self.get_providers()}
+
+    def get_session_options(self) -> SessionOptions:
+        return self._options
 
     def get_inputs(self) -> list[NodeArg]:
-        return [_describe(port) for port in self._inputs]
+        return self._model.describe("inputs")
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_describe(port) for port in self._outputs]
+        return self._model.describe("outputs")
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """None, since weights are compiled in."""
+        return []
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._model.metadata()
 
     def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike]
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Feed,
+        run_options: RunOptions | None = None,
     ) -> list[NDArray[Any]]:
         """Returns the named outputs, or with None all of them, as arrays that the caller owns."""
-        _expect_among(input_feed, self._input_types, "input")
-        places: Iterable[int] = range(len(self._outputs))
-        if output_names:
-            _expect_among(output_names, self._output_places, "output")
-            places = [self._output_places[name] for name in output_names]
-        arrays = [_input(input_feed, name, dtype) for name, dtype in self._input_types.items()]
-        if self._session.holds_cache and self._session.process != os.getpid():
-            raise Error("a cache does not come through a fork: call reset() first", USAGE)
-        session = self._own_session()
-        with session.lock:
-            outputs = session.run(arrays)
-            return [copy_of(outputs[place], self._output_types[place]) for place in places]
+        _expect_not_terminated(run_options)
+        return self._model.run(output_names, input_feed, _as_array)
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Feed,
+        callback: Callable[[list[NDArray[Any]], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Another thread calls back with the outputs, `user_data`, and any error's message."""
+        feed = dict(input_feed)
+
+        def work() -> None:
+            try:
+                outputs, message = self.run(output_names, feed, run_options), ""
+            except Error as error:
+                outputs, message = [], str(error)
+            callback(outputs, user_data, message)
+
+        threading.Thread(target=work).start()
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        _expect_not_terminated(run_options)
+        if not iobinding._places:
+            raise Error("no output is bound\n  call bind_output first", USAGE)
+        names = list(iobinding._places)
+        iobinding._outputs = self._model.run(names, iobinding._inputs, iobinding._keep)
+
+    def disable_fallback(self) -> None:
+        """A run that fails is never tried on another provider."""
+
+    enable_fallback = disable_fallback
+
+    def end_profiling(self) -> str:
+        """The name of no file."""
+        return ""
 
     def reset(self) -> None:
-        """Empties the cache of a library that was compiled with `keep_cache`."""
-        session = self._own_session()
-        with session.lock:
-            session.reset()
+        """Empties the cache of a session with `keep_cache`."""
+        self._model.reset()
 
-    def _own_session(self) -> Session:
-        if self._session.process != os.getpid():
-            # Its threads did not come through the fork.
-            self._session = Session(self._session.library, self._threads)
-        return self._session
+    def tune(
+        self,
+        *,
+        trials: int | None = None,
+        time: float | str | None = None,
+        seed: int | None = None,
+        early_stop: bool = True,
+        send_data: bool = False,
+    ) -> TuneResult:
+        """Tunes the model for the sizes of the runs so far, and switches to the result.
+
+        Other threads may go on running it. Later sessions with the same options start tuned.
+        """
+        if self._chosen is None:
+            raise Error("a compiled library cannot be tuned\n  make a session of its model", USAGE)
+        if self._model.holds_cache():
+            raise Error("the tuned library would lack the cache: call reset() first", USAGE)
+        search = {"trials": trials, "time": time, "seed": seed, "early_stop": early_stop}
+        result, self._model = self._chosen.tune(self._model, search | {"send_data": send_data})
+        return result
+
+    def _choose_provider(
+        self, providers: Providers | None, settings: Sequence[Settings] | None
+    ) -> None:
+        wanted = wanted_providers(providers, settings)
+        source, cause = self._source, f"Tunesmith has only {CUDA} and {CPU}"
+        chosen: Source | None = None
+        if isinstance(source, Model):
+            model, cause = source, f"the library is for {source.library.signature['target']}"
+        else:
+            chosen = source
+            if CUDA in wanted and not source.options.get("target"):
+                chosen = replace(source, options=source.options | {"target": "cuda"})
+            try:
+                model = chosen.load()
+            except Error as error:
+                if error.status != UNAVAILABLE or chosen is source:
+                    raise
+                chosen, model, cause = source, source.load(), str(error)
+        used = CUDA if model.on_gpu else CPU
+        if providers and used != wanted[0]:
+            message = f"{wanted[0]} cannot be used, and the model would run on {used}: {cause}"
+            if used == CPU and self._options._entries.get("session.disable_cpu_ep_fallback") == "1":
+                raise Error(message, UNAVAILABLE)
+            warnings.warn(message.replace("would run", "runs", 1), stacklevel=3)
+        self._chosen, self._model = chosen, model
 
 
-def _describe(port: Mapping[str, Any]) -> NodeArg:
-    element = _ONNX_NAMES.get(port["dtype"], port["dtype"])
-    names = port.get("dimensions", [None] * len(port["shape"]))
-    shape = [name or size for size, name in zip(port["shape"], names, strict=True)]
-    return NodeArg(port["name"], f"tensor({element})", shape)
+def _as_array(name: str, tensor: DLTensor, dtype: np.dtype[Any]) -> NDArray[Any]:
+    return copy_of(tensor, dtype)
 
 
-def _expect_among(names: Iterable[str], known: Mapping[str, object], kind: str) -> None:
-    for name in names:
-        if name not in known:
-            raise Error(f"the model has no {kind} {name!r}: it has {list(known)}", USAGE)
-
-
-def _input(feed: Mapping[str, ArrayLike], name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Lists take the model's type. Arrays must have it, and are copied only if they must be."""
-    if name not in feed:
-        raise Error(f"input {name!r} is missing", USAGE)
-    value = feed[name]
-    try:
-        array = np.asarray(value, None if hasattr(value, "dtype") else dtype)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise Error(f"input {name!r} is no array of {dtype}: {error}") from None
-    if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
-        return array
-    if array.dtype.name != dtype.name:
-        raise Error(f"input {name!r} has type {array.dtype}, expected {dtype}")
-    return array.astype(dtype, order="C")
+def _expect_not_terminated(options: RunOptions | None) -> None:
+    if options is not None and options.terminate:
+        raise Error("the run was not begun, since its options have `terminate` set")

@@ -141,7 +141,7 @@ def test_a_file_that_is_no_library_for_this_machine_is_refused():
     for path, words in [
         ("other.so", "cannot run"),
         ("cut.so", "truncated"),
-        (EXAMPLE, "not a library that"),
+        (__file__, "not an ONNX model"),
         ("/bin/sh", "not a library that"),
         ("absent.so", "No such file"),
     ]:
