@@ -84,11 +84,11 @@ class Question {
   std::string model_;
 };
 
-// All that `tune` takes from this machine and this process. Machines may share a home.
+// All that `tune` takes from this machine and this process. Machines may share a home. The current
+// folder only decides which files are meant, and those are known by their content.
 std::string DigestOfSurroundings() {
-  std::error_code error;
-  Words parts = {std::to_string(runtime::UsableCores()), std::filesystem::current_path(error),
-                 Environment("TUNE_DB").value_or(""), Environment("TUNE_SERVER").value_or("")};
+  Words parts = {std::to_string(runtime::UsableCores()), Environment("TUNE_DB").value_or(""),
+                 Environment("TUNE_SERVER").value_or("")};
   for (const Isa isa : {Isa::kNeon, Isa::kAvx512, Isa::kAvx2, Isa::kSse4}) {
     if (runtime::MissingFeature(isa) != nullptr) continue;
     parts.emplace_back(HostProcessor(isa, runtime::HostFeatures(isa)));
@@ -104,13 +104,12 @@ Json FilesOf(const Json& answer, const Request& request) {
   return files;
 }
 
-bool AreUnchanged(const Json& files, const Folder& folder) {
-  for (const auto& [path, digest] : files.items()) {
+bool AreUnchanged(const std::map<std::string, std::string>& digests, const Folder& folder) {
+  return std::ranges::all_of(digests, [&](const auto& file) {
     // JSON cannot hold a name that is not UTF-8, and has this character in its place.
-    if (path.find("\uFFFD") != std::string::npos || DigestOfFile(path, folder) != digest)
-      return false;
-  }
-  return true;
+    return file.first.find("\uFFFD") == std::string::npos &&
+           DigestOfFile(file.first, folder) == file.second;
+  });
 }
 
 std::optional<Library> Hold(const Json& answer, const std::string& text, const Folder& folder) {

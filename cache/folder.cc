@@ -153,7 +153,10 @@ std::optional<std::string> Folder::Read(const std::string& name, Kind kind) cons
 }
 
 void Folder::Write(const std::string& name, Kind kind, std::string_view text) const {
-  WriteFile(PathTo(name, kind), text);
+  PendingFile file(PathTo(name, kind));
+  chmod(file.temporary_path().c_str(), S_IRUSR | S_IWUSR);
+  file.Append(text);
+  file.Commit();
 }
 
 void Folder::Note(const std::string& name, std::string_view text) const try {
@@ -206,6 +209,7 @@ Workshop::Workshop(const Folder& folder, const std::string& name)
   lock_ = std::move(*lock);
   remove_all(path_);
   create_directory(path_);
+  permissions(path_, std::filesystem::perms::owner_all);
 }
 
 Workshop::~Workshop() { RemoveWorkshop(path_); }

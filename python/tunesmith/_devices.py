@@ -1,8 +1,6 @@
 """ONNX Runtime's execution providers, of which two name our back ends."""
 
 import functools
-import os
-import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -35,11 +33,12 @@ def get_device() -> str:
 def _gpu_works() -> bool:
     try:
         _cuda.driver()
-        command = [str(find_program()), "doctor", "--target", "cuda"]
+        program = find_program()
     except Error:
         return False
-    without_server = {name: value for name, value in os.environ.items() if name != "TUNE_SERVER"}
-    return subprocess.run(command, capture_output=True, env=without_server).returncode == 0
+    from ._process import passes_doctor
+
+    return passes_doctor(str(program), "cuda")
 
 
 def wanted_providers(providers: Providers | None, settings: Sequence[Settings] | None) -> list[str]:

@@ -1,14 +1,12 @@
 """Drives the `tune` program."""
 
-import json
 import os
 import shutil
-import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack, cast
 
-from ._error import INTERNAL, UNAVAILABLE, Error, StrPath
+from ._error import UNAVAILABLE, Error, StrPath
 
 
 class SharedOptions(TypedDict, total=False):
@@ -148,30 +146,7 @@ def _run(
     # With a folder before it, no model's name can be taken for a command or a flag.
     model = os.path.join(os.curdir, model)
     arguments = [str(find_program(program)), *command, model, "--json", *flags]
-    try:
-        process = subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
-    except OSError as error:
-        raise Error(f"cannot start {arguments[0]!r}: {error.strerror}", UNAVAILABLE) from None
-    with process:
-        try:
-            printed, _ = process.communicate()
-        except BaseException:
-            _stop(process)
-            raise
-    try:
-        result = json.loads(printed)
-    except ValueError:
-        message = f"{arguments[0]!r} ended with status {process.returncode}, and gave no result"
-        raise Error(message, INTERNAL) from None
-    if "error" in result:
-        raise Error(result["error"]["message"], result["error"]["status"])
-    return result
+    # A start from the cache runs no program, and this import would be a quarter of its time.
+    from ._process import run_for_json
 
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    """Ctrl-C at a terminal has reached it too, and a second signal would cut its clean-up short."""
-    try:
-        process.wait(timeout=1)
-    except subprocess.TimeoutExpired:
-        process.terminate()
-        process.wait()
+    return run_for_json(arguments)

@@ -1,6 +1,5 @@
 """An ONNX model with its options: all that it takes to compile it, and to tune it."""
 
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -28,7 +27,12 @@ class Source:
         free_dims = [("free_dim", f"{name}={size}") for name, size in self.free_dims.items()]
         flags = flags_for([kept, *free_dims], self.options)
         redirection = flags_for([kept], self.options | sizes) if sizes else None
-        library = CachedLibrary(self.program, self.model, flags, redirection)
+        try:
+            library = CachedLibrary(self.program, self.model, flags, redirection)
+        except Error as error:
+            if "--shape" in str(error) or "--dim" in str(error):
+                error.add_note('  a session takes those as shapes={"x": (1, 3)} and dims={"n": 8}')
+            raise
         return Model(library, self.options.get("threads") or 0, library.description["model"])
 
     def tune(self, loaded: Model, search: Mapping[str, Any]) -> tuple[TuneResult, Model]:
@@ -53,6 +57,8 @@ class Source:
         if isinstance(self.model, Path):
             yield self.model
             return
+        import tempfile  # It is slow to import, and a start has no use for it.
+
         with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
             file.write(self.model)
             file.flush()

@@ -151,7 +151,7 @@ def test_each_option_and_each_build_of_tune_has_its_own_library():
     assert len(libraries) == len(changes)
 
 
-def test_a_new_winner_is_compiled_in_and_other_trials_change_nothing():
+def test_a_new_winner_is_compiled_in_and_other_trials_change_nothing(monkeypatch):
     model = dense_model()
     untuned = library_of(InferenceSession(model, threads=1))
     make_another_winner(model)
@@ -163,9 +163,11 @@ def test_a_new_winner_is_compiled_in_and_other_trials_change_nothing():
     assert tune_json("cache", model, "--threads", 1)["work"] == "none"
     assert library_of(InferenceSession(model, threads=1)) == library_of(session)
     assert not start(model, threads=1)[1]
-    os.rename("tune.db", "moved.db")
+    model = Path(model).absolute()
+    monkeypatch.chdir(Path.home())
     assert library_of(InferenceSession(model, threads=1)) == untuned
-    assert library_of(InferenceSession(model, threads=1, db="moved.db")) == library_of(session)
+    monkeypatch.setenv("TUNE_DB", str(model.with_name("tune.db")))
+    assert library_of(InferenceSession(model, threads=1)) == library_of(session)
     assert len(cached()) == 2
 
 
@@ -258,7 +260,7 @@ def test_damaged_notes_are_written_again():
 def test_the_folder_is_private_and_one_that_others_can_write_is_refused(monkeypatch):
     subprocess.run([TUNE, "cache", adder(1)], umask=0, check=True)
     folder = cached()[0].parent
-    assert folder.stat().st_mode & 0o777 == 0o700
+    assert {path.stat().st_mode & 0o077 for path in [folder, *cached("*")]} == {0}
     for mode in (0o770, 0o1777):
         folder.chmod(mode)
         with pytest.raises(Error, match="other users can write the cache"):
