@@ -40,7 +40,8 @@ if(TUNESMITH_SANITIZE)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
-foreach(folder support runtime cache compiler search measure tunedb scheduler proto server client)
+foreach(folder support runtime cache compiler search measure tunedb scheduler proto server
+               provider client)
   add_subdirectory(${folder})
 endforeach()
 include(cmake/Install.cmake)

@@ -15,6 +15,7 @@ MAY_USE = {
     "scheduler": ["support", "runtime", "compiler", "search", "measure", "tunedb"],
     "proto": ["support"],
     "server": ["support", "runtime/hardware.h", "proto", "measure", "tunedb"],
+    "provider": ["support", "cache", "compiler"],
 }
 MAY_USE["client"] = list(MAY_USE)
 

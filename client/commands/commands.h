@@ -27,6 +27,7 @@ Command CacheCommand;
 Command RunCommand;
 Command BenchCommand;
 Command ReportCommand;
+Command PartitionCommand;
 Command DoctorCommand;
 Command DbListCommand;
 Command DbMergeCommand;

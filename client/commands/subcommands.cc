@@ -28,6 +28,8 @@ constexpr Subcommand kSubcommands[] = {
      "tune bench out/model.so --profile"},
     {"report", ReportCommand, "Write an HTML page on a model's time and its tuning",
      "tune report model.onnx -o report.html"},
+    {"partition", PartitionCommand, "Divide a model between Tunesmith and ONNX Runtime",
+     "tune partition model.onnx"},
     {"db list", DbListCommand, "List what the database holds, or lacks",
      "tune db list --db model.db\n"
      "tune db list --missing --server localhost:7070"},

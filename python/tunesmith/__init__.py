@@ -17,6 +17,7 @@ from ._options import (
     set_seed,
 )
 from ._program import CompileResult, TuneResult, compile, tune
+from ._provider import provider_library
 from ._session import InferenceSession
 from ._value import OrtValue
 
@@ -40,6 +41,7 @@ __all__ = [
     "get_available_providers",
     "get_device",
     "preload_dlls",
+    "provider_library",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_seed",

@@ -1,0 +1,62 @@
+// tune partition
+
+#include "provider/partition/partition.h"
+
+#include <fmt/format.h>
+
+#include "client/commands/commands.h"
+#include "client/flags/options.h"
+#include "support/abridge.h"
+#include "support/text.h"
+
+namespace tunesmith {
+namespace {
+
+struct PartitionOptions {
+  ModelOptions model;
+  TargetOptions target;
+
+  void Declare(Flags& flags) {
+    model.Declare(flags, ModelOptions::Use::kBuild);
+    target.Declare(flags);
+  }
+};
+
+std::string Hexadecimal(std::string_view bytes) {
+  const auto* begin = reinterpret_cast<const uint8_t*>(bytes.data());
+  return fmt::format("{:02x}", fmt::join(begin, begin + bytes.size(), ""));
+}
+
+std::string List(std::vector<std::string> names) {
+  for (std::string& name : names) name = Quoted(name);
+  return names.empty() ? "nothing" : JoinSome(names, ", ");
+}
+
+Report ListParts(const PartitionOptions& options) {
+  WishOf(options.target);  // The provider learns here of any option that no part could take.
+  const auto [parts, left] = partition::PartitionModel(options.model.path, options.model.shapes);
+  Report report{{{"parts", Json::array()}, {"left", Json::array()}}};
+  for (const auto& [part, model] : parts) {
+    report.json["parts"].push_back({{"nodes", part.nodes},
+                                    {"inputs", model.inputs},
+                                    {"outputs", part.outputs},
+                                    {"flags", model.flags},
+                                    {"files", model.files},
+                                    {"model", Hexadecimal(model.bytes)}});
+    report.text +=
+        fmt::format("part {}: {} from {} to {}\n", report.json["parts"].size(),
+                    Count(std::ssize(part.nodes), "node"), List(model.inputs), List(part.outputs));
+  }
+  for (const auto& [index, description, reason] : left) {
+    report.json["left"].push_back(
+        {{"node", index}, {"description", description}, {"reason", reason}});
+    report.text += fmt::format("left: {}: {}\n", description, reason);
+  }
+  return report;
+}
+
+}  // namespace
+
+Action PartitionCommand(Flags& flags) { return WithOptions(flags, ListParts); }
+
+}  // namespace tunesmith
