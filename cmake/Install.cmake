@@ -1,4 +1,4 @@
-# What `cmake --install` copies, and the two Debian packages that CPack makes of it.
+# What `cmake --install` copies, and the wheel and the two Debian packages that are made of it.
 
 include(CMakePackageConfigHelpers)
 set(CMAKE_INSTALL_DOCDIR share/doc/tunesmith)
@@ -12,6 +12,14 @@ install(FILES client/completion.bash DESTINATION ${completions} RENAME tune-work
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME main)
 install(TARGETS tune)
+# What other programs load. Each finds `tune` as ../bin/tune.
+install(TARGETS tunesmith-cache LIBRARY DESTINATION lib)
+add_custom_target(product DEPENDS tune tune-worker tunesmith-cache)
+if(TARGET tunesmith-provider)
+  install(TARGETS tunesmith-provider LIBRARY DESTINATION lib)
+  install(FILES ${ONNXRUNTIME_HEADERS}/../LICENSE TYPE DOC RENAME LICENSE.onnxruntime OPTIONAL)
+  add_dependencies(product tunesmith-provider)
+endif()
 install(FILES client/completion.bash DESTINATION ${completions} RENAME tune)
 install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs examples deploy TYPE DOC PATTERN __pycache__ EXCLUDE PATTERN *.db EXCLUDE)
@@ -25,11 +33,21 @@ write_basic_package_version_file(TunesmithConfigVersion.cmake
 install(FILES cmake/TunesmithAddModel.cmake ${PROJECT_BINARY_DIR}/TunesmithConfig.cmake
               ${PROJECT_BINARY_DIR}/TunesmithConfigVersion.cmake DESTINATION ${package_folder})
 
+# The wheel and scripts/bundle bring the linker along. It takes its flavour from the "ld" in its name.
+file(REAL_PATH ${LLD_PROGRAM} linker)
+install(PROGRAMS ${linker} TYPE BIN RENAME tune-ld COMPONENT linker EXCLUDE_FROM_ALL)
+if(SKBUILD)
+  install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND [[${Python_EXECUTABLE}]]
+                [[${PROJECT_SOURCE_DIR}/scripts/wheel/gather.py]] \"\${CMAKE_INSTALL_PREFIX}\")"
+          COMPONENT libraries)
+endif()
+
 set(CPACK_PACKAGE_CONTACT "The Tunesmith project" CACHE STRING "The Debian packages' maintainer")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Auto-tuning compiler for ONNX models")
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)
+set(CPACK_COMPONENTS_ALL main worker)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)

@@ -25,6 +25,9 @@ std::vector<Path> PackageFolders() {
   for (const Path& folder : FoldersIn("PATH")) prefixes.push_back(folder / "..");
   for (const Path& home : FoldersIn("HOME")) prefixes.push_back(home / ".local");
   std::vector<Path> folders = FoldersIn("PYTHONPATH");
+  // The wheel's programs are inside its package, and its extra installs NVRTC beside that.
+  if (const Path package = ProgramFolder().parent_path(); Exists(package / "py.typed"))
+    folders.insert(folders.begin(), package.parent_path());
   for (const Path& prefix : prefixes) {
     std::error_code missing;
     for (const Path& python : std::filesystem::directory_iterator(prefix / "lib", missing)) {

@@ -55,11 +55,11 @@ def write_project(call):
 
 
 def test_an_install_has_no_header_and_names_neither_checkout_nor_build(prefix):
-    assert sorted(os.listdir(prefix)) == ["bin", "share"]
+    assert sorted(os.listdir(prefix)) == ["bin", "lib", "share"]
     assert sorted(os.listdir(prefix / "bin")) == ["tune", "tune-worker"]
     assert not list(prefix.rglob("*.h"))
     texts = [file.read_bytes() for file in prefix.rglob("*.cmake")]
-    texts += [output_of("ldd", program) for program in (prefix / "bin").iterdir()]
+    texts += [output_of("ldd", *prefix.glob("bin/*"), *prefix.glob("lib/*"))]
     assert not any(os.fsencode(f"{folder}/") in text for folder in (ROOT, BUILD) for text in texts)
 
 
@@ -142,6 +142,8 @@ def test_the_debian_packages_hold_the_main_job_and_name_what_they_need():
     output_of("dpkg-deb", "--extract", worker, "root")
     assert os.listdir("root/usr/bin") == ["tune-worker"]
     output_of("dpkg-deb", "--extract", main, "root")
+    assert sorted(os.listdir("root/usr/bin")) == ["tune", "tune-worker"]
+    assert sorted(os.listdir("root/usr/lib")) == sorted(f.name for f in BUILD.glob("lib/*.so"))
     # The system's default linker shares this folder, and may be too old.
     Path("root/usr/bin/ld.lld").symlink_to(shutil.which("false"))
     output_of("root/usr/bin/tune", EXAMPLE, "--trials", 1)

@@ -175,8 +175,8 @@ def test_a_session_serves_many_threads_and_a_forked_child():
 
 def test_pip_installs_a_typed_package_that_needs_only_numpy_and_a_library():
     offline = ["--no-index", "--no-build-isolation", "--no-deps"]
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", *offline, "--target", "site", ROOT]
-    subprocess.run(pip, check=True)
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", *offline, "--target", "site"]
+    subprocess.run([*pip, ROOT / "python"], check=True)
     version = tune("--version").stdout.split()[1]
     assert sorted(os.listdir("site")) == ["tunesmith", f"tunesmith-{version}.dist-info"]
     assert Path("site/tunesmith/py.typed").exists()
