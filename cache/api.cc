@@ -39,8 +39,10 @@ Status Load(Call& call) try {
                         .program = call.program};
   if (call.redirection != nullptr) Redirect(request, Words(call.redirection));
   const Library library = FindLibrary(request);
-  call.handle = library.Load();
-  call.hold = fcntl(library.hold.get(), F_DUPFD_CLOEXEC, 0);
+  if (!library.path.empty()) {
+    call.handle = library.Load();
+    call.hold = fcntl(library.hold.get(), F_DUPFD_CLOEXEC, 0);
+  }
   call.text = strdup(library.description.c_str());
   return Status::kOk;
 } catch (const std::exception& error) {

@@ -114,6 +114,7 @@ bool AreUnchanged(const std::map<std::string, std::string>& digests, const Folde
 
 std::optional<Library> Hold(const Json& answer, const std::string& text, const Folder& folder) {
   const std::string name = Path(answer.at("library").get<std::string>()).stem();
+  if (name.empty()) return Library{"", text, Descriptor()};
   std::optional<Descriptor> file = folder.Hold(name);
   if (!file) return std::nullopt;
   return Library{folder.PathTo(name, Kind::kLibrary), text, std::move(*file)};

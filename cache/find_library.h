@@ -23,7 +23,7 @@ struct Request {
 // A model's library in the user's cache. Nothing evicts it while this lives, and once it has been
 // loaded, eviction does it no harm.
 struct Library {
-  Path path;
+  Path path;                // Empty if --may-defer gave none.
   std::string description;  // What `tune cache --json` prints.
   Descriptor hold;
 

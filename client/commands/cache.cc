@@ -10,6 +10,7 @@
 #include "client/workspace.h"
 #include "compiler/cuda/nvrtc.h"
 #include "compiler/library/library.h"
+#include "compiler/onnx/import.h"
 #include "compiler/onnx/outline.h"
 #include "runtime/hardware.h"
 #include "support/text.h"
@@ -18,7 +19,8 @@ namespace tunesmith {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelMetadata, producer_name, domain, description, graph_name,
                                    graph_description, version, custom_metadata_map)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelOutline, metadata, dimension_names, free_dimensions,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeclaredPort, name, element_type, has_rank, sizes, names)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelOutline, metadata, inputs, outputs, free_dimensions,
                                    external_files)
 
 namespace {
@@ -30,11 +32,14 @@ using Words = std::vector<std::string>;
 
 struct CacheOptions : WorkspaceOptions {
   Words free_dims;
+  bool may_defer = false;
 
   void Declare(Flags& flags) {
     flags.Repeatable({"--free-dim", "batch=8",
                       "As --dim, if the model has such a name or denotation (repeatable)"},
                      free_dims);
+    flags.Switch("--may-defer", "Give no library, and no error, if fixed sizes might cure one",
+                 may_defer);
     flags.Switch("--keep-cache", "Keep a decoder's past and present in the session",
                  model.keep_cache);
     WorkspaceOptions::Declare(flags, ModelOptions::Use::kBuild);
@@ -53,14 +58,19 @@ struct Imported {
   Words built_workloads;
   std::string records;  // The digest of what the database had for those.
   std::string library;
+  std::string obstacle;  // Why there is none.
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Imported, outline, weights, tuned_workloads, built_workloads,
-                                   records, library)
+                                   records, library, obstacle)
 
 // The library is to run here, whatever workers a server has.
 Target TargetHere(TargetRequest request) {
   request.threads = request.threads.value_or(runtime::UsableCores());
   return LocalTarget(request);
+}
+
+bool HasOpenShape(const DeclaredPort& input) {
+  return !input.has_rank || std::ranges::any_of(input.sizes, [](int64_t size) { return size < 0; });
 }
 
 class CachedBuild {
@@ -77,10 +87,12 @@ class CachedBuild {
         workshop_(folder, name_) {}
 
   Report Run() {
-    const auto& [file, server] = options_.database;
+    const DatabaseFile& file = options_.database.file;
+    const std::unique_ptr<Connection> server = Connect(options_.database.server);
     // Before the records are read, so that it is never newer than they are.
     const std::string database = server ? "" : DigestOfFile(file.path(), folder_);
-    std::optional<Imported> imported = Recall();
+    std::optional<Imported> imported =
+        Recall(OpenStore(file, server.get(), SqliteStore::Mode::kRead).get());
     if (!imported) imported = Import();
 
     Json database_files = Json::object();
@@ -88,8 +100,10 @@ class CachedBuild {
     Json weight_files = Json::object();
     for (size_t index = 0; const std::string& name : imported->outline.external_files)
       weight_files[Beside(name).string()] = imported->weights[index++];
-    const std::string library = folder_.PathTo(imported->library, Kind::kLibrary);
+    const bool deferred = imported->library.empty();
+    const std::string library = deferred ? "" : folder_.PathTo(imported->library, Kind::kLibrary);
     return {{{"library", library},
+             {"obstacle", imported->obstacle},
              {"work", work_},
              {"target", target_.name},
              {"threads", target_.threads},
@@ -98,7 +112,7 @@ class CachedBuild {
              {"weight_files", weight_files},
              {"database_files", database_files},
              {"files_tell_all", !server && !target_.gpu}},
-            Printable(library) + "\n"};
+            (deferred ? imported->obstacle : Printable(library)) + "\n"};
   }
 
  private:
@@ -134,16 +148,15 @@ class CachedBuild {
     return DigestOf(parts);
   }
 
-  std::optional<Imported> Recall() {
+  std::optional<Imported> Recall(Store* store) {
     const auto note = nlohmann::json::from_cbor(folder_.Read(name_, Kind::kNote).value_or(""),
                                                 /*strict=*/true, /*allow_exceptions=*/false);
     if (!note.is_object()) return std::nullopt;
     Imported imported = note;
     held_ = folder_.Hold(imported.library);
-    if (!held_ || DigestsOfWeights(imported.outline) != imported.weights) return std::nullopt;
-    const auto server = Connect(options_.database.server);
-    const auto store = OpenStore(options_.database.file, server.get(), SqliteStore::Mode::kRead);
-    if (DigestOfRecords(store.get(), imported) != imported.records) return std::nullopt;
+    if (!held_ || DigestsOfWeights(imported.outline) != imported.weights ||
+        DigestOfRecords(store, imported) != imported.records)
+      return std::nullopt;
     return imported;
   }
 
@@ -158,11 +171,30 @@ class CachedBuild {
     return options;
   }
 
+  // Which sizes would do cannot be told: the graph may take few, such as those of a window of
+  // audio.
+  bool FixedSizesMayCure(const UserError& error, const Imported& imported) const {
+    if ((error.status() != Status::kRefused && error.status() != Status::kUsage) ||
+        std::ranges::count(imported.weights, "") > 0 ||
+        std::ranges::none_of(imported.outline.inputs, HasOpenShape))
+      return false;
+    RefuseIfUnsupported(options_.model.path);
+    return true;
+  }
+
   Imported Import() {
     const Path& path = options_.model.path;
     Imported imported{.outline = ReadOutline(path)};
     imported.weights = DigestsOfWeights(imported.outline);
-    const Workspace workspace(Resolved(imported.outline), SqliteStore::Mode::kRead, std::nullopt);
+    std::optional<const Workspace> made;
+    try {
+      made.emplace(Resolved(imported.outline), SqliteStore::Mode::kRead, std::nullopt);
+    } catch (const UserError& error) {
+      if (!options_.may_defer || !FixedSizesMayCure(error, imported)) throw;
+      imported.obstacle = error.what();
+      return imported;
+    }
+    const Workspace& workspace = *made;
     if (DigestOfFile(path, folder_) != model_ ||
         DigestsOfWeights(imported.outline) != imported.weights)
       Refuse("{} or its weights changed while they were read\n  try again", Quoted(path.string()));

@@ -36,6 +36,16 @@ const auto& DimensionsOf(const onnx::ValueInfoProto& port) {
   return port.type().tensor_type().shape().dim();
 }
 
+DeclaredPort Declared(const onnx::ValueInfoProto& info) {
+  const auto& type = info.type().tensor_type();
+  DeclaredPort port{info.name(), type.elem_type(), type.has_shape()};
+  for (const auto& dim : DimensionsOf(info)) {
+    port.sizes.push_back(dim.has_dim_value() ? dim.dim_value() : -1);
+    port.names.push_back(dim.dim_param());
+  }
+  return port;
+}
+
 }  // namespace
 
 ModelOutline ReadOutline(const Path& path) {
@@ -50,14 +60,13 @@ ModelOutline ReadOutline(const Path& path) {
   for (const auto& entry : model.metadata_props())
     outline.metadata.custom_metadata_map[entry.key()] = entry.value();
 
-  for (const auto* ports : {&graph.output(), &graph.input()}) {
-    for (const onnx::ValueInfoProto& port : *ports) {
-      std::vector<std::string> names;
-      for (const auto& dim : DimensionsOf(port)) names.push_back(dim.dim_param());
-      outline.dimension_names[port.name()] = names;
-    }
-  }
+  for (const onnx::ValueInfoProto& output : graph.output())
+    outline.outputs.push_back(Declared(output));
+  std::set<std::string_view> weights;
+  for (const onnx::TensorProto& tensor : graph.initializer()) weights.insert(tensor.name());
   for (const onnx::ValueInfoProto& input : graph.input()) {
+    if (weights.contains(input.name())) continue;
+    outline.inputs.push_back(Declared(input));
     for (const auto& dim : DimensionsOf(input)) {
       if (dim.dim_param().empty()) continue;
       outline.free_dimensions[dim.dim_param()].insert(dim.dim_param());

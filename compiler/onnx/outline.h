@@ -20,12 +20,20 @@ struct ModelMetadata {
   std::map<std::string, std::string> custom_metadata_map;
 };
 
+struct DeclaredPort {
+  std::string name;
+  int element_type = 0;  // ONNX's number, or zero.
+  bool has_rank = false;
+  std::vector<int64_t> sizes;      // Negative where open.
+  std::vector<std::string> names;  // Of its dimensions. Some are empty.
+};
+
 // What a model's file says of itself, which takes no import to read.
 struct ModelOutline {
   ModelMetadata metadata;
 
-  // For each input and output, the name of each dimension. Some are empty.
-  std::map<std::string, std::vector<std::string>> dimension_names;
+  std::vector<DeclaredPort> inputs;  // Without the weights.
+  std::vector<DeclaredPort> outputs;
   // The names of inputs' dimensions, by each of their names and denotations.
   std::map<std::string, std::set<std::string>> free_dimensions;
 

@@ -3,7 +3,6 @@
 from ._binding import IOBinding
 from ._devices import get_all_providers, get_available_providers, get_device
 from ._error import Error
-from ._model import ModelMetadata, NodeArg
 from ._options import (
     ExecutionMode,
     ExecutionOrder,
@@ -16,6 +15,7 @@ from ._options import (
     set_default_logger_verbosity,
     set_seed,
 )
+from ._ports import ModelMetadata, NodeArg
 from ._program import CompileResult, TuneResult, compile, tune
 from ._provider import provider_library
 from ._session import InferenceSession

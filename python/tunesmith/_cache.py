@@ -29,32 +29,30 @@ class _Call(ctypes.Structure):
     ]
 
 
-class CachedLibrary(Library):
-    """`description` is what `tune cache --json` prints.
+class _CachedLibrary(Library):
+    def __init__(self, call: _Call, path: str) -> None:
+        when_collected(self, os.close, call.hold)
+        self._bind(ctypes.CDLL(path, handle=call.handle), path, "model")
+
+
+def load_cached(
+    program: Path, model: Path | bytes, flags: list[str], redirection: list[str] | None
+) -> tuple[Library | None, dict[str, Any]]:
+    """The library, unless it is deferred, and what `tune cache --json` prints.
 
     With a `redirection`, this and every later request with those `flags` gets that in their place.
     """
-
-    def __init__(
-        self,
-        program: Path,
-        model: Path | bytes,
-        flags: list[str],
-        redirection: list[str] | None = None,
-    ) -> None:
-        path, content = (b"", model) if isinstance(model, bytes) else (bytes(model), b"")
-        call = _Call(bytes(program), path, content, len(content), _list_of(flags))
-        if redirection is not None:
-            call.redirection = _list_of(redirection)
-        status = _loader_beside(program)(ctypes.byref(call))
-        text = ctypes.string_at(call.text).decode(errors="replace")
-        _free(call.text)
-        if status:
-            raise Error(text, status)
-        when_collected(self, os.close, call.hold)
-        self.description = json.loads(text)
-        name = self.description["library"]
-        self._bind(ctypes.CDLL(name, handle=call.handle), name, "model")
+    path, content = (b"", model) if isinstance(model, bytes) else (bytes(model), b"")
+    call = _Call(bytes(program), path, content, len(content), _list_of(flags))
+    if redirection is not None:
+        call.redirection = _list_of(redirection)
+    status = _loader_beside(program)(ctypes.byref(call))
+    text = ctypes.string_at(call.text).decode(errors="replace")
+    _free(call.text)
+    if status:
+        raise Error(text, status)
+    answer = json.loads(text)
+    return _CachedLibrary(call, answer["library"]) if call.handle else None, answer
 
 
 def _list_of(words: list[str]) -> ctypes.Array[ctypes.c_char_p]:

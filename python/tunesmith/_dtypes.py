@@ -58,6 +58,10 @@ def dtype_for(element_type: DTypeLike | int) -> np.dtype[Any]:
     return dtype_named(_NAMES_BY_ONNX_NUMBER[element_type])
 
 
+def name_numbered(onnx_number: int) -> str:
+    return _NAMES_BY_ONNX_NUMBER.get(onnx_number, "undefined")
+
+
 def name_of(dtype: np.dtype[Any]) -> str:
     """As a signature has it."""
     foreign = (name for name, (theirs, _) in _FOREIGN_TYPES.items() if theirs == dtype.name)

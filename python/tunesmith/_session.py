@@ -17,8 +17,10 @@ from ._dlpack import DLTensor, copy_of
 from ._elf import is_elf
 from ._error import UNAVAILABLE, USAGE, Error, StrPath
 from ._library import Library
-from ._model import Model, ModelMetadata, NodeArg
+from ._model import Model
 from ._options import RunOptions, SessionOptions
+from ._per_shape import PerShape
+from ._ports import ModelMetadata, NodeArg
 from ._program import Options, SharedOptions, TuneResult, find_program
 from ._source import Source
 from ._value import OrtValue
@@ -35,7 +37,7 @@ class InferenceSession:
 
     _source: Source | Model  # The latter for a library.
     _chosen: Source | None  # With the provider's target.
-    _model: Model
+    _model: Model | PerShape
 
     def __init__(
         self,
@@ -178,10 +180,13 @@ class InferenceSession:
         """
         if self._chosen is None:
             raise Error("a compiled library cannot be tuned\n  make a session of its model", USAGE)
+        search = {"trials": trials, "time": time, "seed": seed}
+        search |= {"early_stop": early_stop, "send_data": send_data}
+        if isinstance(self._model, PerShape):
+            return self._model.tune(search)
         if self._model.holds_cache():
             raise Error("the tuned library would lack the cache: call reset() first", USAGE)
-        search = {"trials": trials, "time": time, "seed": seed, "early_stop": early_stop}
-        result, self._model = self._chosen.tune(self._model, search | {"send_data": send_data})
+        result, self._model = self._chosen.tune(self._model, search)
         return result
 
     def _choose_provider(
@@ -190,18 +195,19 @@ class InferenceSession:
         wanted = wanted_providers(providers, settings)
         source, cause = self._source, f"Tunesmith has only {CUDA} and {CPU}"
         chosen: Source | None = None
+        model: Model | PerShape
         if isinstance(source, Model):
-            model, cause = source, f"the library is for {source.library.signature['target']}"
+            model, cause = source, f"the library is for {source.signature['target']}"
         else:
             chosen = source
             if CUDA in wanted and not source.options.get("target"):
                 chosen = replace(source, options=source.options | {"target": "cuda"})
             try:
-                model = chosen.load()
+                model = _load(chosen)
             except Error as error:
                 if error.status != UNAVAILABLE or chosen is source:
                     raise
-                chosen, model, cause = source, source.load(), str(error)
+                chosen, model, cause = source, _load(source), str(error)
         used = CUDA if model.on_gpu else CPU
         if providers and used != wanted[0]:
             message = f"{wanted[0]} cannot be used, and the model would run on {used}: {cause}"
@@ -209,6 +215,16 @@ class InferenceSession:
                 raise Error(message, UNAVAILABLE)
             warnings.warn(message.replace("would run", "runs", 1), stacklevel=3)
         self._chosen, self._model = chosen, model
+
+
+def _load(source: Source) -> Model | PerShape:
+    loaded = source.load_or_defer()
+    if isinstance(loaded, Model):
+        return loaded
+    cause = loaded["obstacle"].partition("\n")[0]
+    message = "the model will be compiled for each new set of shapes, since with open sizes"
+    warnings.warn(f"{message}: {cause}", stacklevel=4)
+    return PerShape(source, loaded)
 
 
 def _as_array(name: str, tensor: DLTensor, dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any
 
+from ._ports import Shapes
 from ._program import Options
-
-Shapes = tuple[tuple[int, ...], ...]  # Of the inputs of one run.
 
 # Each is a variant of every kernel, and takes its share of the trials.
 _MOST_SIZES = 4

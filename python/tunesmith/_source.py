@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ._cache import CachedLibrary
+from ._cache import load_cached
 from ._error import Error
 from ._model import Model
+from ._ports import Ports
 from ._program import Options, TuneResult, flags_for, tune
 from ._sizes import sizes_to_tune
 
@@ -23,32 +24,32 @@ class Source:
 
     def load(self, sizes: Options | None = None) -> Model:
         """Later loads, in any process, get the `sizes` too."""
+        loaded = self.load_or_defer(sizes)
+        if not isinstance(loaded, Model):
+            raise Error(loaded["obstacle"])
+        return loaded
+
+    def load_or_defer(self, sizes: Options | None = None) -> Model | dict[str, Any]:
+        """A model that may need its sizes fixed gives only the answer of `tune cache`."""
         kept = ("keep_cache", self.keep_cache)
-        free_dims = [("free_dim", f"{name}={size}") for name, size in self.free_dims.items()]
-        flags = flags_for([kept, *free_dims], self.options)
+        has_sizes = self.options.get("shapes") or self.options.get("dims")
+        own: list[tuple[str, object]] = [kept, ("may_defer", not has_sizes and not self.keep_cache)]
+        own += [("free_dim", f"{name}={size}") for name, size in self.free_dims.items()]
+        flags = flags_for(own, self.options)
         redirection = flags_for([kept], self.options | sizes) if sizes else None
-        try:
-            library = CachedLibrary(self.program, self.model, flags, redirection)
-        except Error as error:
-            if "--shape" in str(error) or "--dim" in str(error):
-                error.add_note('  a session takes those as shapes={"x": (1, 3)} and dims={"n": 8}')
-            raise
-        return Model(library, self.options.get("threads") or 0, library.description["model"])
+        library, answer = load_cached(self.program, self.model, flags, redirection)
+        return Model(library, self.options.get("threads") or 0, answer) if library else answer
 
     def tune(self, loaded: Model, search: Mapping[str, Any]) -> tuple[TuneResult, Model]:
-        signature = loaded.library.signature
-        by_shape = bool(self.options.get("shapes"))
-        declared = loaded.outline["dimension_names"]
+        signature, by_shape = loaded.signature, bool(self.options.get("shapes"))
+        declared = loaded.declared_names("inputs")
         sizes = sizes_to_tune(signature, declared, dict(loaded.runs), by_shape)
         # A server would otherwise tune for whatever its workers are.
         here: Options = {"target": signature["target"], "threads": signature["threads"]}
         with self._file() as file:
             result = tune(file, program=self.program, **search, **(self.options | sizes | here))
         tuned = self.load(sizes)
-        if _content_of(tuned) != _content_of(loaded):
-            raise Error(
-                f"{str(self.model)!r} has changed since it was loaded\n  make a new session"
-            )
+        expect_same_model(loaded, tuned)
         tuned.runs = loaded.runs
         return result, tuned
 
@@ -65,7 +66,6 @@ class Source:
             yield Path(file.name)
 
 
-def _content_of(model: Model) -> object:
-    assert isinstance(model.library, CachedLibrary)
-    description = model.library.description
-    return description["model_digest"], description["weight_files"]
+def expect_same_model(first: Ports, later: Ports) -> None:
+    if any(first.answer[part] != later.answer[part] for part in ("model_digest", "weight_files")):
+        raise Error("the model's file has changed since it was loaded\n  make a new session")

@@ -59,7 +59,7 @@ def start(model, **options):
 
 
 def library_of(session):
-    return Path(session._model.library.description["library"])
+    return Path(session._model.answer["library"])
 
 
 def is_tuned(session, model, *flags):

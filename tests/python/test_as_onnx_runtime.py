@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from driver import ROOT, TUNE, assert_right, make_model, node, random, tune, wait_until
+from driver import ROOT, TUNE, assert_right, make_model, node, random, save_model, tune, wait_until
 from onnx import helper
 
 import tunesmith
@@ -266,7 +266,7 @@ def test_tuning_is_for_the_sizes_seen_and_outlasts_the_session(rows, seen, as_by
 
     tune("compile", path, "-o", "tuned.so", "--require-tuned", "--threads", 1, flag)
     for tuned in (session, tunesmith.InferenceSession(model, threads=1)):
-        library = Path(tuned._model.library.description["library"])
+        library = Path(tuned._model.answer["library"])
         assert library.read_bytes() == Path("tuned.so").read_bytes()
         assert_right(tuned.run(["y"], {"x": X})[0], X @ (2 * W))
 
@@ -287,10 +287,39 @@ def test_many_sizes_are_thinned_and_fixed_and_derived_ones_stay_so():
     for old in range(80):
         session.run(None, {"past": random(2, old), "x": random(2, 1), "mask": random(2, old + 1)})
     model = session._model
-    sizes = sizes_to_tune(
-        model.library.signature, model.outline["dimension_names"], model.runs, False
-    )
+    sizes = sizes_to_tune(model.signature, model.declared_names("inputs"), model.runs, False)
     assert sizes["dims"] == {"batch": 2, "old": "9,29,49,69", "new": "1..1"}
+
+
+@pytest.mark.parametrize("shape", [["n", 3], None])
+def test_a_model_that_needs_its_sizes_is_compiled_for_each_run(shape):
+    model = make_model([node("Squeeze", "x", "t"), node("Neg", "t")], {"x": ["n", 3]})
+    model.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", 1, shape))
+    model.graph.output[0].CopyFrom(helper.make_tensor_value_info("y", 1, None))
+    model.ir_version = 10
+    onnx.save(model, "model.onnx")
+    with pytest.warns(UserWarning, match="for each new set of shapes"):
+        ours = tunesmith.InferenceSession("model.onnx", threads=1)
+    theirs = onnxruntime.InferenceSession("model.onnx")
+    os.remove("model.onnx")
+    assert described(ours) == described(theirs)
+    for rows in (1, 2, 2, 1, 2):
+        feed = {"x": random(rows, 3)}
+        assert_right(ours.run(None, feed)[0], theirs.run(None, feed)[0])
+    if shape:
+        assert "f32[2,3]" in str(ours.tune(trials=1)["workloads"])
+        with pytest.raises(tunesmith.Error, match=r"has shape \[2, 4\], expected \[None, 3\]"):
+            ours.run(None, {"x": random(2, 4)})
+
+
+def test_what_no_size_can_cure_is_refused_at_once():
+    for nodes, size, options, words in [
+        ([node("Unheard", "x")], "n", {}, "Unheard"),
+        ([node("MatMul", "x x")], 2, {}, "MatMul"),
+        ([node("Neg", "x")], "n", {"dims": {"m": 1}}, "names no dimension"),
+    ]:
+        with pytest.raises(tunesmith.Error, match=words):
+            tunesmith.InferenceSession(save_model(nodes, {"x": [size, 3]}), **options)
 
 
 def test_the_module_can_be_handed_to_a_program_under_the_other_name():
