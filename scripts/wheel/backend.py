@@ -30,6 +30,8 @@ def build_wheel(
     wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
 ) -> str:
     _expect_debian_packages()
+    # Without them, only the provider for ONNX Runtime is left out.
+    subprocess.run(["scripts/onnxruntime-headers"], check=False)
     return build.build_wheel(wheel_directory, config_settings, metadata_directory)
 
 

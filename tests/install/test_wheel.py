@@ -44,11 +44,12 @@ def wheel(archive, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def commands(wheel, tmp_path_factory):
-    """The bin/ of an environment that has the wheel and NumPy."""
+    """The bin/ of an environment that has the wheel, NumPy and ONNX Runtime."""
     folder = tmp_path_factory.mktemp("environment") / "with a space"
     venv.create(folder, symlinks=True)
     output_of(*PIP, "--python", folder / "bin/python", "install", *OFFLINE, wheel)
-    (package_of(folder / "bin").parent / "numpy").symlink_to(PACKAGES / "numpy")
+    for name in ("numpy", "onnxruntime"):
+        (package_of(folder / "bin").parent / name).symlink_to(PACKAGES / name)
     return folder / "bin"
 
 
@@ -63,6 +64,11 @@ def binaries_of(commands):
 def alone(*command, **variables):
     """Runs with no PATH, so with no other install and no compiler."""
     return output_of(*command, env={"HOME": os.environ["HOME"], "PATH": "", **variables}).decode()
+
+
+def expect_scores_of_a_black_image(file):
+    expected = run(EXAMPLE, [np.zeros((1, 3, 64, 64), np.float32)])[0][0]
+    np.testing.assert_allclose(np.fromfile(file, np.float32), expected, atol=1e-6)
 
 
 def test_it_is_small_enough_for_an_index_and_needs_no_newer_glibc_than_its_tag(wheel, commands):
@@ -107,11 +113,24 @@ def test_its_package_runs_an_onnx_file_and_displaces_no_library_of_the_process(c
         print(ort.__version__, open("/proc/self/maps").read())"""
     version, maps = alone(commands / "python", "-c", program).split(maxsplit=1)
     assert version == tune("--version").stdout.split()[1]
-    expected = run(EXAMPLE, [np.zeros((1, 3, 64, 64), np.float32)])[0][0]
-    np.testing.assert_allclose(np.fromfile("y", np.float32), expected, atol=1e-6)
+    expect_scores_of_a_black_image("y")
     ours = set(re.findall(r"/tunesmith/lib/(\w+)", maps))
     assert ours == {"libtunesmith_cache", "libcrypto", "libfmt"}
     assert re.search(r"/libcrypto\.so", maps)
+
+
+@pytest.mark.skipif(not (BUILD / "lib/libtunesmith_provider.so").exists(), reason="no provider")
+def test_onnx_runtime_runs_a_model_with_its_provider(commands):
+    program = f"""if True:
+        import numpy, onnxruntime as ort, tunesmith
+        ort.register_execution_provider_library("tunesmith", tunesmith.provider_library())
+        options = ort.SessionOptions()
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        session = ort.InferenceSession({str(EXAMPLE)!r}, options, ["TunesmithExecutionProvider"])
+        session.run(None, {{"image": numpy.zeros((1, 3, 64, 64), numpy.float32)}})[0].tofile("y")"""
+    alone(commands / "python", "-c", program)
+    expect_scores_of_a_black_image("y")
+    assert (package_of(commands) / "share/doc/tunesmith/LICENSE.onnxruntime").exists()
 
 
 def test_it_links_with_its_own_linker(commands):
