@@ -68,6 +68,7 @@ std::vector<Cache> RunPasses(ImportedModel& model, const IrDump& dump, Passes wh
       {"choose-layouts", InEveryGraph(ChooseLayouts), kRequired},
       {"fuse", InEveryGraph(Fuse)},
       {"concatenate-in-place", InEveryGraph(ConcatenateInPlace)},
+      {"lay-out-temporaries", InEveryGraph(LayOutTemporaries), kRequired},
       {"roll-for-blocks", InEveryGraph(RollRecurrencesForBlocks), kForGpus},
       {"roll-recurrences", InEveryGraph(RollRecurrences)},
       {"form-chains", InEveryGraph(which == Passes::kForGpus ? FormChainsForGpus : FormChains)},

@@ -6,7 +6,7 @@
 #include "compiler/forms/dense_convolution.h"
 #include "compiler/forms/dense_layer.h"
 #include "compiler/forms/parts.h"
-#include "compiler/graph/extract.h"
+#include "support/key.h"
 
 namespace tunesmith {
 namespace {
@@ -26,31 +26,27 @@ bool HasFloat32Product(const Workload& workload) {
   });
 }
 
-// False if it makes no difference.
-bool Adopt(const Numerics& wanted, Workload& workload) {
+}  // namespace
+
+Workload WithNumerics(Workload workload, const Numerics& wanted) {
   const Numerics before = workload.numerics;
   if (!wanted.may_transform && HasTransform(workload)) workload.numerics.may_transform = false;
   if (wanted.may_use_tf32 && HasFloat32Product(workload)) workload.numerics.may_use_tf32 = true;
-  return workload.numerics != before;
+  // A key ends with its numerics, and one with formulas may not parse.
+  const auto ending = [](const Numerics& numerics) {
+    return ToString(WorkloadKey{.numerics = numerics});
+  };
+  workload.key.resize(workload.key.size() - ending(before).size());
+  workload.key += ending(workload.numerics);
+  return workload;
 }
 
-}  // namespace
-
 Model WithNumerics(Model model, const Numerics& numerics) {
-  ForEachGraph(model.graph, [&](const Graph& graph) {
-    for (const Node& node : graph.nodes) {
-      if (!node.Is<kind::Compute>()) continue;
-      Task& task = model.tasks[node.compute().task];
-      for (Task& sample : task.samples) {
-        if (!Adopt(numerics, sample.workload)) continue;
-        WorkloadKey key = ParseWorkloadKey(sample.workload.key).value();
-        key.numerics = sample.workload.numerics;
-        sample.workload.key = ToString(key);
-      }
-      Workload& workload = task.workload;
-      if (Adopt(numerics, workload)) workload.key = ToString(KeyOf(node, workload.numerics));
-    }
-  });
+  for (Task& task : model.tasks) {
+    task.workload = WithNumerics(std::move(task.workload), numerics);
+    for (Task& sample : task.samples)
+      sample.workload = WithNumerics(std::move(sample.workload), numerics);
+  }
   return model;
 }
 

@@ -8,5 +8,6 @@ namespace tunesmith {
 // to, on any target. They get keys of their own, since times rank only under one anchor, and an
 // anchor may do what they forbid.
 Model WithNumerics(Model model, const Numerics& numerics);
+Workload WithNumerics(Workload workload, const Numerics& wanted);
 
 }  // namespace tunesmith

@@ -26,6 +26,9 @@ target_link_libraries(unit-tests PRIVATE test_harness GTest::gmock_main)
 add_dependencies(unit-tests tune-worker)
 gtest_discover_tests(unit-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
 
+add_executable(check-keys compiler/check_keys.cc harness/round_trip.cc)
+target_link_libraries(check-keys PRIVATE tunesmith_compiler)
+
 add_subdirectory(cuda)
 
 # What scripts/sanitize runs under TSan, which would take gRPC's own locking for races.

@@ -99,6 +99,10 @@ GraphBuilder::GraphBuilder(std::vector<Node>& nodes, GraphBuilder& outer)
 
 ValueRef GraphBuilder::Add(Node node) {
   ValueRef output = node.output();
+  if (!folds) {
+    Append(std::move(node));
+    return output;
+  }
   if (CanFold(node)) {
     if (node.Is<kind::Compute>())
       NoteFolding(*AsInteger(Product(output->shape)) * SizeOf(output->dtype));

@@ -29,6 +29,7 @@ class GraphBuilder {
   GraphBuilder(std::vector<Node>& nodes, GraphBuilder& outer);
 
   std::string origin;  // Names the model's node that new ones stand for.
+  bool folds = true;   // Otherwise every node joins the graph as it is.
 
   // Returns the node's one output, or the constant that it comes to.
   ValueRef Add(Node node);

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "compiler/ops/basic.h"
+#include "compiler/ops/elementwise.h"
 #include "compiler/ops/formulas.h"
 #include "compiler/ops/numbers.h"
 #include "compiler/ops/operators.h"
@@ -13,70 +13,102 @@
 namespace tunesmith {
 namespace {
 
-Values Activation(Call& call, std::string name, OpAttributes attributes,
-                  const std::function<Expr(const Expr&)>& formula) {
-  return {ops::Elementwise(call.graph, std::move(name), std::move(attributes), {call.FloatInput(0)},
-                           1, [&](const Exprs& x) { return formula(x[0]); })};
-}
-
-Values WithAlpha(Call& call, std::string name, float usual, Expr (*formula)(const Expr&, float)) {
-  const float alpha = call.Float("alpha", usual);
-  return Activation(call, std::move(name), {{"alpha", alpha}},
-                    [&](const Expr& x) { return formula(x, alpha); });
-}
+using std::numbers::inv_sqrtpi;
+using std::numbers::sqrt2;
 
 Expr Mish(const Expr& x) { return x * Tanh(Softplus(x)); }
 Expr HardSwish(const Expr& x) { return x * Clamp(Fma(x, 1.0 / 6, 0.5), 0, 1); }
 Expr Celu(const Expr& x, float alpha) { return Max(x, 0) + Min(ExpMinusOne(x / alpha) * alpha, 0); }
 Expr Swish(const Expr& x, float alpha) { return x * Sigmoid(x * alpha); }
 
-Values Relu(Call& call) {
-  return {ops::Elementwise(call.graph, "relu", {}, {call.Input(0)}, 1,
-                           [](const Exprs& x) { return Max(x[0], 0); })};
+Expr Gelu(const Expr& x) { return x * 0.5 * (1 + Erf(x * (1 / sqrt2))); }
+Expr GeluTanh(const Expr& x) {
+  return x * Sigmoid(x * Fma(x * x, 0.044715, 1) * (2 * sqrt2 * inv_sqrtpi));
+}
+Expr Sloped(const Expr& x, const Expr& slope) { return Select(Less(x, 0), x * slope, x); }
+
+template <Expr (*kFormula)(const Expr&, float), int kSmoothInputs = 1>
+ValueRef WithAlpha(Invocation& op) {
+  const float alpha = op.Float("alpha");
+  return op.Elementwise(1, kSmoothInputs, [&](const Exprs& x) { return kFormula(x[0], alpha); });
+}
+
+ValueRef DefineSelu(Invocation& op) {
+  const float alpha = op.Float("alpha");
+  const float gamma = op.Float("gamma");
+  return op.Elementwise(1, 1, [&](const Exprs& x) { return Elu(x[0], alpha) * gamma; });
+}
+
+ValueRef DefineHardSigmoid(Invocation& op) {
+  const float alpha = op.Float("alpha");
+  const float beta = op.Float("beta");
+  return op.Elementwise(1, 1, [&](const Exprs& x) { return HardSigmoid(x[0], alpha, beta); });
+}
+
+ValueRef DefineShrink(Invocation& op) {
+  const float bias = op.Float("bias");
+  const float lambda = op.Float("lambda");
+  return op.Elementwise(1, 0, [&](const Exprs& e) {
+    const Expr x = IsFloat(e[0].dtype()) ? e[0] : Cast(DType::kF64, e[0]);
+    return Cast(e[0].dtype(),
+                Select(Less(x, -lambda), x + bias, Select(Less(lambda, x), x - bias, 0)));
+  });
+}
+
+ValueRef DefineClipInfinity(Invocation& op) {
+  const double end = op.Real("to");
+  return op.Elementwise(1, 1, [&](const Exprs& x) {
+    return Select(Equal(x[0], std::copysign(HUGE_VAL, end)), end, x[0]);
+  });
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"relu", Smooth<Relu>},
+    {"prelu", OfTwo<Sloped, 2>},
+    {"at_least", OfTwo<Max, 2>},
+    {"at_most", OfTwo<Min, 2>},
+    {"clip_infinity", DefineClipInfinity},
+    {"selu", DefineSelu},
+    {"gelu", Smooth<Gelu>},
+    {"gelu_tanh", Smooth<GeluTanh>},
+    {"hard_sigmoid", DefineHardSigmoid},
+    {"shrink", DefineShrink},
+    {"thresholded_relu", WithAlpha<ThresholdedRelu, 0>},
+    {"sigmoid", Smooth<Sigmoid>},
+    {"tanh", Smooth<Tanh>},
+    {"softplus", Smooth<Softplus>},
+    {"softsign", Smooth<Softsign>},
+    {"mish", Smooth<Mish>},
+    {"hard_swish", Smooth<HardSwish>},
+    {"leaky_relu", WithAlpha<LeakyRelu>},
+    {"elu", WithAlpha<Elu>},
+    {"celu", WithAlpha<Celu>},
+    {"swish", WithAlpha<Swish>},
+};
+
+Values ReadAlpha(Call& call, std::string_view name, float usual) {
+  return OnFloats(call, name, {{"alpha", call.Float("alpha", usual)}});
 }
 
 Values Selu(Call& call) {
-  const float alpha = call.Float("alpha", 1.67326319F);
-  const float gamma = call.Float("gamma", 1.05070102F);
-  return Activation(call, "selu", {{"alpha", alpha}, {"gamma", gamma}},
-                    [&](const Expr& x) { return Elu(x, alpha) * gamma; });
+  return OnFloats(
+      call, "selu",
+      {{"alpha", call.Float("alpha", 1.67326319F)}, {"gamma", call.Float("gamma", 1.05070102F)}});
 }
 
 Values HardSigmoidOf(Call& call) {
-  const float alpha = call.Float("alpha", 0.2F);
-  const float beta = call.Float("beta", 0.5F);
-  return Activation(call, "hard_sigmoid", {{"alpha", alpha}, {"beta", beta}},
-                    [&](const Expr& x) { return HardSigmoid(x, alpha, beta); });
+  return OnFloats(call, "hard_sigmoid",
+                  {{"alpha", call.Float("alpha", 0.2F)}, {"beta", call.Float("beta", 0.5F)}});
 }
 
-Values Gelu(Call& call) {
-  using std::numbers::inv_sqrtpi;
-  using std::numbers::sqrt2;
-  if (call.Choice("approximate", {"none", "tanh"}) == "tanh") {
-    return Activation(call, "gelu_tanh", {}, [](const Expr& x) {
-      return x * Sigmoid(x * Fma(x * x, 0.044715, 1) * (2 * sqrt2 * inv_sqrtpi));
-    });
-  }
-  return Activation(call, "gelu", {},
-                    [](const Expr& x) { return x * 0.5 * (1 + Erf(x * (1 / sqrt2))); });
-}
-
-Values Threshold(Call& call) {
-  const float alpha = call.Float("alpha", 1);
-  return {ops::Elementwise(call.graph, "thresholded_relu", {{"alpha", alpha}}, {call.FloatInput(0)},
-                           0, [&](const Exprs& x) { return ThresholdedRelu(x[0], alpha); })};
+Values GeluOf(Call& call) {
+  return OnFloats(call,
+                  call.Choice("approximate", {"none", "tanh"}) == "tanh" ? "gelu_tanh" : "gelu");
 }
 
 Values Shrink(Call& call) {
-  const float bias = call.Float("bias", 0);
-  const float lambda = call.Float("lambd", 0.5F);
-  return {ops::Elementwise(call.graph, "shrink", {{"bias", bias}, {"lambda", lambda}},
-                           {call.Input(0)}, 0, [&](const Exprs& e) {
-                             const Expr x = IsFloat(e[0].dtype()) ? e[0] : Cast(DType::kF64, e[0]);
-                             return Cast(e[0].dtype(),
-                                         Select(Less(x, -lambda), x + bias,
-                                                Select(Less(lambda, x), x - bias, 0)));
-                           })};
+  return OnNumbers(call, "shrink",
+                   {{"bias", call.Float("bias", 0)}, {"lambda", call.Float("lambd", 0.5F)}});
 }
 
 Values PRelu(Call& call) {
@@ -88,9 +120,7 @@ Values PRelu(Call& call) {
   }
   ExpectSameType({x, slope});
   slope = ops::BroadcastTo(call.graph, slope, x->shape, "the slope");
-  return {ops::Elementwise(call.graph, "prelu", {}, {x, slope}, 2, [](const Exprs& e) {
-    return Select(Less(e[0], 0), e[0] * e[1], e[0]);
-  })};
+  return {ops::Invoke(call.graph, "prelu", {x, slope})};
 }
 
 // A bound that is left out is the largest finite number, so it clips an infinity.
@@ -105,44 +135,41 @@ Values Clip(Call& call) {
     }
     if (bound) {
       ExpectSameType({x, bound});
-      x = ops::Elementwise(
-          call.graph, upper ? "at_most" : "at_least", {},
-          {x, ops::AsScalar(call.graph, bound, "a bound")}, 2,
-          [&](const Exprs& e) { return upper ? Min(e[0], e[1]) : Max(e[0], e[1]); });
+      x = ops::Invoke(call.graph, upper ? "at_most" : "at_least",
+                      {x, ops::AsScalar(call.graph, bound, "a bound")});
     } else if (IsFloat(x->dtype)) {
       // Finite numbers pass, since what was computed from 16-bit floats may lie past their range.
       const double end = sign * LargestOf(call.StoredInput(0)->dtype);
-      x = ops::Elementwise(call.graph, "clip_infinity", {{"to", end}}, {x}, 1, [&](const Exprs& e) {
-        return Select(Equal(e[0], sign * HUGE_VAL), end, e[0]);
-      });
+      x = ops::Invoke(call.graph, "clip_infinity", {x}, {{"to", end}});
     }
   }
   return {x};
 }
 
 constexpr Operator kOperators[] = {
-    {"Relu", Relu},
+    {"Relu", [](Call& c) { return OnNumbers(c, "relu"); }},
     {"PRelu", PRelu},
     {"Clip", Clip},
     {"Selu", Selu},
-    {"Gelu", Gelu},
+    {"Gelu", GeluOf},
     {"HardSigmoid", HardSigmoidOf},
     {"Shrink", Shrink},
-    {"ThresholdedRelu", Threshold},
-    {"Sigmoid", [](Call& c) { return Activation(c, "sigmoid", {}, Sigmoid); }},
-    {"Tanh", [](Call& c) { return Activation(c, "tanh", {}, Tanh); }},
-    {"Softplus", [](Call& c) { return Activation(c, "softplus", {}, Softplus); }},
-    {"Softsign", [](Call& c) { return Activation(c, "softsign", {}, Softsign); }},
-    {"Mish", [](Call& c) { return Activation(c, "mish", {}, Mish); }},
-    {"HardSwish", [](Call& c) { return Activation(c, "hard_swish", {}, HardSwish); }},
-    {"LeakyRelu", [](Call& c) { return WithAlpha(c, "leaky_relu", 0.01F, LeakyRelu); }},
-    {"Elu", [](Call& c) { return WithAlpha(c, "elu", 1, Elu); }},
-    {"Celu", [](Call& c) { return WithAlpha(c, "celu", 1, Celu); }},
-    {"Swish", [](Call& c) { return WithAlpha(c, "swish", 1, Swish); }},
+    {"ThresholdedRelu", [](Call& c) { return ReadAlpha(c, "thresholded_relu", 1); }},
+    {"Sigmoid", [](Call& c) { return OnFloats(c, "sigmoid"); }},
+    {"Tanh", [](Call& c) { return OnFloats(c, "tanh"); }},
+    {"Softplus", [](Call& c) { return OnFloats(c, "softplus"); }},
+    {"Softsign", [](Call& c) { return OnFloats(c, "softsign"); }},
+    {"Mish", [](Call& c) { return OnFloats(c, "mish"); }},
+    {"HardSwish", [](Call& c) { return OnFloats(c, "hard_swish"); }},
+    {"LeakyRelu", [](Call& c) { return ReadAlpha(c, "leaky_relu", 0.01F); }},
+    {"Elu", [](Call& c) { return ReadAlpha(c, "elu", 1); }},
+    {"Celu", [](Call& c) { return ReadAlpha(c, "celu", 1); }},
+    {"Swish", [](Call& c) { return ReadAlpha(c, "swish", 1); }},
 };
 
 }  // namespace
 
+std::span<const Primitive> ActivationPrimitives() { return kPrimitives; }
 std::span<const Operator> ActivationOperators() { return kOperators; }
 
 }  // namespace tunesmith

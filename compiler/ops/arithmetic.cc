@@ -1,5 +1,6 @@
 // Element-wise arithmetic and casts.
 
+#include <cmath>
 #include <numbers>
 
 #include "compiler/ops/elementwise.h"
@@ -7,6 +8,7 @@
 #include "compiler/ops/narrow.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/routine.h"
+#include "support/narrow.h"
 
 namespace tunesmith {
 namespace {
@@ -37,25 +39,19 @@ Values Mod(Call& call) {
   ExpectSameType(inputs);
   if (inputs[0]->dtype == DType::kBool) Refuse("it does not take bool");
   const bool truncates = call.Flag("fmod");
-  if (!IsFloat(inputs[0]->dtype)) {
-    return {ops::Elementwise(
-        call.graph, truncates ? "remainder" : "mod", {}, inputs, 0,
-        [&](const Exprs& x) { return truncates ? x[0] % x[1] : FloorRemainder(x[0], x[1]); })};
-  }
+  if (!IsFloat(inputs[0]->dtype))
+    return {ops::Invoke(call.graph, truncates ? "remainder" : "mod", inputs)};
   const ValueRef rest = FloatRemainder(call.graph, inputs[0], inputs[1]);
   if (truncates) return {rest};
-  return {ops::Elementwise(call.graph, "to_sign_of_divisor", {}, {rest, inputs[1]}, 0,
-                           [](const Exprs& x) { return ToSignOfDivisor(x[0], x[1]); })};
+  return {ops::Invoke(call.graph, "to_sign_of_divisor", {rest, inputs[1]})};
 }
 
-Values Extreme(Call& call, const char* name, Reducer reducer) {
+Values Extreme(Call& call, std::string_view name) {
   const Values inputs = call.AllInputs();
   ExpectSameType(inputs);
   ValueRef result = inputs[0];
-  for (size_t index = 1; index < inputs.size(); ++index) {
-    result = ops::Elementwise(call.graph, name, {}, {result, inputs[index]}, 2,
-                              [&](const Exprs& x) { return Combine(reducer, x[0], x[1]); });
-  }
+  for (size_t index = 1; index < inputs.size(); ++index)
+    result = ops::Invoke(call.graph, name, {result, inputs[index]});
   return {result};
 }
 
@@ -102,40 +98,60 @@ Expr RealPower(const Expr& base, const Expr& exponent) {
                 Cast(dtype, Pow(real, exponent) * slack));
 }
 
-Values Power(Call& call) {
+Expr Power(const Expr& base, const Expr& exponent) {
+  const DType dtype = base.dtype();
+  if (IsFloat(exponent.dtype())) {
+    if (!IsFloat(dtype)) return RealPower(base, Cast(DType::kF64, exponent));
+    // The power would magnify the rounding of an exponent that is wider than its base.
+    const DType wide = exponent.dtype() == DType::kF64 ? DType::kF64 : dtype;
+    return Cast(dtype, Pow(Cast(wide, base), Cast(wide, exponent)));
+  }
+  const Expr n = Cast(DType::kI64, exponent);
+  if (!IsFloat(dtype)) return WholePower(base, n);
+  // As a float, a large exponent would always be even. The reciprocal shows a zero's sign.
+  const Expr magnitude = Pow(Abs(base), Cast(dtype, exponent));
+  const Expr negative = Or(Less(base, 0), Less(1 / base, 0));
+  return Select(And(negative, Equal(And(n, 1), 1)), -magnitude, magnitude);
+}
+
+Values PowerOf(Call& call) {
   const Values inputs = BinaryInputs(call);
-  const DType dtype = inputs[0]->dtype;
   const std::optional<Tensor>& exponent = inputs[1]->constant;
   if (exponent && exponent->size() == 1 && RankOf(inputs[1]) <= RankOf(inputs[0])) {
     const double n = exponent->ToVector<double>()[0];
-    if (n == 2) return Unary(call, inputs[0], "square", true, Square);
-    if (n == 3)
-      return Unary(call, inputs[0], "cube", true, [](const Expr& x) { return x * x * x; });
+    if (n == 2 || n == 3) return OnNumbers(call, n == 2 ? "square" : "cube");
   }
-  return {ops::Elementwise(call.graph, "pow", {}, inputs, 0, [&](const Exprs& x) {
-    if (IsFloat(x[1].dtype())) {
-      if (!IsFloat(dtype)) return RealPower(x[0], Cast(DType::kF64, x[1]));
-      // The power would magnify the rounding of an exponent that is wider than its base.
-      const DType wide = x[1].dtype() == DType::kF64 ? DType::kF64 : dtype;
-      return Cast(dtype, Pow(Cast(wide, x[0]), Cast(wide, x[1])));
-    }
-    const Expr n = Cast(DType::kI64, x[1]);
-    if (!IsFloat(dtype)) return WholePower(x[0], n);
-    // As a float, a large exponent would always be even. The reciprocal shows a zero's sign.
-    const Expr magnitude = Pow(Abs(x[0]), Cast(dtype, x[1]));
-    const Expr negative = Or(Less(x[0], 0), Less(1 / x[0], 0));
-    return Select(And(negative, Equal(And(n, 1), 1)), -magnitude, magnitude);
-  })};
+  return {ops::Invoke(call.graph, "pow", inputs)};
+}
+
+ValueRef DefineCast(Invocation& op) {
+  const DType dtype = op.Type("to");
+  if (IsNarrow(dtype)) {
+    Narrowing narrowing;
+    if (FormatOf(dtype) != nullptr) narrowing.saturate = op.Flag("saturate");
+    if (dtype == DType::kF8E8M0)
+      narrowing.rounding = RoundingNamed(op.Choice("round", RoundingNames()));
+    return op.Elementwise(1, 0, [&](const Exprs& x) { return ToNarrow(dtype, x[0], narrowing); });
+  }
+  return op.Elementwise(1, IsHalf(dtype) ? 1 : 0, [&](const Exprs& x) {
+    return Cast(dtype, IsNarrow(x[0].dtype()) ? FromNarrow(x[0]) : x[0]);
+  });
 }
 
 Values CastTo(Call& call, DType dtype) {
-  using enum Narrowing::Rounding;
   const ValueRef x = call.StoredInput(0);
-  const std::string mode = call.Choice("round_mode", {"up", "down", "nearest"});
   const Narrowing narrowing{call.Flag("saturate", true),
-                            mode == "up" ? kUp : (mode == "down" ? kDown : kNearest)};
+                            RoundingNamed(call.Choice("round_mode", RoundingNames()))};
   return {IsNarrow(dtype) ? ops::ToNarrow(call.graph, x, dtype, narrowing)
                           : ops::Convert(call.graph, x, dtype)};
+}
+
+ValueRef DefineBitcast(Invocation& op) {
+  const DType dtype = op.Type("to");
+  return op.Elementwise(1, 0, [&](const Exprs& x) {
+    if (IsNarrow(dtype) || IsNarrow(x[0].dtype())) return WithLowBitsOf(dtype, x[0]);
+    return Bitcast(dtype, SizeOf(dtype) == 2 ? Unwidened(x[0]) : x[0]);
+  });
 }
 
 Values BitCast(Call& call) {
@@ -146,11 +162,14 @@ Values BitCast(Call& call) {
   const bool narrow = IsNarrow(dtype) || IsNarrow(x->dtype);
   if (!narrow && (dtype == DType::kBool || x->dtype == DType::kBool))
     return {ops::Convert(call.graph, x, dtype)};
-  return {ops::Elementwise(call.graph, "bitcast", {{"to", dtype}}, {x}, 0, [&](const Exprs& e) {
-    return narrow ? WithLowBitsOf(dtype, e[0]) : Bitcast(dtype, Unwidened(e[0]));
-  })};
+  return {ops::Invoke(call.graph, "bitcast", {x}, {{"to", dtype}})};
 }
 
+Expr Negative(const Expr& x) { return -x; }
+Expr Cube(const Expr& x) { return x * x * x; }
+Expr Reciprocal(const Expr& x) { return 1 / x; }
+Expr Larger(const Expr& a, const Expr& b) { return Combine(Reducer::kMax, a, b); }
+Expr Smaller(const Expr& a, const Expr& b) { return Combine(Reducer::kMin, a, b); }
 Expr Sign(const Expr& x) { return Select(Less(0, x), 1, Select(Less(x, 0), -1, x)); }
 
 // 1 - erf(x), in forms that keep the digits of its tail. Keras writes its exact GELU with this.
@@ -171,32 +190,76 @@ Expr Erfc(const Expr& x) {
   return Select(Less(x, 0), 2 - tail, tail);
 }
 
+ValueRef DefineNearest(Invocation& op) {
+  const DType dtype = op.Type("to");
+  const double end = std::ldexp(1, 8 * SizeOf(dtype) - (IsSigned(dtype) ? 1 : 0));
+  return op.Elementwise(1, 0, [&](const Exprs& x) {
+    return Cast(dtype, Clamp(Round(x[0]), IsSigned(dtype) ? -end : 0, end - 1));
+  });
+}
+
+template <Op kOp, int kSmoothInputs>
+ValueRef Plain(Invocation& op) {
+  return op.Elementwise(2, kSmoothInputs, [](const Exprs& x) { return Elementwise(kOp, x); });
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"add", Plain<Op::kAdd, 2>},
+    {"sub", Plain<Op::kSub, 2>},
+    {"mul", Plain<Op::kMul, 2>},
+    {"div", Plain<Op::kDiv, 1>},
+    {"pow", OfTwo<Power>},
+    {"square", Smooth<Square>},
+    {"cube", Smooth<Cube>},
+    {"remainder", Plain<Op::kRem, 0>},
+    {"mod", OfTwo<FloorRemainder>},
+    {"to_sign_of_divisor", OfTwo<ToSignOfDivisor>},
+    {"max", OfTwo<Larger, 2>},
+    {"min", OfTwo<Smaller, 2>},
+    {"abs", Smooth<Abs>},
+    {"neg", Smooth<Negative>},
+    {"sign", Abrupt<Sign>},
+    {"exp", Abrupt<Exp>},
+    {"erf", Smooth<Erf>},
+    {"erfc", Smooth<Erfc>},
+    {"log", Abrupt<Log>},
+    {"sqrt", Abrupt<Sqrt>},
+    {"reciprocal", Abrupt<Reciprocal>},
+    {"floor", Abrupt<Floor>},
+    {"ceil", Abrupt<Ceil>},
+    {"round", Abrupt<Round>},
+    {"expm1", Abrupt<ExpMinusOne>},
+    {"log1p", Abrupt<LogOnePlus>},
+    {"cast", DefineCast},
+    {"bitcast", DefineBitcast},
+    {"nearest", DefineNearest},
+};
+
 constexpr Operator kOperators[] = {
     {"Add", Arithmetic<ops::Add>},
     {"Sub", Arithmetic<ops::Sub>},
     {"Mul", Arithmetic<ops::Mul>},
     {"Div", Arithmetic<ops::Div>},
-    {"Pow", Power},
+    {"Pow", PowerOf},
     {"Mod", Mod},
     {"Sum", Sum},
     {"Mean", Mean},
-    {"Max", [](Call& c) { return Extreme(c, "max", Reducer::kMax); }},
-    {"Min", [](Call& c) { return Extreme(c, "min", Reducer::kMin); }},
-    {"Abs", [](Call& c) { return Unary(c, c.Input(0), "abs", true, Abs); }},
-    {"Neg", [](Call& c) { return Unary(c, c.Input(0), "neg", true, operator-); }},
-    {"Sign", [](Call& c) { return Unary(c, c.Input(0), "sign", false, Sign); }},
-    {"Exp", [](Call& c) { return Abrupt(c, "exp", Exp); }},
-    {"Erf", [](Call& c) { return Unary(c, c.FloatInput(0), "erf", true, Erf); }},
-    {"Erfc", [](Call& c) { return Unary(c, c.FloatInput(0), "erfc", true, Erfc); }},
-    {"Log", [](Call& c) { return Abrupt(c, "log", Log); }},
-    {"Sqrt", [](Call& c) { return Abrupt(c, "sqrt", Sqrt); }},
-    {"Reciprocal",
-     [](Call& c) { return Abrupt(c, "reciprocal", [](const Expr& x) { return 1 / x; }); }},
-    {"Floor", [](Call& c) { return Abrupt(c, "floor", Floor); }},
-    {"Ceil", [](Call& c) { return Abrupt(c, "ceil", Ceil); }},
-    {"Round", [](Call& c) { return Abrupt(c, "round", Round); }},
-    {"Expm1", [](Call& c) { return Abrupt(c, "expm1", ExpMinusOne); }},
-    {"Log1p", [](Call& c) { return Abrupt(c, "log1p", LogOnePlus); }},
+    {"Max", [](Call& c) { return Extreme(c, "max"); }},
+    {"Min", [](Call& c) { return Extreme(c, "min"); }},
+    {"Abs", [](Call& c) { return OnNumbers(c, "abs"); }},
+    {"Neg", [](Call& c) { return OnNumbers(c, "neg"); }},
+    {"Sign", [](Call& c) { return OnNumbers(c, "sign"); }},
+    {"Exp", [](Call& c) { return OnFloats(c, "exp"); }},
+    {"Erf", [](Call& c) { return OnFloats(c, "erf"); }},
+    {"Erfc", [](Call& c) { return OnFloats(c, "erfc"); }},
+    {"Log", [](Call& c) { return OnFloats(c, "log"); }},
+    {"Sqrt", [](Call& c) { return OnFloats(c, "sqrt"); }},
+    {"Reciprocal", [](Call& c) { return OnFloats(c, "reciprocal"); }},
+    {"Floor", [](Call& c) { return OnFloats(c, "floor"); }},
+    {"Ceil", [](Call& c) { return OnFloats(c, "ceil"); }},
+    {"Round", [](Call& c) { return OnFloats(c, "round"); }},
+    {"Expm1", [](Call& c) { return OnFloats(c, "expm1"); }},
+    {"Log1p", [](Call& c) { return OnFloats(c, "log1p"); }},
     {"BitCast", BitCast},
     {"Cast", [](Call& c) { return CastTo(c, OnnxType(c.Required<int64_t>("to"))); }},
     {"CastLike", [](Call& c) { return CastTo(c, c.StoredInput(1)->dtype); }},
@@ -204,6 +267,7 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
+std::span<const Primitive> ArithmeticPrimitives() { return kPrimitives; }
 std::span<const Operator> ArithmeticOperators() { return kOperators; }
 
 }  // namespace tunesmith

@@ -21,10 +21,56 @@ ValueRef MultiplyHeads(GraphBuilder& graph, const ValueRef& a, const ValueRef& b
   return Reshape(graph, product, With(a->shape, 3, product->shape[4]));
 }
 
-Expr InWindow(const Expr& ahead, int64_t before, int64_t after) {
-  return And(Or(Bool(before < 0), LessEqual(-ahead, before)),
-             Or(Bool(after < 0), LessEqual(ahead, after)));
+ValueRef DefineSoftCap(Invocation& op) {
+  const float cap = op.Float("cap");
+  return op.Elementwise(1, 1, [&](const Exprs& x) { return Tanh(x[0] / cap) * cap; });
 }
+
+// Takes a query's position, what is added to that, and a key's position.
+ValueRef DefineInWindow(Invocation& op) {
+  const int64_t before = op.Int("before");
+  const int64_t after = op.Int("after");
+  return op.Elementwise(3, 0, [&](const Exprs& e) {
+    const Expr ahead = e[2] - (e[0] + e[1]);
+    return And(Or(Bool(before < 0), LessEqual(-ahead, before)),
+               Or(Bool(after < 0), LessEqual(ahead, after)));
+  });
+}
+
+ValueRef DefineBetween(Invocation& op) {
+  return op.Elementwise(
+      3, 0, [](const Exprs& e) { return And(LessEqual(e[1], e[0]), Less(e[0], e[2])); });
+}
+
+// One stage for the first of each pair, and one for the second.
+ValueRef DefineRotate(Invocation& op) {
+  const ValueRef& x = op.Input(0, 4);
+  const int time = op.Axis("time_axis", 3);
+  const bool interleaved = op.Flag("interleaved");
+  const int64_t pairs = Fixed(x->shape[3]) / 2;
+  Definition node = op.Define(3);
+  const auto member = [&](const Exprs& at, int which) {
+    return With(at, 3, interleaved ? 2 * at[3] + which : at[3] + which * pairs);
+  };
+  std::vector<Stage> stages;
+  for (const int which : {0, 1}) {
+    Stage& stage = stages.emplace_back(Map(With(x->shape, 3, pairs), [&](const Exprs& at) {
+      const Exprs angle = {at[0], at[time], at[3]};
+      const Expr own = node.input(0)(member(at, which)) * node.input(1).Broadcast(angle);
+      const Expr other = node.input(0)(member(at, 1 - which)) * node.input(2).Broadcast(angle);
+      return which == 0 ? own - other : own + other;
+    }));
+    stage.at = member(stage.at, which);
+  }
+  return node.Finish(x->dtype, With(x->shape, 3, 2 * pairs), stages);
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"soft_cap", DefineSoftCap},
+    {"in_window", DefineInWindow},
+    {"between", DefineBetween},
+    {"rotate", DefineRotate},
+};
 
 }  // namespace
 
@@ -56,8 +102,7 @@ ValueRef WeighValues(GraphBuilder& graph, const ValueRef& weights, const ValueRe
 
 ValueRef SoftCap(GraphBuilder& graph, const ValueRef& scores, float cap) {
   if (cap <= 0) return scores;
-  return Elementwise(graph, "soft_cap", {{"cap", cap}}, {scores}, 1,
-                     [&](const Exprs& x) { return Tanh(x[0] / cap) * cap; });
+  return Invoke(graph, "soft_cap", {scores}, {{"cap", cap}});
 }
 
 void AttentionBias::Add(const ValueRef& term, std::string_view what) {
@@ -85,10 +130,7 @@ void AttentionBias::AddLengths(const ValueRef& lengths) {
 void AttentionBias::AddWindow(const ValueRef& offset, int64_t before, int64_t after) {
   const Values places = {InsertAxis(graph_, Positions(graph_, shape_[2]), 1), offset,
                          Positions(graph_, shape_[3])};
-  const auto sees = [&](const Exprs& e) { return InWindow(e[2] - (e[0] + e[1]), before, after); };
-  Penalize(
-      Elementwise(graph_, "in_window", {{"before", before}, {"after", after}}, places, 0, sees),
-      -HUGE_VAL);
+  Penalize(Invoke(graph_, "in_window", places, {{"before", before}, {"after", after}}), -HUGE_VAL);
 }
 
 ValueRef AttentionBias::FromAllowed(const ValueRef& allowed, double penalty) const {
@@ -100,33 +142,20 @@ ValueRef Rotate(GraphBuilder& graph, const ValueRef& x, int time, const Rotation
   const int64_t turned = rotation.features;
   if (turned < 0 || turned > size || turned % 2 != 0)
     Refuse("it cannot rotate {} of {} features", turned, size);
-  const bool interleaved = rotation.interleaved;
-  const int64_t pairs = turned / 2;
   Values inputs = {Part(graph, x, 3, 0, turned)};
   for (const ValueRef& table : {rotation.cosines, rotation.sines}) {
     ExpectRank(table, 3);
-    inputs.push_back(BroadcastTo(graph, table, {x->shape[0], x->shape[time], pairs}, "a cache"));
+    inputs.push_back(
+        BroadcastTo(graph, table, {x->shape[0], x->shape[time], turned / 2}, "a cache"));
   }
   ExpectSameType(inputs);
 
-  // One stage for the first of each pair, and one for the second.
-  Definition op(graph, "rotate", {{"time_axis", time}, Flag("interleaved", interleaved)}, inputs);
-  const auto member = [&](const Exprs& at, int which) {
-    return With(at, 3, interleaved ? 2 * at[3] + which : at[3] + which * pairs);
-  };
-  std::vector<Stage> stages;
-  for (const int which : {0, 1}) {
-    Stage& stage = stages.emplace_back(Map(With(x->shape, 3, pairs), [&](const Exprs& at) {
-      const Exprs angle = {at[0], at[time], at[3]};
-      const Expr own = op.input(0)(member(at, which)) * op.input(1).Broadcast(angle);
-      const Expr other = op.input(0)(member(at, 1 - which)) * op.input(2).Broadcast(angle);
-      return which == 0 ? own - other : own + other;
-    }));
-    stage.at = member(stage.at, which);
-  }
-  const Values parts = {op.Finish(x->dtype, inputs[0]->shape, stages),
+  const Values parts = {Invoke(graph, "rotate", inputs,
+                               {{"time_axis", time}, Flag("interleaved", rotation.interleaved)}),
                         Part(graph, x, 3, turned, size - turned)};
   return Concat(graph, parts, 3);
 }
 
 }  // namespace tunesmith::ops
+
+std::span<const tunesmith::Primitive> tunesmith::AttentionPrimitives() { return ops::kPrimitives; }

@@ -1,5 +1,7 @@
 #include "compiler/ops/basic.h"
 
+#include <cmath>
+
 #include "compiler/expr/size.h"
 #include "compiler/graph/facts.h"
 #include "compiler/ops/narrow.h"
@@ -11,11 +13,9 @@ namespace {
 // So few 16-bit constants may be an exponent or a bound, which operators look at.
 constexpr int64_t kFewElements = 16;
 
-ValueRef Binary(GraphBuilder& graph, std::string name, Op op, int smooth_inputs,
-                const Values& inputs) {
+ValueRef Binary(GraphBuilder& graph, std::string_view name, const Values& inputs) {
   ExpectSameType(inputs);
-  return Elementwise(graph, std::move(name), {}, inputs, smooth_inputs,
-                     [&](const Exprs& x) { return tunesmith::Elementwise(op, x); });
+  return Invoke(graph, name, inputs);
 }
 
 // What two dimensions broadcast to, given that they do. A length and the part of a table of
@@ -30,6 +30,55 @@ Expr Joint(GraphBuilder& graph, const Expr& a, const Expr& b) {
 Expr Matches(const Expr& dim, const Expr& wanted) {
   return Or(tunesmith::Equal(dim, wanted), tunesmith::Equal(dim, 1));
 }
+
+ValueRef SizesNode(GraphBuilder& graph, const Exprs& sizes) {
+  if (sizes.empty() || sizes.size() > kMaxRank) Refuse("it lists {} sizes", sizes.size());
+  return Definition(graph, "sizes", {{"of", sizes, OpAttribute::Spelling::kBracketed}}, {})
+      .Finish(Map({sizes.size()}, [&](const Exprs& at) {
+        Expr size = sizes[0];
+        for (size_t i = 1; i < sizes.size(); ++i)
+          size = Select(tunesmith::Equal(at[0], i), sizes[i], size);
+        return size;
+      }));
+}
+
+ValueRef DefinePositions(Invocation& op) {
+  return op.Define(0).Finish(Map(op.WantedShape(1), [](const Exprs& at) { return at[0]; }));
+}
+
+ValueRef DefineAll(Invocation& op) {
+  Definition node = op.Define(1);
+  return node.Finish(Reduce({}, Reducer::kMin, op.Input(0)->shape,
+                            [&](const Exprs&, const Exprs& at) { return node.input(0)(at); }));
+}
+
+ValueRef DefineUpTo(Invocation& op) {
+  return op.Elementwise(
+      2, 0, [](const Exprs& x) { return And(LessEqual(0, x[0]), LessEqual(x[0], x[1])); });
+}
+
+// The one view that can be a kernel, since no strides run backwards.
+ValueRef DefineSlice(Invocation& op) {
+  const ValueRef& x = AsStored(op.Input(0));
+  const Dims starts = op.Ints("starts");
+  const Dims steps = op.Ints("steps");
+  const Dims shape = Fixed(op.WantedShape(RankOf(x)));
+  bool fits = starts.size() == shape.size() && steps.size() == shape.size();
+  for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
+    const double reach = static_cast<double>(steps[axis]) * static_cast<double>(shape[axis] - 1);
+    fits = starts[axis] >= 0 && starts[axis] <= kMaxElements && std::abs(reach) <= kMaxElements;
+  }
+  if (!fits) Refuse("its starts and steps do not fit {}", ToString(x->shape));
+  return Slice(op.graph, x, ToShape(starts), steps, op.wanted.shape);
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"sizes", [](Invocation& op) { return SizesNode(op.graph, ToShape(op.Ints("of"))); }},
+    {"positions", DefinePositions},
+    {"all", DefineAll},
+    {"up_to", DefineUpTo},
+    {"slice", DefineSlice},
+};
 
 }  // namespace
 
@@ -52,29 +101,28 @@ ValueRef Elementwise(GraphBuilder& graph, std::string name, OpAttributes attribu
 }
 
 ValueRef Add(GraphBuilder& graph, const ValueRef& a, const ValueRef& b) {
-  return Binary(graph, "add", Op::kAdd, 2, {a, b});
+  return Binary(graph, "add", {a, b});
 }
 ValueRef Sub(GraphBuilder& graph, const ValueRef& a, const ValueRef& b) {
-  return Binary(graph, "sub", Op::kSub, 2, {a, b});
+  return Binary(graph, "sub", {a, b});
 }
 ValueRef Mul(GraphBuilder& graph, const ValueRef& a, const ValueRef& b) {
-  return Binary(graph, "mul", Op::kMul, 2, {a, b});
+  return Binary(graph, "mul", {a, b});
 }
 ValueRef Div(GraphBuilder& graph, const ValueRef& a, const ValueRef& b) {
-  return Binary(graph, "div", Op::kDiv, 1, {a, b});
+  return Binary(graph, "div", {a, b});
 }
 ValueRef Equal(GraphBuilder& graph, const ValueRef& a, const ValueRef& b) {
-  return Binary(graph, "equal", Op::kEqual, 0, {a, b});
+  return Binary(graph, "equal", {a, b});
 }
 ValueRef Less(GraphBuilder& graph, const ValueRef& a, const ValueRef& b) {
-  return Binary(graph, "less", Op::kLess, 0, {a, b});
+  return Binary(graph, "less", {a, b});
 }
 
 ValueRef Where(GraphBuilder& graph, const ValueRef& condition, const ValueRef& yes,
                const ValueRef& no) {
   ExpectSameType({yes, no});
-  return Elementwise(graph, "where", {}, {condition, yes, no}, 3,
-                     [](const Exprs& x) { return Select(x[0], x[1], x[2]); });
+  return Invoke(graph, "where", {condition, yes, no});
 }
 
 ValueRef Convert(GraphBuilder& graph, const ValueRef& x, DType dtype) {
@@ -85,23 +133,22 @@ ValueRef Convert(GraphBuilder& graph, const ValueRef& x, DType dtype) {
   if (const ValueRef& exact = FactsOf(x).unrounded; exact && IsFloat(dtype))
     return Convert(graph, exact, dtype);
   if (IsHalf(x->dtype) && dtype == DType::kF32) return Widen(graph, x);
-  return Elementwise(graph, "cast", {{"to", dtype}}, {x}, IsHalf(dtype) ? 1 : 0,
-                     [&](const Exprs& elements) { return Cast(dtype, elements[0]); });
+  return Invoke(graph, "cast", {x}, {{"to", dtype}});
 }
 
 ValueRef Widen(GraphBuilder& graph, const ValueRef& x) {
   if (!IsHalf(x->dtype)) return x;
   // The squares within a normalisation do not fit 16 bits, though its input and its result do.
   if (FactsOf(x).unrounded) return FactsOf(x).unrounded;
-  Node cast{.kind = kind::Compute{.stages = {Map(x->shape, Access(1, *x))},
-                                  .form = kind::Compute::Form::kElementwise},
-            .operations = {OperationOn(1, "cast", {{"to", DType::kF32}})},
-            .inputs = {x},
-            .outputs = {NewValue(DType::kF32, x->shape)}};
-  if (x->constant && x->constant->size() <= kFewElements) return graph.Add(std::move(cast));
-  ValueRef wide = cast.output();
+  // Weights of 16 bits stay so.
+  const bool folds = x->constant && x->constant->size() <= kFewElements;
+  std::vector<Node> cast;
+  GraphBuilder aside(cast, graph);
+  aside.folds = false;
+  ValueRef wide = Invoke(aside, "cast", {x}, {{"to", DType::kF32}});
+  if (folds) return graph.Add(std::move(cast[0]));
   Note(wide).narrow = x;
-  graph.Append(std::move(cast));
+  graph.Append(std::move(cast[0]));
   return wide;
 }
 
@@ -118,19 +165,11 @@ ValueRef Number(DType dtype, double value) {
 ValueRef Sizes(GraphBuilder& graph, const Exprs& sizes) {
   if (const std::optional<Dims> dims = AsDims(sizes))
     return NewConstant(Tensor::Of(DType::kI64, {std::ssize(*dims)}, *dims));
-  return Definition(graph, "sizes", {{"of", sizes, OpAttribute::Spelling::kBracketed}}, {})
-      .Finish(Map({sizes.size()}, [&](const Exprs& at) {
-        Expr size = sizes[0];
-        for (size_t i = 1; i < sizes.size(); ++i)
-          size = Select(tunesmith::Equal(at[0], i), sizes[i], size);
-        return size;
-      }));
+  return SizesNode(graph, sizes);
 }
 
 ValueRef Positions(GraphBuilder& graph, const Expr& count) {
-  return Definition(graph, "positions", {}, {}).Finish(Map({count}, [](const Exprs& at) {
-    return at[0];
-  }));
+  return Invoke(graph, "positions", {}, {}, {{count}});
 }
 
 ValueRef Zeros(GraphBuilder& graph, DType dtype, const Shape& shape) {
@@ -187,22 +226,18 @@ ValueRef PerChannel(GraphBuilder& graph, const ValueRef& vector, const ValueRef&
 
 void RequireAll(GraphBuilder& graph, const ValueRef& conditions, std::string_view message,
                 const std::vector<Shown>& shown) {
-  Definition op(graph, "all", {}, {conditions});
-  const ValueRef all =
-      op.Finish(Reduce({}, Reducer::kMin, conditions->shape,
-                       [&](const Exprs&, const Exprs& at) { return op.input(0)(at); }));
-  graph.Require(graph.Element(all, 0), message, shown);
+  graph.Require(graph.Element(Invoke(graph, "all", {conditions}), 0), message, shown);
 }
 
 ValueRef RequireUpTo(GraphBuilder& graph, const ValueRef& x, const Expr& most,
                      std::string_view what) {
   ExpectIntegers(x, what);
   ValueRef wide = Convert(graph, x, DType::kI64);
-  const ValueRef inside =
-      Elementwise(graph, "up_to", {}, {wide, Reshape(graph, Sizes(graph, {most}), {})}, 0,
-                  [](const Exprs& e) { return And(LessEqual(0, e[0]), LessEqual(e[0], e[1])); });
+  const ValueRef inside = Invoke(graph, "up_to", {wide, Reshape(graph, Sizes(graph, {most}), {})});
   RequireAll(graph, inside, std::string(what) + " must be from 0 to {}", {most});
   return wide;
 }
 
 }  // namespace tunesmith::ops
+
+std::span<const tunesmith::Primitive> tunesmith::BasicPrimitives() { return ops::kPrimitives; }

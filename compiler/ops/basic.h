@@ -3,12 +3,13 @@
 #include <functional>
 #include <string>
 
-#include "compiler/graph/definition.h"
+#include "compiler/ops/primitive.h"
 
 // The nodes that operators and passes build larger things from.
 namespace tunesmith::ops {
 
-// Applies `formula` to inputs that broadcast together. For `smooth_inputs`, see kind::Compute.
+// Applies `formula` to inputs that broadcast together. For `smooth_inputs`, see kind::Compute. The
+// Primitive of that name has to come here too.
 ValueRef Elementwise(GraphBuilder& graph, std::string name, OpAttributes attributes,
                      const Values& inputs, int smooth_inputs,
                      const std::function<Expr(const Exprs& elements)>& formula);

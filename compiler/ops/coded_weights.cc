@@ -9,74 +9,140 @@
 namespace tunesmith::ops {
 namespace {
 
-// The weights as the last inputs of a node. One zero for all goes into its attributes.
-class CodedInputs {
- public:
-  explicit CodedInputs(const CodedWeights& weights) : weights_(weights) {
-    if (RankOf(weights.zeros) == 0) zero_ = weights.zeros->constant->ToVector<float>()[0];
+// Blocks, the words in one, the codes in a byte, and the bytes in a word.
+Shape DepthOf(const ValueRef& codes, int bits) {
+  return {codes->shape[1], codes->shape[2] / kWordBytes, 8 / bits, kWordBytes};
+}
+
+// The weights go behind the other inputs. One zero for all goes into the attributes.
+ValueRef InvokeOnCodes(GraphBuilder& graph, std::string_view name, Values inputs,
+                       const CodedWeights& weights) {
+  inputs.insert(inputs.end(), {weights.codes, weights.scales});
+  OpAttributes attributes = {{"bits", weights.bits}};
+  if (RankOf(weights.zeros) == 0) {
+    attributes.Add({"zero", weights.zeros->constant->ToVector<float>()[0]});
+  } else {
+    inputs.push_back(weights.zeros);
+  }
+  return Invoke(graph, name, inputs, attributes);
+}
+
+// The node of such an operation, whose weights start at input `first`.
+struct CodedNode {
+  CodedNode(Invocation& op, int codes_input)
+      : first(codes_input),
+        bits(op.Int("bits")),
+        zero(op.given.Has("zero") ? std::optional(op.Float("zero")) : std::nullopt),
+        node(op.Define(first + (zero ? 2 : 3))) {
+    const ValueRef& codes = op.Input(first, 3);
+    if ((bits != 2 && bits != 4 && bits != 8) || codes->dtype != DType::kU8)
+      Refuse("its codes must be uint8, with 2, 4 or 8 bits to each");
+    columns = codes->shape[0];
+    depth = DepthOf(codes, static_cast<int>(bits));
+    node.compute().layout = Layout::kRowMajor;
   }
 
-  Definition Define(GraphBuilder& graph, std::string name, Values inputs) {
-    first_ = static_cast<int>(inputs.size());
-    inputs.insert(inputs.end(), {weights_.codes, weights_.scales});
-    if (!zero_) inputs.push_back(weights_.zeros);
-    return {graph,
-            std::move(name),
-            {{"bits", weights_.bits}, zero_ ? OpAttribute("zero", *zero_) : OpAttribute()},
-            inputs};
-  }
-
-  // Blocks, the words in one, the codes in a byte, and the bytes in a word.
-  Shape Depth() const {
-    const Shape& codes = weights_.codes->shape;
-    return {codes[1], codes[2] / kWordBytes, 8 / weights_.bits, kWordBytes};
-  }
-
-  Expr Weight(const Definition& op, const Expr& column, const Exprs& within) const {
-    Expr code = op.input(first_)({column, within[0], within[1] * kWordBytes + within[3]});
-    if (weights_.bits < 8) {
-      const Expr shift = Cast(DType::kU8, within[2] * weights_.bits);
-      code = And(tunesmith::Elementwise(Op::kShiftRight, {code, shift}), (1 << weights_.bits) - 1);
+  Expr Weight(const Expr& column, const Exprs& within) const {
+    Expr code = node.input(first)({column, within[0], within[1] * kWordBytes + within[3]});
+    if (bits < 8) {
+      const Expr shift = Cast(DType::kU8, within[2] * bits);
+      code = And(tunesmith::Elementwise(Op::kShiftRight, {code, shift}), (1 << bits) - 1);
     }
     const Exprs block = {column, within[0]};
-    const Expr zero = zero_ ? Expr(*zero_) : op.input(first_ + 2)(block);
-    return (Cast(DType::kF32, code) - Cast(DType::kF32, zero)) * op.input(first_ + 1)(block);
+    const Expr centre = zero ? Expr(*zero) : node.input(first + 2)(block);
+    return (Cast(DType::kF32, code) - Cast(DType::kF32, centre)) * node.input(first + 1)(block);
   }
 
- private:
-  const CodedWeights& weights_;
-  std::optional<float> zero_;
-  int first_ = 0;
+  int first;
+  int64_t bits;
+  std::optional<float> zero;
+  Definition node;
+  Expr columns;
+  Shape depth;
 };
 
-// The signed bytes of `x`, and the scale of each block.
-Values InBytes(GraphBuilder& graph, const ValueRef& x, const Expr& blocks) {
-  constexpr double kMost = 127;
-  const Shape rows = Sublist(x->shape, 0, RankOf(x) - 1);
-  const Expr size = x->shape.back() / blocks;
-  const auto place = [&](const Exprs& block, const Expr& within) {
-    return With(block, rows.size(), block.back() * size + within);
+// Its left factor is floats, or signed bytes and the scale of each block.
+ValueRef DefineCodedMatMul(Invocation& op) {
+  const ValueRef& x = op.Input(0);
+  ExpectRankAtLeast(x, 1);
+  const size_t last = RankOf(x) - 1;
+  const bool in_bytes = x->dtype == DType::kI8;
+  CodedNode coded(op, in_bytes ? 2 : 1);
+  const auto term = [&](const Exprs& at, const Exprs& within) {
+    const Expr element = coded.node.input(0)(With(at, last, Ravel(within, coded.depth)));
+    const Expr left =
+        in_bytes ? Cast(DType::kF32, element) * coded.node.input(1)(With(at, last, within[0]))
+                 : element;
+    return left * coded.Weight(at.back(), within);
   };
-
-  Definition measure(graph, "block_steps", {}, {x});
-  measure.compute().layout = Layout::kRowMajor;
-  const ValueRef steps = measure.Finish(Reduce(
-      Concatenate({rows, {blocks}}), Reducer::kMax, {size},
-      [&](const Exprs& at, const Exprs& within) {
-        return Abs(measure.input(0)(place(at, within[0])));
-      },
-      [](const Exprs&, const Expr& most) { return most / kMost; }));
-
-  Definition round(graph, "block_quantize", {}, {x, steps});
-  round.compute().layout = Layout::kRowMajor;
-  Stage stage = Map(Concatenate({rows, {blocks, size}}), [&](const Exprs& at) {
-    const Exprs block = Sublist(at, 0, at.size() - 1);
-    return RoundInto(DType::kI8, round.input(0)(place(block, at.back())) / round.input(1)(block), 0,
-                     {-kMost, kMost});
-  });
-  stage.at = place(Sublist(stage.at, 0, rows.size() + 1), stage.at.back());
-  return {round.Finish(DType::kI8, x->shape, {stage}), steps};
+  return coded.node.Finish(
+      Reduce(With(x->shape, last, coded.columns), Reducer::kSum, coded.depth, term));
 }
+
+ValueRef DefineCodedGather(Invocation& op) {
+  const Shape& rows = op.IndexInput(0)->shape;
+  CodedNode coded(op, 1);
+  const Shape& depth = coded.depth;
+  Stage stage = Map(Concatenate({rows, depth}), [&](const Exprs& at) {
+    const Expr column = InRange(coded.node.input(0)(Sublist(at, 0, rows.size())), coded.columns);
+    return coded.Weight(column, Sublist(at, rows.size()));
+  });
+  stage.at =
+      Spliced(stage.at, rows.size(), depth.size(), {Ravel(Sublist(stage.at, rows.size()), depth)});
+  return coded.node.Finish(DType::kF32, Concatenate({rows, {Product(depth)}}), {stage});
+}
+
+// The last axis of `x`, cut into the blocks that `steps` has an element for.
+struct Blocks {
+  Blocks(const ValueRef& x, const Shape& steps) {
+    ExpectRankAtLeast(x, 1);
+    if (steps.size() != x->shape.size()) Refuse("its steps and its input differ in rank");
+    size = x->shape.back() / steps.back();
+  }
+
+  Exprs Place(const Exprs& block, const Expr& within) const {
+    return With(block, block.size() - 1, block.back() * size + within);
+  }
+
+  Expr size;
+};
+
+constexpr double kLargestByte = 127;
+
+ValueRef DefineBlockSteps(Invocation& op) {
+  const Blocks blocks(op.FloatInput(0), op.wanted.shape);
+  Definition node = op.Define(1);
+  node.compute().layout = Layout::kRowMajor;
+  return node.Finish(Reduce(
+      op.wanted.shape, Reducer::kMax, {blocks.size},
+      [&](const Exprs& at, const Exprs& within) {
+        return Abs(node.input(0)(blocks.Place(at, within[0])));
+      },
+      [](const Exprs&, const Expr& most) { return most / kLargestByte; }));
+}
+
+ValueRef DefineBlockQuantize(Invocation& op) {
+  const Shape& steps = op.FloatInput(1)->shape;
+  const Blocks blocks(op.FloatInput(0), steps);
+  Definition node = op.Define(2);
+  node.compute().layout = Layout::kRowMajor;
+  Stage stage = Map(Concatenate({steps, {blocks.size}}), [&](const Exprs& at) {
+    const Exprs block = Sublist(at, 0, steps.size());
+    return RoundInto(DType::kI8,
+                     node.input(0)(blocks.Place(block, at.back())) / node.input(1)(block), 0,
+                     {-kLargestByte, kLargestByte});
+  });
+  stage.at = blocks.Place(Sublist(stage.at, 0, steps.size()), stage.at.back());
+  return node.Finish(DType::kI8, With(steps, steps.size() - 1, steps.back() * blocks.size),
+                     {stage});
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"coded_matmul", DefineCodedMatMul},
+    {"coded_gather", DefineCodedGather},
+    {"block_steps", DefineBlockSteps},
+    {"block_quantize", DefineBlockQuantize},
+};
 
 }  // namespace
 
@@ -103,42 +169,25 @@ ValueRef PackCodes(int64_t columns, int64_t blocks, int64_t block_size, int bits
 
 ValueRef MultiplyCoded(GraphBuilder& graph, const ValueRef& x, const CodedWeights& weights,
                        bool in_bytes) {
-  CodedInputs coded(weights);
-  const Shape depth = coded.Depth();
+  const Shape depth = DepthOf(weights.codes, weights.bits);
   const Shape rows = Sublist(x->shape, 0, RankOf(x) - 1);
   const Exprs pads =
       With(Exprs(2 * x->shape.size(), 0), 2 * x->shape.size() - 1, Product(depth) - weights.depth);
   const ValueRef filled =
       Pad(graph, Conform(graph, x, Concatenate({rows, {weights.depth}}), "input 0"), pads,
           Number(x->dtype, 0));
-  Definition op = coded.Define(graph, "coded_matmul",
-                               in_bytes ? InBytes(graph, filled, depth[0]) : Values{filled});
-  op.compute().layout = Layout::kRowMajor;
-  const auto term = [&](const Exprs& at, const Exprs& within) {
-    const Expr element = op.input(0)(With(at, rows.size(), Ravel(within, depth)));
-    const Expr left =
-        in_bytes ? Cast(DType::kF32, element) * op.input(1)(With(at, rows.size(), within[0]))
-                 : element;
-    return left * coded.Weight(op, at.back(), within);
-  };
-  return op.Finish(
-      Reduce(Concatenate({rows, {weights.codes->shape[0]}}), Reducer::kSum, depth, term));
+  if (!in_bytes) return InvokeOnCodes(graph, "coded_matmul", {filled}, weights);
+  const ValueRef steps =
+      Invoke(graph, "block_steps", {filled}, {}, {Concatenate({rows, {depth[0]}})});
+  return InvokeOnCodes(graph, "coded_matmul",
+                       {Invoke(graph, "block_quantize", {filled, steps}), steps}, weights);
 }
 
 ValueRef GatherCoded(GraphBuilder& graph, const CodedWeights& weights, const ValueRef& indices) {
-  CodedInputs coded(weights);
-  const Shape depth = coded.Depth();
-  const int rank = RankOf(indices);
-  Definition op = coded.Define(graph, "coded_gather", {indices});
-  op.compute().layout = Layout::kRowMajor;
-  Stage stage = Map(Concatenate({indices->shape, depth}), [&](const Exprs& at) {
-    const Expr column = InRange(op.input(0)(Sublist(at, 0, rank)), weights.codes->shape[0]);
-    return coded.Weight(op, column, Sublist(at, rank));
-  });
-  stage.at = Spliced(stage.at, rank, depth.size(), {Ravel(Sublist(stage.at, rank), depth)});
-  const ValueRef whole =
-      op.Finish(DType::kF32, Concatenate({indices->shape, {Product(depth)}}), {stage});
-  return Part(graph, whole, rank, 0, weights.depth);
+  const ValueRef whole = InvokeOnCodes(graph, "coded_gather", {indices}, weights);
+  return Part(graph, whole, RankOf(indices), 0, weights.depth);
 }
 
 }  // namespace tunesmith::ops
+
+std::span<const tunesmith::Primitive> tunesmith::CodedPrimitives() { return ops::kPrimitives; }

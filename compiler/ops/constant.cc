@@ -50,12 +50,8 @@ Values Size(Call& call) {
 }
 
 Expr RangeLength(GraphBuilder& graph, const Values& scalars) {
-  if (IsFloat(scalars[0]->dtype)) {
-    const ValueRef steps = ops::Elementwise(
-        graph, "range_length", {}, scalars, 0,
-        [](const Exprs& x) { return Cast(DType::kI64, Max(Ceil((x[1] - x[0]) / x[2]), 0)); });
-    return graph.Element(steps, 0);
-  }
+  if (IsFloat(scalars[0]->dtype))
+    return graph.Element(ops::Invoke(graph, "range_length", scalars), 0);
   const Expr distance = graph.Element(scalars[1], 0) - graph.Element(scalars[0], 0);
   const Expr step = graph.Element(scalars[2], 0);
   graph.Require(Not(Equal(step, 0)), "its step is zero");
@@ -75,21 +71,46 @@ Values Range(Call& call) {
   ExpectSameType(scalars);
   if (scalars[0]->dtype == DType::kBool) Refuse("it does not take bool");
   const Expr count = call.graph.Dimension(RangeLength(call.graph, scalars));
-  Definition op(call.graph, "range", {}, {scalars[0], scalars[2]});
-  return {op.Finish(Map({count}, [&](const Exprs& at) {
-    return op.input(0)({}) + Cast(scalars[0]->dtype, at[0]) * op.input(1)({});
-  }))};
+  return {ops::Invoke(call.graph, "range", {scalars[0], scalars[2]}, {}, {{count}})};
 }
 
 Values EyeLike(Call& call) {
   const ValueRef x = call.StoredInput(0);
   ExpectRank(x, 2);
   const DType dtype = OnnxType(call.Int("dtype", OnnxCode(x->dtype)));
-  const int64_t k = call.Int("k", 0);
-  return {Definition(call.graph, "eye", {{"k", k}}, {}).Finish(Map(x->shape, [&](const Exprs& at) {
-    return Cast(dtype, Equal(at[1] - at[0], k));
-  }))};
+  return {ops::Invoke(call.graph, "eye", {}, {{"k", call.Int("k", 0)}, {"to", dtype}}, {x->shape})};
 }
+
+ValueRef DefineRangeLength(Invocation& op) {
+  return op.Elementwise(
+      3, 0, [](const Exprs& x) { return Cast(DType::kI64, Max(Ceil((x[1] - x[0]) / x[2]), 0)); });
+}
+
+ValueRef DefineRange(Invocation& op) {
+  Definition node = op.Define(2);
+  return node.Finish(Map(op.WantedShape(1), [&](const Exprs& at) {
+    return node.input(0)({}) + Cast(node.input(0).dtype, at[0]) * node.input(1)({});
+  }));
+}
+
+ValueRef DefineEye(Invocation& op) {
+  const int64_t k = op.Int("k");
+  const DType dtype = op.Type("to", DType::kF32);
+  return op.Define(0).Finish(Map(
+      op.WantedShape(2), [&](const Exprs& at) { return Cast(dtype, Equal(at[1] - at[0], k)); }));
+}
+
+ValueRef DefineOnesLike(Invocation& op) {
+  const DType dtype = op.Type("to", DType::kBool);
+  return op.Elementwise(1, 1, [&](const Exprs&) { return Cast(dtype, 1); });
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"range_length", DefineRangeLength},
+    {"range", DefineRange},
+    {"eye", DefineEye},
+    {"ones_like", DefineOnesLike},
+};
 
 constexpr Operator kOperators[] = {
     {"Constant", [](Call& call) { return Values{NewConstant(ConstantValue(call))}; }},
@@ -102,6 +123,7 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
+std::span<const Primitive> ConstantPrimitives() { return kPrimitives; }
 std::span<const Operator> ConstantOperators() { return kOperators; }
 
 }  // namespace tunesmith

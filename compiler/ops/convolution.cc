@@ -2,6 +2,8 @@
 
 #include "compiler/ops/convolution.h"
 
+#include <algorithm>
+
 #include "compiler/expr/size.h"
 #include "compiler/graph/facts.h"
 #include "compiler/ops/basic.h"
@@ -22,23 +24,37 @@ struct Convolution {
   OpAttributes Attributes() const { return window.Attributes() + OpAttributes{{"groups", groups}}; }
 };
 
-Convolution ReadConvolution(Call& call, const ValueRef& x, const ValueRef& weights) {
+Dims KernelOf(const ValueRef& x, const ValueRef& weights) {
   ExpectSameType({x, weights});
   ExpectRankAtLeast(x, 3);
   if (RankOf(weights) != RankOf(x)) {
     Refuse("the input {} and the weights {} differ in rank", ToString(x->shape),
            ToString(weights->shape));
   }
-  const Dims kernel = Fixed(Sublist(weights->shape, 2));
+  return Fixed(Sublist(weights->shape, 2));
+}
+
+int64_t CheckedGroups(int64_t groups, const ValueRef& weights) {
+  if (groups < 1 || groups > kMaxElements || Fixed(weights->shape[0]) % groups != 0) {
+    Refuse("the weights {} do not divide into {} groups", ToString(weights->shape), groups);
+  }
+  return groups;
+}
+
+Convolution ReadConvolution(Call& call, const ValueRef& x, const ValueRef& weights) {
+  const Dims kernel = KernelOf(x, weights);
   if (const Dims stated = call.Find<Dims>("kernel_shape").value_or(kernel); stated != kernel) {
     Refuse("kernel_shape is {}, but the weights are {}", ToString(stated),
            ToString(weights->shape));
   }
-  const int64_t groups = call.Int("group", 1);
-  if (groups < 1 || groups > kMaxElements || Fixed(weights->shape[0]) % groups != 0) {
-    Refuse("the weights {} do not divide into {} groups", ToString(weights->shape), groups);
-  }
-  return {x, weights, groups, ReadWindow(call, kernel, kernel.size())};
+  return {x, weights, CheckedGroups(call.Int("group", 1), weights),
+          ReadWindow(call, kernel, kernel.size())};
+}
+
+Convolution ReadConvolution(Invocation& op) {
+  const Dims kernel = KernelOf(op.Input(0), op.Input(1));
+  return {op.Input(0), op.Input(1), CheckedGroups(op.Int("groups"), op.Input(1)),
+          ReadWindow(op, kernel, kernel.size())};
 }
 
 void ExpectChannels(GraphBuilder& graph, Convolution& conv, int64_t channels) {
@@ -66,7 +82,7 @@ void AbsorbPadding(Convolution& conv) {
 ValueRef Convolved(GraphBuilder& graph, Convolution conv) {
   const int64_t filters = Fixed(conv.weights->shape[0]) / conv.groups;
   const int64_t channels = Fixed(conv.weights->shape[1]);
-  ExpectChannels(graph, conv, channels * conv.groups);
+  ExpectChannels(graph, conv, Fixed(CheckedProduct({channels, conv.groups})));
   const Shape positions = SlideOver(graph, conv.window, Sublist(conv.x->shape, 2), false);
   AbsorbPadding(conv);
   const Expr items = conv.x->shape[0];
@@ -145,7 +161,7 @@ ValueRef ByParts(GraphBuilder& graph, const Convolution& conv, const Shape& outp
   const Shape input = Sublist(conv.x->shape, 2);
   const Shape kernel = ToShape(window.kernel);
   const Expr items = conv.x->shape[0];
-  const Shape shape = Concatenate({{items, conv.groups * filters}, output});
+  const Shape shape = Concatenate({{items, CheckedProduct({conv.groups, filters})}, output});
 
   Definition op(graph, "conv_transpose", conv.Attributes(), {conv.x, conv.weights});
   op.compute().layout = Layout::kChannelsLast;
@@ -188,6 +204,28 @@ bool HasEqualPhases(const Convolution& conv) {
          AsDims(conv.x->shape);
 }
 
+// The channels of `sums` hold all the phases of the result.
+ValueRef Woven(GraphBuilder& graph, const ValueRef& sums, const Dims& strides, const Exprs& pads,
+               const Shape& shape) {
+  const Shape phases = ToShape(strides);
+  bool overhangs = false;
+  for (size_t axis = 0; axis < phases.size(); ++axis) {
+    const Expr end = shape[2 + axis] + pads[axis];
+    overhangs |= !IsInteger(Canonical(LessEqual(end, sums->shape[2 + axis] * phases[axis])), 1);
+  }
+  Definition op(graph, "weave", {{"strides", strides}, {"pads", pads}}, {sums});
+  return op.Finish(Map(shape, [&](const Exprs& at) {
+    Exprs phase;
+    Exprs position;
+    for (size_t axis = 0; axis < phases.size(); ++axis) {
+      phase.push_back((at[2 + axis] + pads[axis]) % phases[axis]);
+      position.push_back((at[2 + axis] + pads[axis]) / phases[axis]);
+    }
+    const Exprs source = Concatenate({{at[0], Ravel(phase, phases) * shape[1] + at[1]}, position});
+    return overhangs ? op.input(0).Padded(source, 0) : op.input(0)(source);
+  }));
+}
+
 // Each phase of the output is an ordinary convolution, which Winograd's method suits. One
 // convolution makes them all, and they are then woven together.
 ValueRef ByPhases(GraphBuilder& graph, const Convolution& conv, const Shape& output) {
@@ -216,23 +254,8 @@ ValueRef ByPhases(GraphBuilder& graph, const Convolution& conv, const Shape& out
       {conv.x, ops::Reshape(graph, weights, Concatenate({{Product(phases) * filters}, filter})), 1,
        inner});
 
-  bool overhangs = false;
-  for (size_t axis = 0; axis < rank; ++axis) {
-    const Expr end = output[axis] + window.pads_before[axis];
-    overhangs |= !IsInteger(Canonical(LessEqual(end, sums->shape[2 + axis] * phases[axis])), 1);
-  }
-  Definition op(graph, "weave", {{"strides", window.strides}, {"pads", window.pads_before}},
-                {sums});
-  return op.Finish(Map(Concatenate({{conv.x->shape[0], filters}, output}), [&](const Exprs& at) {
-    Exprs phase;
-    Exprs position;
-    for (size_t axis = 0; axis < rank; ++axis) {
-      phase.push_back((at[2 + axis] + window.pads_before[axis]) % phases[axis]);
-      position.push_back((at[2 + axis] + window.pads_before[axis]) / phases[axis]);
-    }
-    const Exprs source = Concatenate({{at[0], Ravel(phase, phases) * filters + at[1]}, position});
-    return overhangs ? op.input(0).Padded(source, 0) : op.input(0)(source);
-  }));
+  return Woven(graph, sums, window.strides, window.pads_before,
+               Concatenate({{conv.x->shape[0], filters}, output}));
 }
 
 Values ConvTranspose(Call& call) {
@@ -240,6 +263,18 @@ Values ConvTranspose(Call& call) {
   ExpectChannels(call.graph, conv, Fixed(conv.weights->shape[0]));
   const Shape output = TransposedOutput(call, conv.window, Sublist(conv.x->shape, 2));
   return AddBias(call, (HasEqualPhases(conv) ? ByPhases : ByParts)(call.graph, conv, output));
+}
+
+// `parts` is [items, channels, taps..., windows...].
+ValueRef Overlaid(GraphBuilder& graph, const ValueRef& parts, const Window& window,
+                  const Shape& image) {
+  Definition op(graph, "col2im", window.Attributes(), {parts});
+  return op.Finish(Reduce(
+      Concatenate({Sublist(parts->shape, 0, 2), image}), Reducer::kSum, ToShape(window.kernel),
+      [&](const Exprs& at, const Exprs& tap) {
+        return op.input(0).Padded(
+            Concatenate({Sublist(at, 0, 2), tap, WindowsAt(window, Sublist(at, 2), tap)}), 0);
+      }));
 }
 
 Values Col2Im(Call& call) {
@@ -254,15 +289,44 @@ Values Col2Im(Call& call) {
   const ValueRef columns =
       ops::Conform(graph, call.Input(0),
                    {items, channels * Product(kernel), CheckedProduct(blocks)}, "the input");
-  Definition op(graph, "col2im", window.Attributes(),
-                {ops::Reshape(graph, columns, Concatenate({{items, channels}, kernel, blocks}))});
-  return {op.Finish(Reduce(
-      Concatenate({{items, channels}, image}), Reducer::kSum, kernel,
-      [&](const Exprs& at, const Exprs& tap) {
-        return op.input(0).Padded(
-            Concatenate({Sublist(at, 0, 2), tap, WindowsAt(window, Sublist(at, 2), tap)}), 0);
-      }))};
+  const ValueRef parts =
+      ops::Reshape(graph, columns, Concatenate({{items, channels}, kernel, blocks}));
+  return {Overlaid(graph, parts, window, image)};
 }
+
+ValueRef DefineConvTranspose(Invocation& op) {
+  Convolution conv = ReadConvolution(op);
+  ExpectChannels(op.graph, conv, Fixed(conv.weights->shape[0]));
+  return ByParts(op.graph, conv, Sublist(op.WantedShape(RankOf(conv.x)), 2));
+}
+
+ValueRef DefineWeave(Invocation& op) {
+  const Dims strides = op.Ints("strides");
+  const Dims pads = op.Ints("pads");
+  const ValueRef& sums = op.Input(0, 2 + static_cast<int>(strides.size()));
+  const Shape& shape = op.WantedShape(RankOf(sums));
+  const int64_t phases = CheckedElementCount(strides);
+  const auto is_size = [](int64_t pad) { return pad >= 0 && pad <= kMaxElements; };
+  if (phases == 0 || pads.size() != strides.size() || !std::ranges::all_of(pads, is_size) ||
+      !Same(sums->shape[1], CheckedProduct({phases, shape[1]})))
+    Refuse("its strides and pads do not fit {}", ToString(sums->shape));
+  return Woven(op.graph, sums, strides, ToShape(pads), shape);
+}
+
+ValueRef DefineCol2Im(Invocation& op) {
+  const Shape image = Sublist(op.wanted.shape, 2);
+  const ValueRef& parts = op.Input(0, 2 + 2 * static_cast<int>(image.size()));
+  Window window = ReadWindow(op, Fixed(Sublist(parts->shape, 2, 2 + image.size())), image.size());
+  SlideOver(op.graph, window, image, false);  // Checks that it fits.
+  return Overlaid(op.graph, parts, window, image);
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"conv", [](Invocation& op) { return Convolved(op.graph, ReadConvolution(op)); }},
+    {"conv_transpose", DefineConvTranspose},
+    {"weave", DefineWeave},
+    {"col2im", DefineCol2Im},
+};
 
 constexpr Operator kOperators[] = {{"Conv", Conv},
                                    {"ConvTranspose", ConvTranspose},
@@ -274,6 +338,7 @@ ValueRef Convolve(Call& call, const ValueRef& x, const ValueRef& weights) {
   return Convolved(call.graph, ReadConvolution(call, x, weights));
 }
 
+std::span<const Primitive> ConvolutionPrimitives() { return kPrimitives; }
 std::span<const Operator> ConvolutionOperators() { return kOperators; }
 
 }  // namespace tunesmith

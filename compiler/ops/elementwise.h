@@ -24,16 +24,30 @@ inline Values BinaryInputs(Call& call) {
   return LinedUp(call, a, call.Input(1));
 }
 
-// A formula is smooth if it does not magnify the rounding error of its input. See kind::Compute.
-inline Values Unary(Call& call, const ValueRef& x, const char* name, bool smooth,
-                    Expr (*formula)(const Expr&)) {
-  return {ops::Elementwise(call.graph, name, {}, {x}, smooth ? 1 : 0,
-                           [&](const Exprs& elements) { return formula(elements[0]); })};
+// An operator that is one operation on its first input.
+inline Values OnNumbers(Call& call, std::string_view name, OpAttributes attributes = {}) {
+  return {ops::Invoke(call.graph, name, {call.Input(0)}, std::move(attributes))};
 }
 
-// One that is not smooth, on floats.
-inline Values Abrupt(Call& call, const char* name, Expr (*formula)(const Expr&)) {
-  return Unary(call, call.FloatInput(0), name, false, formula);
+inline Values OnFloats(Call& call, std::string_view name, OpAttributes attributes = {}) {
+  return {ops::Invoke(call.graph, name, {call.FloatInput(0)}, std::move(attributes))};
+}
+
+// Definitions that are a formula of one element. It is smooth if it does not magnify the rounding
+// error of that. See kind::Compute.
+template <Expr (*kFormula)(const Expr&)>
+ValueRef Smooth(Invocation& op) {
+  return op.Elementwise(1, 1, [](const Exprs& x) { return kFormula(x[0]); });
+}
+
+template <Expr (*kFormula)(const Expr&)>
+ValueRef Abrupt(Invocation& op) {
+  return op.Elementwise(1, 0, [](const Exprs& x) { return kFormula(x[0]); });
+}
+
+template <Expr (*kFormula)(const Expr&, const Expr&), int kSmoothInputs = 0>
+ValueRef OfTwo(Invocation& op) {
+  return op.Elementwise(2, kSmoothInputs, [](const Exprs& x) { return kFormula(x[0], x[1]); });
 }
 
 }  // namespace tunesmith

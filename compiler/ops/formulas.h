@@ -5,6 +5,7 @@
 // Functions of one element that several families use.
 namespace tunesmith {
 
+inline Expr Relu(const Expr& x) { return Max(x, 0); }
 inline Expr Sigmoid(const Expr& x) { return 1 / (1 + Exp(-x)); }
 inline Expr Ceil(const Expr& x) { return -Floor(-x); }
 inline Expr WithSignOf(const Expr& x, const Expr& magnitude) {

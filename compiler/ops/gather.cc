@@ -33,31 +33,27 @@ Values GatherElements(Call& call) {
                               ops::CheckedIndices(call.graph, call.Input(1), {x->shape[axis]}))};
 }
 
-Values GatherND(Call& call) {
-  const ValueRef x = call.Input(0);
-  ValueRef indices = call.Input(1);
+// How many axes of `x` each row of `indices` names.
+int64_t DepthOf(const ValueRef& x, const ValueRef& indices, int64_t batch) {
   ExpectRankAtLeast(indices, 1);
-  const int64_t batch = call.Int("batch_dims", 0);
   const int64_t depth = Fixed(indices->shape.back());
   if (batch < 0 || batch >= RankOf(indices) || batch + depth > RankOf(x)) {
     Refuse("indices {} with {} batch dimensions do not fit the data {}", ToString(indices->shape),
            batch, ToString(x->shape));
   }
+  return depth;
+}
+
+Values GatherND(Call& call) {
+  const ValueRef x = call.Input(0);
+  ValueRef indices = call.Input(1);
+  const int64_t batch = call.Int("batch_dims", 0);
+  const int64_t depth = DepthOf(x, indices, batch);
   indices =
       ops::Conform(call.graph, indices,
                    Spliced(indices->shape, 0, batch, Sublist(x->shape, 0, batch)), "the indices");
   indices = ops::CheckedIndices(call.graph, indices, Sublist(x->shape, batch, batch + depth));
-  const size_t outer = RankOf(indices) - 1;
-  Definition op(call.graph, "gather_nd", {{"batch_dims", batch}}, {x, indices});
-  return {op.Finish(
-      Map(Concatenate({Sublist(indices->shape, 0, outer), Sublist(x->shape, batch + depth)}),
-          [&](const Exprs& at) {
-            Exprs source = Sublist(at, 0, batch);
-            for (int64_t k = 0; k < depth; ++k)
-              source.push_back(InRange(op.input(1)(Concatenate({Sublist(at, 0, outer), {k}})),
-                                       x->shape[batch + k]));
-            return op.input(0)(Concatenate({source, Sublist(at, outer)}));
-          }))};
+  return {ops::Invoke(call.graph, "gather_nd", {x, indices}, {{"batch_dims", batch}})};
 }
 
 Values ReverseSequence(Call& call) {
@@ -67,13 +63,8 @@ Values ReverseSequence(Call& call) {
   const ValueRef lengths = ops::RequireUpTo(
       call.graph, ops::Conform(call.graph, call.Input(1), {x->shape[batch]}, "sequence_lens"),
       x->shape[time], "sequence_lens");
-  Definition op(call.graph, "reverse_sequence", {{"batch_axis", batch}, {"time_axis", time}},
-                {x, lengths});
-  return {op.Finish(Map(x->shape, [&](const Exprs& at) {
-    const Expr length = Min(op.input(1)({at[batch]}), x->shape[time]);
-    return op.input(0)(
-        With(at, time, Select(Less(at[time], length), length - 1 - at[time], at[time])));
-  }))};
+  return {ops::Invoke(call.graph, "reverse_sequence", {x, lengths},
+                      {{"batch_axis", batch}, {"time_axis", time}})};
 }
 
 // An index out of range sets nothing.
@@ -84,15 +75,84 @@ Values OneHot(Call& call) {
   const Expr depth = graph.Dimension(graph.Element(
       ops::Convert(graph, ops::AsScalar(graph, call.Input(1), "the depth"), DType::kI64), 0));
   const int axis = NormalizeAxis(call.Int("axis", -1), RankOf(indices) + 1);
-  const bool wraps = call.opset >= 11;
-  Definition op(graph, "one_hot", {{"axis", axis}, Flag("wraps", wraps)},
-                {indices, ops::Conform(graph, call.Input(2), {2}, "the values")});
-  return {op.Finish(Map(Spliced(indices->shape, axis, 0, {depth}), [&](const Exprs& at) {
-    const Expr index = op.input(0)(Spliced(at, axis, 1, {}));
-    const Expr hot = Or(Equal(index, at[axis]), And(Bool(wraps), Equal(index, at[axis] - depth)));
-    return Select(hot, op.input(1)({1}), op.input(1)({0}));
-  }))};
+  return {ops::Invoke(graph, "one_hot",
+                      {indices, ops::Conform(graph, call.Input(2), {2}, "the values")},
+                      {{"axis", axis}, Flag("wraps", call.opset >= 11)},
+                      {Spliced(indices->shape, axis, 0, {depth})})};
 }
+
+ValueRef DefineGather(Invocation& op) {
+  const Shape& data = op.Input(0)->shape;
+  const Shape& indices = op.IndexInput(1)->shape;
+  const int axis = op.Axis("axis", RankOf(op.Input(0)));
+  Definition node = op.Define(2);
+  return node.Finish(Map(Spliced(data, axis, 1, indices), [&](const Exprs& at) {
+    const Expr index = node.input(1)(Sublist(at, axis, axis + indices.size()));
+    const Expr element =
+        node.input(0)(Spliced(at, axis, indices.size(), {InRange(index, data[axis])}));
+    return op.wanted.is_half ? Unwidened(element) : element;
+  }));
+}
+
+ValueRef DefineGatherElements(Invocation& op) {
+  const ValueRef& x = op.Input(0);
+  const int axis = op.Axis("axis", RankOf(x));
+  RequireWithinButFor(op.graph, op.IndexInput(1), x, axis);
+  Definition node = op.Define(2);
+  return node.Finish(Map(op.Input(1)->shape, [&](const Exprs& at) {
+    return node.input(0)(With(at, axis, InRange(node.input(1)(at), x->shape[axis])));
+  }));
+}
+
+ValueRef DefineGatherND(Invocation& op) {
+  const ValueRef& x = op.Input(0);
+  const ValueRef& indices = op.IndexInput(1);
+  const int64_t batch = op.Int("batch_dims");
+  const int64_t depth = DepthOf(x, indices, batch);
+  const size_t outer = RankOf(indices) - 1;
+  Definition node = op.Define(2);
+  return node.Finish(
+      Map(Concatenate({Sublist(indices->shape, 0, outer), Sublist(x->shape, batch + depth)}),
+          [&](const Exprs& at) {
+            Exprs source = Sublist(at, 0, batch);
+            for (int64_t k = 0; k < depth; ++k)
+              source.push_back(InRange(node.input(1)(Concatenate({Sublist(at, 0, outer), {k}})),
+                                       x->shape[batch + k]));
+            return node.input(0)(Concatenate({source, Sublist(at, outer)}));
+          }));
+}
+
+ValueRef DefineReverseSequence(Invocation& op) {
+  const ValueRef& x = op.Input(0);
+  const int batch = op.Axis("batch_axis", RankOf(x));
+  const int time = op.Axis("time_axis", RankOf(x));
+  Definition node = op.Define(2);
+  return node.Finish(Map(x->shape, [&](const Exprs& at) {
+    const Expr length = Min(node.input(1)({at[batch]}), x->shape[time]);
+    return node.input(0)(
+        With(at, time, Select(Less(at[time], length), length - 1 - at[time], at[time])));
+  }));
+}
+
+ValueRef DefineOneHot(Invocation& op) {
+  const int rank = RankOf(op.IndexInput(0)) + 1;
+  const Shape& shape = op.WantedShape(rank);
+  const int axis = op.Axis("axis", rank);
+  const bool wraps = op.Flag("wraps");
+  Definition node = op.Define(2);
+  return node.Finish(Map(shape, [&](const Exprs& at) {
+    const Expr index = node.input(0)(Spliced(at, axis, 1, {}));
+    const Expr hot =
+        Or(Equal(index, at[axis]), And(Bool(wraps), Equal(index, at[axis] - shape[axis])));
+    return Select(hot, node.input(1)({1}), node.input(1)({0}));
+  }));
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"gather", DefineGather},      {"gather_elements", DefineGatherElements},
+    {"gather_nd", DefineGatherND}, {"reverse_sequence", DefineReverseSequence},
+    {"one_hot", DefineOneHot},
+};
 
 constexpr Operator kOperators[] = {
     {"Gather", Gather},     {"GatherElements", GatherElements},
@@ -121,23 +181,15 @@ ValueRef ops::CheckedIndices(GraphBuilder& graph, const ValueRef& indices, const
 }
 
 ValueRef ops::Gather(GraphBuilder& graph, const ValueRef& x, int axis, const ValueRef& indices) {
-  const int rank = RankOf(indices);
-  Definition op(graph, "gather", {{"axis", axis}}, {x, indices});
-  return op.Finish(Map(Spliced(x->shape, axis, 1, indices->shape), [&](const Exprs& at) {
-    return op.input(0)(Spliced(
-        at, axis, rank, {InRange(op.input(1)(Sublist(at, axis, axis + rank)), x->shape[axis])}));
-  }));
+  return Invoke(graph, "gather", {x, indices}, {{"axis", axis}});
 }
 
 ValueRef ops::GatherElements(GraphBuilder& graph, const ValueRef& x, int axis,
                              const ValueRef& indices) {
-  RequireWithinButFor(graph, indices, x, axis);
-  Definition op(graph, "gather_elements", {{"axis", axis}}, {x, indices});
-  return op.Finish(Map(indices->shape, [&](const Exprs& at) {
-    return op.input(0)(With(at, axis, InRange(op.input(1)(at), x->shape[axis])));
-  }));
+  return Invoke(graph, "gather_elements", {x, indices}, {{"axis", axis}});
 }
 
+std::span<const Primitive> GatherPrimitives() { return kPrimitives; }
 std::span<const Operator> GatherOperators() { return kOperators; }
 
 }  // namespace tunesmith

@@ -71,6 +71,15 @@ Values Gemm(Call& call) {
 
 Values MatMul(Call& call) { return {ops::MatMul(call.graph, call.Input(0), call.Input(1))}; }
 
+ValueRef DefineMatMul(Invocation& op) {
+  for (const int factor : {0, 1}) ExpectRankAtLeast(op.Input(factor), 2);
+  return Multiply(op.graph, op.Input(0), op.Input(1), op.Flag("transpose_b"));
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"matmul", DefineMatMul},
+};
+
 constexpr Operator kOperators[] = {{"Gemm", Gemm}, {"MatMul", MatMul}};
 
 }  // namespace
@@ -90,6 +99,7 @@ ValueRef ops::MatMul(GraphBuilder& graph, const ValueRef& a, const ValueRef& b, 
   return ops::Reshape(graph, product, shape);
 }
 
+std::span<const Primitive> MatrixPrimitives() { return kPrimitives; }
 std::span<const Operator> MatrixOperators() { return kOperators; }
 
 }  // namespace tunesmith

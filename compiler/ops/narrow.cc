@@ -36,6 +36,13 @@ void ExpectNarrowTypesHandled(std::string_view op, std::string_view side, const 
   }
 }
 
+std::vector<std::string> RoundingNames() { return {"up", "down", "nearest"}; }
+
+Narrowing::Rounding RoundingNamed(const std::string& name) {
+  const std::vector<std::string> names = RoundingNames();
+  return static_cast<Narrowing::Rounding>(std::ranges::find(names, name) - names.begin());
+}
+
 ValueRef ops::AsPlain(GraphBuilder& graph, const ValueRef& x) {
   if (!x || !IsNarrow(x->dtype)) return x;
   const bool real = FormatOf(x->dtype) != nullptr;
@@ -43,20 +50,15 @@ ValueRef ops::AsPlain(GraphBuilder& graph, const ValueRef& x) {
     if (real) graph.NoteFolding(x->constant->size() * SizeOf(DType::kF32));
     return NewConstant(tunesmith::AsPlain(*x->constant));
   }
-  return Elementwise(graph, "cast", {{"to", real ? DType::kF32 : ByteTypeOf(x->dtype)}}, {x}, 0,
-                     [](const Exprs& e) { return FromNarrow(e[0]); });
+  return Invoke(graph, "cast", {x}, {{"to", real ? DType::kF32 : ByteTypeOf(x->dtype)}});
 }
 
 ValueRef ops::ToNarrow(GraphBuilder& graph, const ValueRef& x, DType dtype, Narrowing narrowing) {
   if (x->dtype == dtype) return x;
-  OpAttributes attributes = {{"to", dtype}};
-  if (FormatOf(dtype) != nullptr) attributes.Add(Flag("saturate", narrowing.saturate));
-  if (dtype == DType::kF8E8M0) {
-    constexpr std::string_view kNames[] = {"up", "down", "nearest"};
-    attributes.Add({"round", kNames[static_cast<int>(narrowing.rounding)]});
-  }
-  return Elementwise(graph, "cast", attributes, {AsPlain(graph, x)}, 0,
-                     [&](const Exprs& e) { return tunesmith::ToNarrow(dtype, e[0], narrowing); });
+  return Invoke(graph, "cast", {AsPlain(graph, x)},
+                {{"to", dtype},
+                 Flag("saturate", narrowing.saturate),
+                 {"round", RoundingNames()[static_cast<int>(narrowing.rounding)]}});
 }
 
 }  // namespace tunesmith

@@ -12,6 +12,10 @@ namespace tunesmith {
 // Refuses narrow types among an operator's inputs or outputs, unless it is known to handle them.
 void ExpectNarrowTypesHandled(std::string_view op, std::string_view side, const Values& values);
 
+// As ONNX and keys spell them, with the usual one first.
+std::vector<std::string> RoundingNames();
+Narrowing::Rounding RoundingNamed(const std::string& name);
+
 namespace ops {
 
 // Narrow integers as int8 or uint8, and narrow floats as float32. Anything else stays as it is,

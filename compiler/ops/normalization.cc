@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/graph/facts.h"
-#include "compiler/ops/along_axes.h"
+#include "compiler/ops/elementwise.h"
 #include "compiler/ops/numbers.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shared.h"
@@ -11,33 +11,10 @@
 namespace tunesmith {
 namespace {
 
-enum class Statistic : uint8_t { kNormalized, kMean, kInverseDeviation, kVariance };
-
-// Everything is measured from the first element, and the variance is taken around the mean. Both
-// keep a large common offset from drowning the differences.
-ValueRef Standardize(GraphBuilder& graph, const ValueRef& input, const AxisSet& axes, float epsilon,
-                     Statistic wanted = Statistic::kNormalized) {
-  constexpr const char* kNames[] = {"standardize", "standard_mean", "inverse_deviation",
-                                    "variance"};
-
-  graph.Require(Less(0, Product(Within(axes, input->shape))), "it normalises an empty axis");
-  Definition op(graph, kNames[static_cast<int>(wanted)],
-                {{"axes", Listed(axes)}, {"epsilon", epsilon}}, {input});
-  const Access x = op.input(0);
-  const auto origin = [&](const Exprs& at) { return x(Replace(axes, at, Exprs(at.size(), 0))); };
-  const Access mean =
-      op.Temporary(MeanAlong(x.shape, axes, [&](const Exprs& at) { return x(at) - origin(at); }));
-  if (wanted == Statistic::kMean) {
-    return op.Finish(Map(mean.shape, [&](const Exprs& at) { return origin(at) + mean(at); }));
-  }
-  const auto centred = [&](const Exprs& at) { return x(at) - origin(at) - mean.Broadcast(at); };
-  Stage spread = MeanAlong(x.shape, axes, [&](const Exprs& at) { return Square(centred(at)); });
-  if (wanted == Statistic::kVariance) return op.Finish(spread);
-  spread.value = 1 / Sqrt(spread.value + epsilon);
-  if (wanted == Statistic::kInverseDeviation) return op.Finish(spread);
-  const Access inverse = op.Temporary(spread);
-  return op.Finish(
-      Map(x.shape, [&](const Exprs& at) { return centred(at) * inverse.Broadcast(at); }));
+// Or else one of the statistics that it goes by.
+ValueRef Standardize(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes, float epsilon,
+                     std::string_view wanted = "standardize") {
+  return ops::Invoke(graph, wanted, {x}, {{"axes", Listed(axes)}, {"epsilon", epsilon}});
 }
 
 // Whether the product of two constants is as exact as they are, and so can stand for both.
@@ -81,9 +58,8 @@ class BatchNormalization {
   }
 
   ValueRef Infer() {
-    const ValueRef inverse = ops::Elementwise(
-        graph_, "inverse_root", {{"epsilon", epsilon_}}, {Parameter(4, "the variance")}, 0,
-        [&](const Exprs& x) { return 1 / Sqrt(x[0] + epsilon_); });
+    const ValueRef inverse = ops::Invoke(graph_, "inverse_root", {Parameter(4, "the variance")},
+                                         {{"epsilon", epsilon_}});
     const ValueRef scale = Parameter(1, "the scale");
     const ValueRef centred = ops::Sub(graph_, x_, Parameter(3, "the mean"));
     return CanMerge(scale, inverse) ? ops::Mul(graph_, centred, ops::Mul(graph_, scale, inverse))
@@ -95,7 +71,7 @@ class BatchNormalization {
     AxisSet axes(RankOf(x_), !per_element_);
     axes[0] = true;
     axes[1] = false;
-    const auto of_batch = [&](Statistic statistic, size_t index, std::string_view what) {
+    const auto of_batch = [&](std::string_view statistic, size_t index, std::string_view what) {
       Parameter(index, what);  // Checks its shape.
       return ops::Reshape(graph_, Standardize(graph_, x_, axes, 0, statistic),
                           call_.Input(index)->shape);
@@ -105,12 +81,11 @@ class BatchNormalization {
     };
     const auto running = [&](size_t index, const ValueRef& fresh) {
       const Values both = {ops::Convert(graph_, call_.Input(index), x_->dtype), fresh};
-      const auto blend = [&](const Exprs& e) { return e[0] * momentum_ + e[1] * (1 - momentum_); };
-      return stored_like(index, ops::Elementwise(graph_, "running_average",
-                                                 {{"momentum", momentum_}}, both, 2, blend));
+      return stored_like(index,
+                         ops::Invoke(graph_, "running_average", both, {{"momentum", momentum_}}));
     };
-    const ValueRef mean = of_batch(Statistic::kMean, 3, "the mean");
-    const ValueRef variance = of_batch(Statistic::kVariance, 4, "the variance");
+    const ValueRef mean = of_batch("standard_mean", 3, "the mean");
+    const ValueRef variance = of_batch("variance", 4, "the variance");
     const ValueRef normal = Standardize(graph_, x_, axes, epsilon_);
     return {ops::Mul(graph_, normal, Parameter(1, "the scale")), running(3, mean),
             running(4, variance), stored_like(3, mean)};
@@ -173,8 +148,8 @@ Values LayerNormalization(Call& call) {
   Values outputs = {ops::Mul(graph, Standardize(graph, x, axes, epsilon), scale), nullptr, nullptr};
   if (call.OptionalInput(2))
     outputs[0] = ops::Add(graph, outputs[0], Parameter(call, 2, x, "the bias"));
-  for (const Statistic statistic : {Statistic::kMean, Statistic::kInverseDeviation}) {
-    const auto index = static_cast<size_t>(statistic);
+  for (const size_t index : {1, 2}) {
+    const char* statistic = index == 1 ? "standard_mean" : "inverse_deviation";
     if (call.Wants(index))
       outputs[index] = ops::Convert(graph, Standardize(graph, x, axes, epsilon, statistic),
                                     OnnxType(stash_type));
@@ -200,46 +175,24 @@ Values MeanVarianceNormalization(Call& call) {
   // None means all, as it does for the ReduceMean that defines this operator.
   const AxisSet axes = listed.empty() ? AxesFrom(0, RankOf(x)) : ToAxisSet(listed, RankOf(x));
   const float epsilon = call.Float("epsilon", 1e-9F);
-  const Values inputs = {x, Standardize(graph, x, axes, 0, Statistic::kMean),
-                         Standardize(graph, x, axes, 0, Statistic::kInverseDeviation)};
-  return {ops::Elementwise(graph, "mean_variance_normalize", {{"epsilon", epsilon}}, inputs, 0,
-                           [&](const Exprs& e) { return (e[0] - e[1]) / (1 / e[2] + epsilon); })};
+  const Values inputs = {x, Standardize(graph, x, axes, 0, "standard_mean"),
+                         Standardize(graph, x, axes, 0, "inverse_deviation")};
+  return {ops::Invoke(graph, "mean_variance_normalize", inputs, {{"epsilon", epsilon}})};
 }
 
 Values LpNormalization(Call& call) {
   const int64_t p = call.Int("p", 2);
   if (p != 1 && p != 2) Refuse("p is {}, and must be 1 or 2", p);
   const AxisSet axes = ToAxisSet({call.Int("axis", -1)}, RankOf(call.FloatInput(0)));
-  Definition op(call.graph, fmt::format("l{}_normalize", p), {{"axes", Listed(axes)}},
-                {call.Input(0)});
-  const Access x = op.input(0);
-  const Access inverse = op.Temporary(ReduceAlong(
-      x.shape, axes, Reducer::kSum, [&](const Exprs& at) { return Pow(Abs(x(at)), p); },
-      [&](const Exprs&, const Expr& sum) {
-        return Select(Equal(sum, 0), 0, 1 / (p == 1 ? sum : Sqrt(sum)));
-      }));
-  return {op.Finish(Map(x.shape, [&](const Exprs& at) { return x(at) * inverse.Broadcast(at); }))};
+  return OnFloats(call, p == 1 ? "l1_normalize" : "l2_normalize", {{"axes", Listed(axes)}});
 }
 
 Values LocalResponseNormalization(Call& call) {
-  ExpectRankAtLeast(call.FloatInput(0), 2);
-  const int64_t size = call.Required<int64_t>("size");
-  if (size < 1 || size > INT32_MAX) Refuse("its size is {}", size);
-  const float alpha = call.Float("alpha", 1e-4F);
-  const float beta = call.Float("beta", 0.75F);
-  const float bias = call.Float("bias", 1);
-  Definition op(call.graph, "lrn",
-                {{"size", size}, {"alpha", alpha}, {"beta", beta}, {"bias", bias}},
-                {call.Input(0)});
-  const Access x = op.input(0);
-  const auto square = [&](Exprs at, const Exprs& within) {
-    at[1] = at[1] + within[0] - (size - 1) / 2;
-    return Square(x.Padded(at, 0));
-  };
-  return {op.Finish(
-      Reduce(x.shape, Reducer::kSum, {size}, square, [&](const Exprs& at, const Expr& sum) {
-        return x(at) / Pow(sum * (alpha / static_cast<double>(size)) + bias, beta);
-      }))};
+  return OnFloats(call, "lrn",
+                  {{"size", call.Required<int64_t>("size")},
+                   {"alpha", call.Float("alpha", 1e-4F)},
+                   {"beta", call.Float("beta", 0.75F)},
+                   {"bias", call.Float("bias", 1)}});
 }
 
 Values Softmax(Call& call, bool logarithm) {
@@ -263,21 +216,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-ValueRef ops::Standardized(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes,
-                           float epsilon) {
-  return Standardize(graph, x, axes, epsilon);
-}
-
-ValueRef ops::RmsNormalize(GraphBuilder& graph, const ValueRef& input, const AxisSet& axes,
-                           float epsilon) {
-  Definition op(graph, "rms_normalize", {{"axes", Listed(axes)}, {"epsilon", epsilon}}, {input});
-  const Access x = op.input(0);
-  Stage spread = MeanAlong(x.shape, axes, [&](const Exprs& at) { return Square(x(at)); });
-  spread.value = 1 / Sqrt(spread.value + epsilon);
-  const Access inverse = op.Temporary(spread);
-  return op.Finish(Map(x.shape, [&](const Exprs& at) { return x(at) * inverse.Broadcast(at); }));
-}
-
 // Before opset 13, all the axes from `axis` on were taken as one.
 AxisSet ops::SoftmaxAxes(Call& call) {
   const int rank = RankOf(call.FloatInput(0));
@@ -286,24 +224,18 @@ AxisSet ops::SoftmaxAxes(Call& call) {
   return flattens ? AxesFrom(axis, rank) : ToAxisSet({axis}, rank);
 }
 
-ValueRef ops::Softmax(GraphBuilder& graph, const ValueRef& input, const AxisSet& axes,
-                      bool logarithm) {
-  Definition op(graph, logarithm ? "log_softmax" : "softmax", {{"axes", Listed(axes)}}, {input});
-  const Access x = op.input(0);
-  const Access peak = op.Temporary(ReduceAlong(x.shape, axes, Reducer::kMax, x));
-  const auto shifted = [&](const Exprs& at) { return x(at) - peak.Broadcast(at); };
-  const auto power = [&](const Exprs& at) { return Exp(shifted(at)); };
-  if (logarithm) {
-    const Access norm =
-        op.Temporary(ReduceAlong(x.shape, axes, Reducer::kSum, power,
-                                 [](const Exprs&, const Expr& sum) { return Log(sum); }));
-    return op.Finish(
-        Map(x.shape, [&](const Exprs& at) { return shifted(at) - norm.Broadcast(at); }));
-  }
-  const Access powers = op.Temporary(Map(x.shape, power));
-  const Access norm = op.Temporary(ReduceAlong(
-      x.shape, axes, Reducer::kSum, powers, [](const Exprs&, const Expr& sum) { return 1 / sum; }));
-  return op.Finish(Map(x.shape, [&](const Exprs& at) { return powers(at) * norm.Broadcast(at); }));
+ValueRef ops::Standardized(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes,
+                           float epsilon) {
+  return Standardize(graph, x, axes, epsilon);
+}
+
+ValueRef ops::RmsNormalize(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes,
+                           float epsilon) {
+  return Invoke(graph, "rms_normalize", {x}, {{"axes", Listed(axes)}, {"epsilon", epsilon}});
+}
+
+ValueRef ops::Softmax(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes, bool logarithm) {
+  return Invoke(graph, logarithm ? "log_softmax" : "softmax", {x}, {{"axes", Listed(axes)}});
 }
 
 std::span<const Operator> NormalizationOperators() { return kOperators; }

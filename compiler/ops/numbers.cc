@@ -42,10 +42,7 @@ ValueRef ops::ToReal(GraphBuilder& graph, const ValueRef& x) {
 ValueRef ops::ToNearest(GraphBuilder& graph, const ValueRef& x, DType dtype) {
   if (IsFloat(dtype) || dtype == DType::kBool || !IsFloat(x->dtype))
     return Convert(graph, x, dtype);
-  const double end = std::ldexp(1, 8 * SizeOf(dtype) - (IsSigned(dtype) ? 1 : 0));
-  return Elementwise(graph, "nearest", {{"to", dtype}}, {x}, 0, [&](const Exprs& e) {
-    return Cast(dtype, Clamp(Round(e[0]), IsSigned(dtype) ? -end : 0, end - 1));
-  });
+  return Invoke(graph, "nearest", {x}, {{"to", dtype}});
 }
 
 }  // namespace tunesmith

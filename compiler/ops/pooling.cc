@@ -15,6 +15,16 @@ struct Pool {
         {Sublist(x->shape, 0, 2), SlideOver(call.graph, window, sizes, call.Flag("ceil_mode"))});
   }
 
+  // Only the size of the result says whether a last window may overhang.
+  explicit Pool(Invocation& op) : x(op.Input(0)), sizes(Sublist(x->shape, 2)) {
+    ExpectRankAtLeast(x, 3);
+    window = ReadWindow(op, op.Ints("kernel"), sizes.size());
+    for (const bool round_up : {true, false}) {
+      shape = Concatenate({Sublist(x->shape, 0, 2), SlideOver(op.graph, window, sizes, round_up)});
+      if (Same(shape, op.wanted.shape)) break;
+    }
+  }
+
   Definition Define(GraphBuilder& graph, std::string name, const OpAttributes& more,
                     const Values& inputs) const {
     Definition op(graph, std::move(name),
@@ -46,11 +56,8 @@ struct Pool {
   Shape shape;
 };
 
-Values AveragePool(Call& call) {
-  const Pool pool(call, call.FloatInput(0));
-  const bool count_pads = call.Flag("count_include_pad");
-  Definition op =
-      pool.Define(call.graph, "average_pool", {Flag("count_pads", count_pads)}, {pool.x});
+ValueRef Averages(GraphBuilder& graph, const Pool& pool, bool count_pads) {
+  Definition op = pool.Define(graph, "average_pool", {Flag("count_pads", count_pads)}, {pool.x});
   const auto term = [&](const Exprs& at, const Exprs& tap) {
     return op.input(0).Padded(pool.Source(at, tap), 0);
   };
@@ -63,19 +70,17 @@ Values AveragePool(Call& call) {
     }
     return total / Cast(total.dtype(), count);
   };
-  return {op.Finish(Reduce(pool.shape, Reducer::kSum, ToShape(pool.window.kernel), term, finish))};
+  return op.Finish(Reduce(pool.shape, Reducer::kSum, ToShape(pool.window.kernel), term, finish));
 }
 
-Values LpPool(Call& call) {
-  const Pool pool(call, call.FloatInput(0));
-  const ops::LpNorm norm(call);
-  Definition op = pool.Define(call.graph, "lp_pool", {{"p", norm.p}}, {pool.x});
-  return {op.Finish(Reduce(
+ValueRef Norms(GraphBuilder& graph, const Pool& pool, const ops::LpNorm& norm) {
+  Definition op = pool.Define(graph, "lp_pool", {{"p", norm.p}}, {pool.x});
+  return op.Finish(Reduce(
       pool.shape, Reducer::kSum, ToShape(pool.window.kernel),
       [&](const Exprs& at, const Exprs& tap) {
         return norm.Term(op.input(0).Padded(pool.Source(at, tap), 0));
       },
-      norm))};
+      norm));
 }
 
 // The position in the whole input of the first element of each window that equals its maximum.
@@ -102,23 +107,49 @@ ValueRef PositionsOf(GraphBuilder& graph, const Pool& pool, const ValueRef& maxi
   return op.Finish(Reduce(pool.shape, Reducer::kMin, ToShape(pool.window.kernel), term, finish));
 }
 
+ValueRef Maxima(GraphBuilder& graph, const Pool& pool) {
+  Definition op = pool.Define(graph, "max_pool", {}, {pool.x});
+  return op.Finish(Reduce(pool.shape, Reducer::kMax, ToShape(pool.window.kernel),
+                          [&](const Exprs& at, const Exprs& tap) {
+                            return op.input(0).Padded(pool.Source(at, tap),
+                                                      Identity(Reducer::kMax, {pool.x->dtype}));
+                          }));
+}
+
+Values AveragePool(Call& call) {
+  const Pool pool(call, call.FloatInput(0));
+  return {Averages(call.graph, pool, call.Flag("count_include_pad"))};
+}
+
+Values LpPool(Call& call) {
+  const Pool pool(call, call.FloatInput(0));
+  return {Norms(call.graph, pool, ops::LpNorm(call.Int("p", 2)))};
+}
+
 Values MaxPool(Call& call) {
   const Pool pool(call, call.Input(0));
   const bool column_major = call.Flag("storage_order");
-  Definition op = pool.Define(call.graph, "max_pool", {}, {pool.x});
-  const ValueRef y = op.Finish(Reduce(
-      pool.shape, Reducer::kMax, ToShape(pool.window.kernel),
-      [&](const Exprs& at, const Exprs& tap) {
-        return op.input(0).Padded(pool.Source(at, tap), Identity(Reducer::kMax, {pool.x->dtype}));
-      }));
+  const ValueRef y = Maxima(call.graph, pool);
   return {y, call.Wants(1) ? PositionsOf(call.graph, pool, y, column_major) : nullptr};
 }
+
+constexpr Primitive kPrimitives[] = {
+    {"max_pool", [](Invocation& op) { return Maxima(op.graph, Pool(op)); }},
+    {"max_pool_positions",
+     [](Invocation& op) {
+       return PositionsOf(op.graph, Pool(op), op.Input(1), op.Flag("column_major"));
+     }},
+    {"average_pool",
+     [](Invocation& op) { return Averages(op.graph, Pool(op), op.Flag("count_pads")); }},
+    {"lp_pool", [](Invocation& op) { return Norms(op.graph, Pool(op), ops::LpNorm(op.Int("p"))); }},
+};
 
 constexpr Operator kOperators[] = {
     {"MaxPool", MaxPool}, {"AveragePool", AveragePool}, {"LpPool", LpPool}};
 
 }  // namespace
 
+std::span<const Primitive> PoolingPrimitives() { return kPrimitives; }
 std::span<const Operator> PoolingOperators() { return kOperators; }
 
 }  // namespace tunesmith

@@ -6,6 +6,8 @@
 #include <cmath>
 
 #include "compiler/expr/rounding.h"
+#include "compiler/ops/along_axes.h"
+#include "compiler/ops/elementwise.h"
 #include "compiler/ops/narrow.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shared.h"
@@ -151,6 +153,74 @@ Values DynamicQuantizeLinear(Call& call) {
   return {integers, scale, zero};
 }
 
+ValueRef ZeroOf(const Invocation& op, size_t index) {
+  return index < op.inputs.size() ? op.inputs[index] : nullptr;
+}
+
+ValueRef DefineDequantize(Invocation& op) {
+  return ops::Dequantize(op.graph, {op.Input(0), op.FloatInput(1), ZeroOf(op, 2)});
+}
+
+// The zero point of a narrow type comes as a byte.
+ValueRef DefineQuantize(Invocation& op) {
+  const DType dtype = op.Type("to", op.Input(1)->dtype);
+  ExpectIntegers(op.Input(1), "a zero point");
+  if (SizeOf(dtype) > 2 || ByteTypeOf(dtype) != op.Input(1)->dtype)
+    Refuse("it cannot quantise to {}", Name(dtype));
+  const double levels = std::ldexp(1, BitsOf(dtype));
+  const double least = IsSigned(dtype) ? -levels / 2 : 0;
+  return op.Elementwise(2, 0, [&](const Exprs& e) {
+    return RoundInto(dtype, e[0], e[1], {least, least + levels - 1});
+  });
+}
+
+// The scale at which bytes span both ends, and zero.
+Expr ByteStep(const Expr& most, const Expr& least) {
+  const Expr span = Max(most, 0) - Min(least, 0);
+  return Select(Equal(span, 0), 1, span) / 255;
+}
+
+// The passes that find integer arithmetic use the rest.
+
+Expr WithOtherSign(const Expr& byte) {
+  return Cast(IsSigned(byte.dtype()) ? DType::kU8 : DType::kI8, Xor(Cast(DType::kU8, byte), 128));
+}
+
+Expr CentredByte(const Expr& byte, const Expr& zero) {
+  return Cast(DType::kI16, byte) - Cast(DType::kI16, zero);
+}
+
+ValueRef DefineAddProduct(Invocation& op) {
+  return op.Elementwise(3, 0, [](const Exprs& e) { return Fma(e[1], e[2], e[0]); });
+}
+
+ValueRef DefineIntegerSum(Invocation& op) {
+  const AxisSet axes = op.Axes(RankOf(op.Input(0)));
+  Definition node = op.Define(1);
+  return node.Finish(ReduceAlong(op.Input(0)->shape, axes, Reducer::kSum, [&](const Exprs& at) {
+    return Cast(DType::kI32, node.input(0)(at));
+  }));
+}
+
+// How many steps make a bias. NaN if that is not whole, or too many to add to the deepest sum.
+Expr WholeSteps(const Expr& bias, const Expr& step) {
+  constexpr double kMost = 1 << 23;
+  const Expr count = Round(bias / step);
+  return Select(And(Equal(count * step, bias), Less(Abs(count), kMost)), count, NAN);
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"dequantize", DefineDequantize},
+    {"centre", [](Invocation& op) { return ops::Centre(op.graph, op.Input(0), ZeroOf(op, 1)); }},
+    {"quantize", DefineQuantize},
+    {"byte_step", OfTwo<ByteStep>},
+    {"flip_sign", Abrupt<WithOtherSign>},
+    {"centre_bytes", OfTwo<CentredByte>},
+    {"add_product", DefineAddProduct},
+    {"integer_sum", DefineIntegerSum},
+    {"whole_steps", OfTwo<WholeSteps>},
+};
+
 constexpr Operator kOperators[] = {
     {"QuantizeLinear", QuantizeLinear},
     {"DequantizeLinear", DequantizeLinear},
@@ -178,14 +248,7 @@ ValueRef ops::Centre(GraphBuilder& graph, const ValueRef& integers, const ValueR
 ValueRef ops::ToIntegers(GraphBuilder& graph, const ValueRef& x, const ValueRef& zero) {
   const ValueRef plain = AsPlain(graph, zero);
   ExpectIntegers(plain, "a zero point");
-  const DType dtype = zero->dtype;
-  if (SizeOf(dtype) > 2) Refuse("it cannot quantise to {}", Name(dtype));
-  const double levels = std::ldexp(1, BitsOf(dtype));
-  const double least = IsSigned(dtype) ? -levels / 2 : 0;
-  const OpAttribute to = IsNarrow(dtype) ? OpAttribute("to", dtype) : OpAttribute();
-  return Elementwise(graph, "quantize", {to}, {x, plain}, 0, [&](const Exprs& e) {
-    return RoundInto(dtype, e[0], e[1], {least, least + levels - 1});
-  });
+  return Invoke(graph, "quantize", {x, plain}, {{"to", zero->dtype}});
 }
 
 ValueRef ops::Quantize(GraphBuilder& graph, const ValueRef& x, const ValueRef& scale,
@@ -203,6 +266,7 @@ ValueRef ops::AlongAxis(GraphBuilder& graph, const ValueRef& parameter, const Va
                  With(Shape(RankOf(x) - along, 1), 0, size));
 }
 
+std::span<const Primitive> QuantizationPrimitives() { return kPrimitives; }
 std::span<const Operator> QuantizationOperators() { return kOperators; }
 
 }  // namespace tunesmith

@@ -3,6 +3,7 @@
 #include <bit>
 #include <numbers>
 
+#include "compiler/ops/elementwise.h"
 #include "compiler/ops/numbers.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/routine.h"
@@ -30,13 +31,10 @@ ValueRef Affine(GraphBuilder& graph, const ValueRef& x, double scale, double off
 // Box and Muller's transform.
 ValueRef Normal(Call& call, const Shape& shape, DType /*dtype*/) {
   GraphBuilder& graph = call.graph;
-  const ValueRef radius =
-      ops::Elementwise(graph, "normal_radius", {}, {Noise(call, shape)}, 0,
-                       [](const Exprs& x) { return Sqrt(-2 * Log(Min(x[0], 1))); });
+  const ValueRef radius = ops::Invoke(graph, "normal_radius", {Noise(call, shape)});
   const ValueRef angle = Affine(graph, Noise(call, shape), 2 * std::numbers::pi, 0);
-  const ValueRef standard = ops::Mul(
-      graph, radius,
-      ops::Convert(graph, ops::Sin(graph, ops::Convert(graph, angle, DType::kF32)), DType::kF64));
+  const ValueRef sine = ops::Invoke(graph, "sin", {ops::Convert(graph, angle, DType::kF32)});
+  const ValueRef standard = ops::Mul(graph, radius, ops::Convert(graph, sine, DType::kF64));
   return Affine(graph, standard, call.Float("scale", 1), call.Float("mean", 0));
 }
 
@@ -48,9 +46,8 @@ ValueRef Uniform(Call& call, const Shape& shape, DType dtype) {
   const ValueRef noise = Affine(call.graph, Noise(call, shape), high - low, low);
   if (high <= low) return noise;
   // The upper end is never drawn, so nothing may be rounded up to it.
-  return ops::Elementwise(call.graph, "at_most", {},
-                          {noise, ops::Number(DType::kF64, LargestBelow(high, dtype))}, 2,
-                          [](const Exprs& x) { return Min(x[0], x[1]); });
+  return ops::Invoke(call.graph, "at_most",
+                     {noise, ops::Number(DType::kF64, LargestBelow(high, dtype))});
 }
 
 // Draws float64 that are about to become `dtype`.
@@ -107,15 +104,27 @@ Values Multinomial(Call& call) {
                                                         {NewValue(DType::kF64, logits->shape)},
                                                         {chances},
                                                         sizes});
-  Definition op(graph, "multinomial", {}, {ends.outputs[0], Noise(call, shape)});
-  const Access end = op.input(0);
-  const ValueRef drawn =
-      op.Finish(Reduce(shape, Reducer::kSum, {classes}, [&](const Exprs& at, const Exprs& within) {
-        const Expr point = op.input(1)(at) * end({at[0], classes - 1});
-        return Cast(DType::kI64, Less(end({at[0], within[0]}), point));
-      }));
+  const ValueRef drawn = ops::Invoke(graph, "multinomial", {ends.outputs[0], Noise(call, shape)});
   return {ops::Convert(graph, drawn, dtype)};
 }
+
+Expr NormalRadius(const Expr& noise) { return Sqrt(-2 * Log(Min(noise, 1))); }
+
+ValueRef DefineMultinomial(Invocation& op) {
+  const Expr classes = op.Input(0, 2)->shape[1];
+  Definition node = op.Define(2);
+  const Access end = node.input(0);
+  return node.Finish(Reduce(op.Input(1, 2)->shape, Reducer::kSum, {classes},
+                            [&](const Exprs& at, const Exprs& within) {
+                              const Expr point = node.input(1)(at) * end({at[0], classes - 1});
+                              return Cast(DType::kI64, Less(end({at[0], within[0]}), point));
+                            }));
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"normal_radius", Abrupt<NormalRadius>},
+    {"multinomial", DefineMultinomial},
+};
 
 constexpr Operator kOperators[] = {
     {"RandomNormal", Random<Normal>},   {"RandomNormalLike", RandomLike<Normal>},
@@ -125,6 +134,7 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
+std::span<const Primitive> RandomPrimitives() { return kPrimitives; }
 std::span<const Operator> RandomOperators() { return kOperators; }
 
 }  // namespace tunesmith

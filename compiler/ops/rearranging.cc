@@ -25,6 +25,8 @@ Values Concat(Call& call) {
                       NormalizeAxis(call.Required<int64_t>("axis"), RankOf(parts[0])))};
 }
 
+std::vector<std::string> PadModes() { return {"constant", "reflect", "edge", "wrap"}; }
+
 // Where position `i` of an axis that goes on for ever falls among its `size` real elements.
 Expr Extend(const std::string& mode, const Expr& i, const Expr& size) {
   if (mode == "edge") return Clamp(i, 0, size - 1);
@@ -50,7 +52,7 @@ Exprs ReadPads(Call& call, int rank) {
 
 Values Pad(Call& call) {
   const ValueRef x = call.Input(0);
-  const std::string mode = call.Choice("mode", {"constant", "reflect", "edge", "wrap"});
+  const std::string mode = call.Choice("mode", PadModes());
   const Exprs pads = ReadPads(call, RankOf(x));
   ValueRef fill = call.OptionalInput(2);
   if (!fill || IsInteger(Product(fill->shape), 0))
@@ -82,30 +84,91 @@ Values Tile(Call& call) {
   Shape shape;
   for (size_t axis = 0; axis < repeats.size(); ++axis)
     shape.push_back(CheckedProduct({x->shape[axis], repeats[axis]}));
-  Definition op(call.graph, "tile", {}, {x});
-  return {op.Finish(Map(shape, [&](Exprs at) {
-    for (size_t axis = 0; axis < at.size(); ++axis) {
-      if (!IsInteger(repeats[axis], 1)) at[axis] = at[axis] % x->shape[axis];
-    }
-    return op.input(0)(at);
-  }))};
+  return {ops::Invoke(call.graph, "tile", {x}, {}, {shape})};
 }
 
 Values Trilu(Call& call) {
   const ValueRef x = call.Input(0);
-  ExpectRankAtLeast(x, 2);
   const bool upper = call.Flag("upper", true);
   const ValueRef k = call.OptionalInput(1) ? ops::AsScalar(call.graph, call.Input(1), "k")
                                            : ops::Number(DType::kI64, 0);
-  ExpectIntegers(k, "k");
-  Definition op(call.graph, upper ? "upper_triangle" : "lower_triangle", {}, {x, k});
-  return {op.Finish(Map(x->shape, [&](const Exprs& at) {
-    const Expr diagonal = at.back() - at.rbegin()[1];
-    const Expr edge = Cast(DType::kI64, op.input(1)({}));
-    return Select(upper ? LessEqual(edge, diagonal) : LessEqual(diagonal, edge), op.input(0)(at),
-                  0);
-  }))};
+  return {ops::Invoke(call.graph, upper ? "upper_triangle" : "lower_triangle", {x, k})};
 }
+
+// Only a constant padding has a second input, which is the fill.
+ValueRef Padded(GraphBuilder& graph, const Values& inputs, const Exprs& pads,
+                const std::string& mode) {
+  const ValueRef& x = inputs[0];
+  const int rank = RankOf(x);
+  Shape shape = x->shape;
+  for (int axis = 0; axis < rank; ++axis)
+    shape[axis] = graph.Dimension(shape[axis] + pads[axis] + pads[rank + axis]);
+  const bool constant = mode == "constant";
+  Definition op(graph, "pad", {{"mode", mode}, {"pads", pads}}, inputs);
+  return op.Finish(Map(shape, [&](Exprs at) {
+    for (int axis = 0; axis < rank; ++axis) {
+      at[axis] = at[axis] - pads[axis];
+      if (constant || RangeOf(Max(pads[axis], pads[rank + axis])).max <= 0) continue;
+      // Negative pads crop first.
+      const Expr first = Max(-pads[axis], 0);
+      const Expr size = Canonical(x->shape[axis] + Min(pads[rank + axis], 0) - first);
+      graph.Require(Or(Less(0, size), Equal(shape[axis], 0)),
+                    "an empty axis cannot be padded in mode " + mode);
+      at[axis] = Extend(mode, at[axis] - first, size) + first;
+    }
+    return constant ? op.input(0).Padded(at, op.input(1)({})) : op.input(0)(at);
+  }));
+}
+
+ValueRef DefinePad(Invocation& op) {
+  const std::string mode = op.Choice("mode", PadModes());
+  const Dims pads = op.Ints("pads");
+  op.ExpectInputs(mode == "constant" ? 2 : 1);
+  const auto is_sane = [](int64_t pad) { return pad >= -kMaxElements && pad <= kMaxElements; };
+  if (pads.size() != 2 * op.Input(0)->shape.size() || !std::ranges::all_of(pads, is_sane))
+    Refuse("its pads do not fit {}", ToString(op.Input(0)->shape));
+  return Padded(op.graph, op.inputs, ToShape(pads), mode);
+}
+
+ValueRef DefineConcat(Invocation& op) {
+  const int axis = op.Axis("axis", RankOf(op.Input(0)));
+  Values parts = op.inputs;
+  if (op.wanted.is_half) std::ranges::transform(parts, parts.begin(), AsStored);
+  return ops::Concat(op.graph, parts, axis);
+}
+
+ValueRef DefineTile(Invocation& op) {
+  const Shape& part = op.Input(0)->shape;
+  const Shape& shape = op.WantedShape(RankOf(op.Input(0)));
+  Definition node = op.Define(1);
+  return node.Finish(Map(shape, [&](Exprs at) {
+    for (size_t axis = 0; axis < at.size(); ++axis) {
+      if (!SameSize(shape[axis], part[axis])) at[axis] = at[axis] % part[axis];
+    }
+    return node.input(0)(at);
+  }));
+}
+
+template <bool kUpper>
+ValueRef DefineTriangle(Invocation& op) {
+  ExpectRankAtLeast(op.Input(0), 2);
+  ExpectIntegers(op.Input(1), "k");
+  Definition node = op.Define(2);
+  return node.Finish(Map(op.Input(0)->shape, [&](const Exprs& at) {
+    const Expr diagonal = at.back() - at.rbegin()[1];
+    const Expr edge = Cast(DType::kI64, node.input(1)({}));
+    return Select(kUpper ? LessEqual(edge, diagonal) : LessEqual(diagonal, edge), node.input(0)(at),
+                  0);
+  }));
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"concat", DefineConcat},
+    {"pad", DefinePad},
+    {"tile", DefineTile},
+    {"upper_triangle", DefineTriangle<true>},
+    {"lower_triangle", DefineTriangle<false>},
+};
 
 constexpr Operator kOperators[] = {
     {"Concat", Concat},
@@ -151,37 +214,20 @@ ValueRef ops::Concat(GraphBuilder& graph, Values parts, int axis) {
 ValueRef ops::Pad(GraphBuilder& graph, const ValueRef& x, const Exprs& pads, const ValueRef& fill,
                   const std::string& mode) {
   ExpectSameType({x, fill});
-  const int rank = RankOf(x);
   if (Same(pads, Exprs(pads.size(), 0))) return x;
-  Shape shape = x->shape;
-  for (int axis = 0; axis < rank; ++axis)
-    shape[axis] = graph.Dimension(shape[axis] + pads[axis] + pads[rank + axis]);
   const bool constant = mode == "constant";
-  Definition op(graph, "pad", {{"mode", mode}, {"pads", pads}},
-                constant ? Values{x, fill} : Values{x});
-  ValueRef y = op.Finish(Map(shape, [&](Exprs at) {
-    for (int axis = 0; axis < rank; ++axis) {
-      at[axis] = at[axis] - pads[axis];
-      if (constant || RangeOf(Max(pads[axis], pads[rank + axis])).max <= 0) continue;
-      // Negative pads crop first.
-      const Expr first = Max(-pads[axis], 0);
-      const Expr size = Canonical(x->shape[axis] + Min(pads[rank + axis], 0) - first);
-      graph.Require(Or(tunesmith::Less(0, size), tunesmith::Equal(shape[axis], 0)),
-                    "an empty axis cannot be padded in mode " + mode);
-      at[axis] = Extend(mode, at[axis] - first, size) + first;
-    }
-    return constant ? op.input(0).Padded(at, op.input(1)({})) : op.input(0)(at);
-  }));
+  ValueRef y = Padded(graph, constant ? Values{x, fill} : Values{x}, pads, mode);
   const Expr value = KnownElement(fill, 0);
   const std::optional<Dims> amounts = AsDims(pads);
   if (constant && value.defined() && Same(value, Cast(x->dtype, 0)) && amounts &&
       std::ranges::min(*amounts) >= 0) {
     Note(y).unpadded = x;
-    Note(y).padding.assign(amounts->begin(), amounts->begin() + rank);
+    Note(y).padding.assign(amounts->begin(), amounts->begin() + RankOf(x));
   }
   return y;
 }
 
+std::span<const Primitive> RearrangingPrimitives() { return kPrimitives; }
 std::span<const Operator> RearrangingOperators() { return kOperators; }
 
 }  // namespace tunesmith

@@ -8,7 +8,7 @@
 
 #include "compiler/graph/refusals.h"
 #include "compiler/ops/control.h"
-#include "compiler/ops/formulas.h"
+#include "compiler/ops/gates.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/quantization.h"
 #include "compiler/ops/shared.h"
@@ -17,32 +17,9 @@
 namespace tunesmith {
 namespace {
 
-struct Function {
-  std::string_view name;
-  Expr (*formula)(const Expr& x, float alpha, float beta);
-  std::optional<float> alpha;  // If it takes one: the default.
-  std::optional<float> beta;
-};
-
-constexpr Function kFunctions[] = {
-    {"relu", [](const Expr& x, float, float) { return Max(x, 0); }},
-    {"tanh", [](const Expr& x, float, float) { return Tanh(x); }},
-    {"sigmoid", [](const Expr& x, float, float) { return Sigmoid(x); }},
-    {"softsign", [](const Expr& x, float, float) { return Softsign(x); }},
-    {"softplus", [](const Expr& x, float, float) { return Softplus(x); }},
-    {"leakyrelu", [](const Expr& x, float alpha, float) { return LeakyRelu(x, alpha); }, 0.01F},
-    {"thresholdedrelu", [](const Expr& x, float alpha, float) { return ThresholdedRelu(x, alpha); },
-     1},
-    {"elu", [](const Expr& x, float alpha, float) { return Elu(x, alpha); }, 1},
-    {"affine", [](const Expr& x, float alpha, float beta) { return x * alpha + beta; }, 1, 0},
-    {"scaledtanh", [](const Expr& x, float alpha, float beta) { return Tanh(x * beta) * alpha; }, 1,
-     1},
-    {"hardsigmoid", HardSigmoid, 0.2F, 0.5F},
-};
-
 // Each function that takes an alpha or a beta gets the next of the list.
-std::vector<Function> ReadActivations(Call& call, const std::vector<std::string>& usual,
-                                      size_t directions) {
+std::vector<GateFunction> ReadActivations(Call& call, const std::vector<std::string>& usual,
+                                          size_t directions) {
   std::vector<std::string> names =
       call.Find<std::vector<std::string>>("activations").value_or(std::vector<std::string>());
   for (size_t direction = names.empty() ? 0 : directions; direction < directions; ++direction)
@@ -58,12 +35,11 @@ std::vector<Function> ReadActivations(Call& call, const std::vector<std::string>
     parameter = list.front();
     list.erase(list.begin());
   };
-  std::vector<Function> functions;
+  std::vector<GateFunction> functions;
   for (std::string name : names) {
     std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-    const Function* known = std::ranges::find(kFunctions, name, &Function::name);
-    if (known == std::end(kFunctions))
-      RefuseUnsupported("the activation {} is not supported", Quoted(name));
+    const GateFunction* known = FindGateFunction(name);
+    if (known == nullptr) RefuseUnsupported("the activation {} is not supported", Quoted(name));
     take(functions.emplace_back(*known).alpha, alphas);
     take(functions.back().beta, betas);
   }
@@ -87,20 +63,10 @@ struct Weights {
 // One direction of a layer.
 struct Cell {
   Expr size;
-  std::vector<Function> functions;
-  std::optional<float> clip;
+  Gating gating;
   Weights recurrence;
   ValueRef late_bias;  // Of a GRU that resets after the product, as wide as the gates.
   ValueRef peepholes;
-  bool couples = false;  // An LSTM's input and forget gates.
-
-  Expr Activate(int function, const Expr& x) const {
-    const Function& f = functions[function];
-    return f.formula(x, f.alpha.value_or(0), f.beta.value_or(0));
-  }
-  Expr Gate(int function, const Expr& x) const {
-    return Activate(function, clip ? Clamp(x, -*clip, *clip) : x);
-  }
 
   ValueRef Part(GraphBuilder& graph, const ValueRef& gates, int gate) const {
     return ops::Part(graph, gates, RankOf(gates) - 1, gate * size, size);
@@ -111,35 +77,21 @@ struct Cell {
     return recurrence.Apply(graph, state, first * size, gates * size);
   }
 
-  ValueRef Combine(GraphBuilder& graph, std::string name, const Values& inputs,
-                   const std::function<Expr(const Exprs&)>& formula) const {
-    OpAttributes attributes;
-    for (const Function& f : functions) {
-      const std::vector<float> parameters = {f.alpha.value_or(0), f.beta.value_or(0)};
-      attributes.Add(f.alpha ? OpAttribute(f.name, parameters, OpAttribute::Spelling::kColons)
-                             : Flag(f.name));
-    }
-    if (clip) attributes.Add({"clip", *clip});
-    attributes.Add(Flag("coupled", couples));
+  ValueRef Combine(GraphBuilder& graph, std::string_view name, const Values& inputs) const {
     ExpectSameType(inputs);
-    return ops::Elementwise(graph, std::move(name), attributes, inputs, 0, formula);
+    return ops::Invoke(graph, name, inputs, gating.Attributes());
   }
 };
 
 // These take what the gates get from the input, and the states. They return the next states.
 Values RnnStep(GraphBuilder& graph, const Cell& cell, const ValueRef& input, const Values& states) {
   const ValueRef sum = ops::Add(graph, cell.Recur(graph, states[0], 0, 1), input);
-  return {
-      cell.Combine(graph, "rnn_state", {sum}, [&](const Exprs& e) { return cell.Gate(0, e[0]); })};
+  return {cell.Combine(graph, "rnn_state", {sum})};
 }
 
 // The gates are update, reset and candidate.
 Values GruStep(GraphBuilder& graph, const Cell& cell, const ValueRef& input, const Values& states) {
   const ValueRef& state = states[0];
-  const auto blend = [&](const Expr& before, const Expr& update, const Expr& candidate) {
-    const Expr kept = cell.Gate(0, update);
-    return (1 - kept) * cell.Gate(1, candidate) + kept * before;
-  };
   if (cell.late_bias) {
     const ValueRef recurred = ops::Add(graph, cell.Recur(graph, state, 0, 3), cell.late_bias);
     Values parts = {state};
@@ -147,18 +99,14 @@ Values GruStep(GraphBuilder& graph, const Cell& cell, const ValueRef& input, con
       for (const ValueRef& source : {input, recurred})
         parts.push_back(cell.Part(graph, source, gate));
     }
-    return {cell.Combine(graph, "gru_late_reset", parts, [&](const Exprs& e) {
-      return blend(e[0], e[1] + e[2], e[5] + cell.Gate(0, e[3] + e[4]) * e[6]);
-    })};
+    return {cell.Combine(graph, "gru_late_reset", parts)};
   }
   const ValueRef first_two = ops::Part(graph, input, 1, 0, 2 * cell.size);
   const ValueRef gates = ops::Add(graph, cell.Recur(graph, state, 0, 2), first_two);
-  const ValueRef reset = cell.Combine(graph, "gru_reset", {state, cell.Part(graph, gates, 1)},
-                                      [&](const Exprs& e) { return e[0] * cell.Gate(0, e[1]); });
+  const ValueRef reset = cell.Combine(graph, "gru_reset", {state, cell.Part(graph, gates, 1)});
   const Values parts = {state, cell.Part(graph, gates, 0), cell.Part(graph, input, 2),
                         cell.Recur(graph, reset, 2, 1)};
-  return {cell.Combine(graph, "gru_state", parts,
-                       [&](const Exprs& e) { return blend(e[0], e[1], e[2] + e[3]); })};
+  return {cell.Combine(graph, "gru_state", parts)};
 }
 
 // The gates are input, output, forget and candidate.
@@ -174,15 +122,8 @@ Values LstmStep(GraphBuilder& graph, const Cell& cell, const ValueRef& input,
   };
   const ValueRef memory =
       cell.Combine(graph, "lstm_memory",
-                   {states[1], gate(0, states[1]), gate(2, states[1]), cell.Part(graph, gates, 3)},
-                   [&](const Exprs& e) {
-                     const Expr admitted = cell.Gate(0, e[1]);
-                     return (cell.couples ? 1 - admitted : cell.Gate(0, e[2])) * e[0] +
-                            admitted * cell.Gate(1, e[3]);
-                   });
-  return {cell.Combine(graph, "lstm_output", {gate(1, memory), memory},
-                       [&](const Exprs& e) { return cell.Gate(0, e[0]) * cell.Activate(2, e[1]); }),
-          memory};
+                   {states[1], gate(0, states[1]), gate(2, states[1]), cell.Part(graph, gates, 3)});
+  return {cell.Combine(graph, "lstm_output", {gate(1, memory), memory}), memory};
 }
 
 struct Kind {
@@ -273,10 +214,10 @@ class Layer {
     const int64_t width = kind_.gates * size_;
     const auto first_function = functions_.begin() + direction * std::ssize(kind_.activations);
     Cell cell{.size = size_,
-              .functions = {first_function, first_function + std::ssize(kind_.activations)},
-              .clip = call_.Find<float>("clip"),
-              .recurrence = WeightsOf(2, direction, size_, "R"),
-              .couples = kind_.couples};
+              .gating = {{first_function, first_function + std::ssize(kind_.activations)},
+                         call_.Find<float>("clip"),
+                         kind_.couples},
+              .recurrence = WeightsOf(2, direction, size_, "R")};
     if (call_.OptionalInput(7)) cell.peepholes = Given(call_.Input(7), direction, {3 * size_}, "P");
     const Values biases = ops::Split(
         graph_, Given(call_.OptionalInput(3), direction, {2 * width}, "B"), 0, {width, width});
@@ -313,11 +254,11 @@ class Layer {
       for (size_t state = 0; state < next.size(); ++state)
         next[state] = ops::Where(body, active, next[state], states[state]);
     }
-    const auto is_bounded = [](const Function& f) {
+    const auto is_bounded = [](const GateFunction& f) {
       return f.name == "sigmoid" || f.name == "tanh";
     };
     return {next, call_.Wants(0) ? Values{output} : Values(), Bool(true),
-            !kind_.is_quantized && std::ranges::all_of(cell.functions, is_bounded)};
+            !kind_.is_quantized && std::ranges::all_of(cell.gating.functions, is_bounded)};
   }
 
   Call& call_;
@@ -326,7 +267,7 @@ class Layer {
   std::string direction_;
   int directions_;
   bool batch_first_;
-  std::vector<Function> functions_;
+  std::vector<GateFunction> functions_;
   ValueRef x_;  // [steps, batch, features]
   int64_t size_ = 0;
   ValueRef active_;  // [steps, batch, 1], if the items have lengths.

@@ -11,33 +11,42 @@
 namespace tunesmith {
 namespace {
 
-// Adds any earlier stages to `op`, and returns the last.
-using Body = std::function<Stage(Definition& op, const Access& x, const AxisSet& axes)>;
-
-ValueRef Keeping(GraphBuilder& graph, std::string name, const ValueRef& x, const AxisSet& axes,
-                 const Body& body) {
-  Definition op(graph, std::move(name), {{"axes", Listed(axes)}}, {x});
-  return op.Finish(body(op, op.input(0), axes));
+ValueRef Keeping(GraphBuilder& graph, std::string_view name, const ValueRef& x, const AxisSet& axes,
+                 const OpAttributes& more = {}) {
+  return ops::Invoke(graph, name, {x}, OpAttributes{{"axes", Listed(axes)}} + more);
 }
 
-Values ReduceAxes(Call& call, std::string name, const AxisSet& axes, bool keep, const Body& body) {
-  const ValueRef y = Keeping(call.graph, std::move(name), call.Input(0), axes, body);
-  return {keep ? y : ops::Reshape(call.graph, y, Without(axes, y->shape))};
+Values ReduceAxes(Call& call, std::string_view name, const AxisSet& axes) {
+  const ValueRef y = Keeping(call.graph, name, call.Input(0), axes);
+  return {call.Flag("keepdims", true) ? y : ops::Reshape(call.graph, y, Without(axes, y->shape))};
 }
 
-Values Reduction(Call& call, std::string name, const Body& body, int64_t axes_input_since = 18) {
+Values Reduction(Call& call, std::string_view name, int64_t axes_input_since = 18) {
   const int rank = RankOf(call.Input(0));
   const Dims listed = call.Integers("axes", axes_input_since, 1).value_or(Dims());
   if (call.Input(0)->dtype == DType::kBool && name != "reduce_max" && name != "reduce_min")
     Refuse("it does not take bool");
   const bool all = !call.Flag("noop_with_empty_axes") && listed.empty();
-  return ReduceAxes(call, std::move(name), all ? AxesFrom(0, rank) : ToAxisSet(listed, rank),
-                    call.Flag("keepdims", true), body);
+  return ReduceAxes(call, name, all ? AxesFrom(0, rank) : ToAxisSet(listed, rank));
 }
 
-Values GlobalPool(Call& call, std::string name, const Body& body) {
-  ExpectRankAtLeast(call.FloatInput(0), 2);
-  return ReduceAxes(call, std::move(name), AxesFrom(2, RankOf(call.Input(0))), true, body);
+Values GlobalPool(Call& call, std::string_view name, const OpAttributes& more = {}) {
+  const ValueRef x = call.FloatInput(0);
+  ExpectRankAtLeast(x, 2);
+  return {Keeping(call.graph, name, x, AxesFrom(2, RankOf(x)), more)};
+}
+
+Values GlobalLpPool(Call& call) {
+  const int64_t p = call.Int("p", 2);
+  return GlobalPool(call, p == 1 ? "reduce_l1" : (p == 2 ? "reduce_l2" : "reduce_lp"), {{"p", p}});
+}
+
+// `kBody` adds any earlier stages to the node, and returns the last.
+template <Stage (*kBody)(Definition& node, const Access& x, const AxisSet& axes)>
+ValueRef Along(Invocation& op) {
+  const AxisSet axes = op.Axes(RankOf(op.Input(0)));
+  Definition node = op.Define(1);
+  return node.Finish(kBody(node, node.input(0), axes));
 }
 
 template <Reducer kReducer>
@@ -77,9 +86,9 @@ Stage LogSum(Definition&, const Access& x, const AxisSet& axes) {
 }
 
 // Measured from the largest element, unless that is infinite.
-Stage LogSumExp(Definition& op, const Access& x, const AxisSet& axes) {
+Stage LogSumExp(Definition& node, const Access& x, const AxisSet& axes) {
   const auto element = [&](const Exprs& at) { return Real(x(at)); };
-  const Access peak = op.Temporary(ReduceAlong(
+  const Access peak = node.Temporary(ReduceAlong(
       x.shape, axes, Reducer::kMax, element,
       [](const Exprs&, const Expr& most) { return Select(Less(Abs(most), HUGE_VAL), most, 0); }));
   return ReduceAlong(
@@ -88,36 +97,52 @@ Stage LogSumExp(Definition& op, const Access& x, const AxisSet& axes) {
       [&](const Exprs& at, const Expr& sum) { return Cast(x.dtype, Log(sum) + peak(at)); });
 }
 
-Values GlobalLpPool(Call& call) {
-  const ops::LpNorm norm(call);
-  return GlobalPool(call, fmt::format("reduce_l{}", norm.p),
-                    [&](Definition&, const Access& x, const AxisSet& axes) {
-                      return ReduceAlong(
-                          x.shape, axes, Reducer::kSum,
-                          [&](const Exprs& at) { return norm.Term(x(at)); }, norm);
-                    });
+ValueRef DefineLp(Invocation& op) {
+  const AxisSet axes = op.Axes(RankOf(op.FloatInput(0)));
+  const ops::LpNorm norm(op.Int("p"));
+  Definition node = op.Define(1);
+  const Access x = node.input(0);
+  return node.Finish(ReduceAlong(
+      x.shape, axes, Reducer::kSum, [&](const Exprs& at) { return norm.Term(x(at)); }, norm));
 }
 
-// The position of the extreme along `axis`.
-Body Finding(Reducer reducer, int axis, bool last) {
-  return [=](Definition& op, const Access& x, const AxisSet& axes) {
-    const Access best = op.Temporary(ReduceAlong(x.shape, axes, reducer, x));
-    const Reducer pick = last ? Reducer::kMax : Reducer::kMin;
-    return ReduceAlong(x.shape, axes, pick, [&](const Exprs& at) {
-      const Expr element = x(at);
-      return Select(Or(Equal(element, best.Broadcast(at)), IsNan(element)), at[axis],
-                    Identity(pick, {}));
-    });
-  };
+// The position of the first or the last extreme along the one axis.
+template <Reducer kReducer, bool kLast>
+Stage Position(Definition& node, const Access& x, const AxisSet& axes) {
+  if (Listed(axes).size() != 1) Refuse("it needs one axis");
+  const Access best = node.Temporary(ReduceAlong(x.shape, axes, kReducer, x));
+  const Reducer pick = kLast ? Reducer::kMax : Reducer::kMin;
+  return ReduceAlong(x.shape, axes, pick, [&](const Exprs& at) {
+    const Expr element = x(at);
+    return Select(Or(Equal(element, best.Broadcast(at)), IsNan(element)), Within(axes, at)[0],
+                  Identity(pick, {}));
+  });
 }
 
-Values Arg(Call& call, std::string name, Reducer reducer) {
+constexpr Primitive kPrimitives[] = {
+    {"reduce_sum", Along<Plain<Reducer::kSum>>},
+    {"reduce_product", Along<Plain<Reducer::kProduct>>},
+    {"reduce_max", Along<Plain<Reducer::kMax>>},
+    {"reduce_min", Along<Plain<Reducer::kMin>>},
+    {"reduce_mean", Along<Mean>},
+    {"reduce_l1", Along<L1>},
+    {"reduce_l2", Along<L2>},
+    {"reduce_lp", DefineLp},
+    {"reduce_sum_square", Along<SumSquare>},
+    {"reduce_log_sum", Along<LogSum>},
+    {"reduce_log_sum_exp", Along<LogSumExp>},
+    {"arg_max", Along<Position<Reducer::kMax, false>>},
+    {"arg_max_last", Along<Position<Reducer::kMax, true>>},
+    {"arg_min", Along<Position<Reducer::kMin, false>>},
+    {"arg_min_last", Along<Position<Reducer::kMin, true>>},
+};
+
+Values Arg(Call& call, const std::string& name) {
   const int rank = RankOf(call.Input(0));
   const int axis = NormalizeAxis(call.Int("axis", 0), rank);
-  const bool last = call.Flag("select_last_index");
   call.graph.Require(Less(0, call.Input(0)->shape[axis]), "its axis is empty");
-  return ReduceAxes(call, last ? name + "_last" : name, ToAxisSet({axis}, rank),
-                    call.Flag("keepdims", true), Finding(reducer, axis, last));
+  return ReduceAxes(call, call.Flag("select_last_index") ? name + "_last" : name,
+                    ToAxisSet({axis}, rank));
 }
 
 Values Hardmax(Call& call) {
@@ -128,8 +153,7 @@ Values Hardmax(Call& call) {
   const auto axis = static_cast<int>(std::ranges::find(axes, true) - axes.begin());
   const Exprs along = Within(axes, shape);
   x = ops::Reshape(graph, x, Spliced(shape, axis, along.size(), {Product(along)}));
-  const ValueRef first = Keeping(graph, "arg_max", x, ToAxisSet({axis}, RankOf(x)),
-                                 Finding(Reducer::kMax, axis, false));
+  const ValueRef first = Keeping(graph, "arg_max", x, ToAxisSet({axis}, RankOf(x)));
   const ValueRef positions = ops::Reshape(graph, ops::Positions(graph, x->shape[axis]),
                                           With(Shape(RankOf(x), 1), axis, x->shape[axis]));
   return {ops::Reshape(graph, ops::Convert(graph, ops::Equal(graph, first, positions), x->dtype),
@@ -155,38 +179,38 @@ Values Cumulate(Call& call, runtime::Combination combination) {
 }
 
 constexpr Operator kOperators[] = {
-    {"ReduceSum", [](Call& c) { return Reduction(c, "reduce_sum", Plain<Reducer::kSum>, 13); }},
-    {"ReduceProd",
-     [](Call& c) { return Reduction(c, "reduce_product", Plain<Reducer::kProduct>); }},
-    {"ReduceMax", [](Call& c) { return Reduction(c, "reduce_max", Plain<Reducer::kMax>); }},
-    {"ReduceMin", [](Call& c) { return Reduction(c, "reduce_min", Plain<Reducer::kMin>); }},
-    {"ReduceMean", [](Call& c) { return Reduction(c, "reduce_mean", Mean); }},
-    {"ReduceL1", [](Call& c) { return Reduction(c, "reduce_l1", L1); }},
-    {"ReduceL2", [](Call& c) { return Reduction(c, "reduce_l2", L2); }},
-    {"ReduceSumSquare", [](Call& c) { return Reduction(c, "reduce_sum_square", SumSquare); }},
-    {"ReduceLogSum", [](Call& c) { return Reduction(c, "reduce_log_sum", LogSum); }},
-    {"ReduceLogSumExp", [](Call& c) { return Reduction(c, "reduce_log_sum_exp", LogSumExp); }},
+    {"ReduceSum", [](Call& c) { return Reduction(c, "reduce_sum", 13); }},
+    {"ReduceProd", [](Call& c) { return Reduction(c, "reduce_product"); }},
+    {"ReduceMax", [](Call& c) { return Reduction(c, "reduce_max"); }},
+    {"ReduceMin", [](Call& c) { return Reduction(c, "reduce_min"); }},
+    {"ReduceMean", [](Call& c) { return Reduction(c, "reduce_mean"); }},
+    {"ReduceL1", [](Call& c) { return Reduction(c, "reduce_l1"); }},
+    {"ReduceL2", [](Call& c) { return Reduction(c, "reduce_l2"); }},
+    {"ReduceSumSquare", [](Call& c) { return Reduction(c, "reduce_sum_square"); }},
+    {"ReduceLogSum", [](Call& c) { return Reduction(c, "reduce_log_sum"); }},
+    {"ReduceLogSumExp", [](Call& c) { return Reduction(c, "reduce_log_sum_exp"); }},
     {"CumSum", [](Call& c) { return Cumulate(c, runtime::Combination::kSum); }, "`axis` is fixed."},
     {"CumProd", [](Call& c) { return Cumulate(c, runtime::Combination::kProduct); },
      "`axis` is fixed."},
     {"Hardmax", Hardmax},
     {"GlobalLpPool", GlobalLpPool},
-    {"GlobalAveragePool", [](Call& c) { return GlobalPool(c, "reduce_mean", Mean); }},
-    {"GlobalMaxPool", [](Call& c) { return GlobalPool(c, "reduce_max", Plain<Reducer::kMax>); }},
-    {"ArgMax", [](Call& c) { return Arg(c, "arg_max", Reducer::kMax); }},
-    {"ArgMin", [](Call& c) { return Arg(c, "arg_min", Reducer::kMin); }},
+    {"GlobalAveragePool", [](Call& c) { return GlobalPool(c, "reduce_mean"); }},
+    {"GlobalMaxPool", [](Call& c) { return GlobalPool(c, "reduce_max"); }},
+    {"ArgMax", [](Call& c) { return Arg(c, "arg_max"); }},
+    {"ArgMin", [](Call& c) { return Arg(c, "arg_min"); }},
 };
 
 }  // namespace
 
 ValueRef ops::ReduceSum(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes) {
-  return Keeping(graph, "reduce_sum", x, axes, Plain<Reducer::kSum>);
+  return Keeping(graph, "reduce_sum", x, axes);
 }
 
 ValueRef ops::ReduceMax(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes) {
-  return Keeping(graph, "reduce_max", x, axes, Plain<Reducer::kMax>);
+  return Keeping(graph, "reduce_max", x, axes);
 }
 
+std::span<const Primitive> ReductionPrimitives() { return kPrimitives; }
 std::span<const Operator> ReductionOperators() { return kOperators; }
 
 }  // namespace tunesmith

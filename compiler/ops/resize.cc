@@ -6,164 +6,45 @@
 #include <cmath>
 
 #include "compiler/graph/refusals.h"
-#include "compiler/ops/formulas.h"
 #include "compiler/ops/numbers.h"
 #include "compiler/ops/operators.h"
+#include "compiler/ops/resize_tables.h"
 #include "compiler/ops/shared.h"
 
 namespace tunesmith {
 namespace {
 
-constexpr char kCrop[] = "tf_crop_and_resize";
-
-Expr Real(const Expr& x) { return Cast(DType::kF64, x); }
-
-struct ResizedAxis {
-  int index;
-  Expr from;
-  Expr to;
-  Expr scale;
-  Values crop;  // Its start and its end, from 0 to 1.
-};
 using ResizedAxes = std::vector<ResizedAxis>;
-
-struct Sampling {
-  std::string mode;
-  std::string coordinates = "asymmetric";
-  std::string rounding = "floor";
-  double cubic_a = -0.75;
-  bool antialias = false;
-  bool exclude_outside = false;
-  float outside = 0;
-  bool shrinking_rounds_up = false;  // As Resize did in opset 10, which had no `nearest_mode`.
-
-  bool RoundsUp(const ResizedAxis& axis) const {
-    return shrinking_rounds_up && IsInteger(Less(axis.scale, 1), 1);
-  }
-
-  // 6 / 1.2f is 5 in float32, as exporters mean it, and just under in float64: another neighbour.
-  Expr Unscaled(const ResizedAxis& axis, const Expr& x) const {
-    return mode == "nearest" ? Real(Cast(DType::kF32, x / axis.scale)) : x / axis.scale;
-  }
-
-  // Where an output position lies in the input.
-  Expr Source(const ResizedAxis& axis, const Expr& x, const Exprs& crop) const {
-    const Expr last = Real(axis.from - 1);
-    const Expr single = Equal(axis.to, 1);
-    if (coordinates == kCrop) {
-      return Select(single, (crop[0] + crop[1]) * 0.5 * last,
-                    crop[0] * last + x * (crop[1] - crop[0]) * last / Real(axis.to - 1));
-    }
-    if (coordinates == "asymmetric") return Unscaled(axis, x);
-    if (coordinates == "align_corners") return Select(single, 0, x * last / Real(axis.to - 1));
-    if (coordinates == "tf_half_pixel_for_nn") return Unscaled(axis, x + 0.5);
-    const Expr centre = Unscaled(axis, x + 0.5) - 0.5;
-    if (coordinates == "pytorch_half_pixel") return Select(single, 0, centre);
-    return coordinates == "half_pixel"
-               ? centre
-               : centre + (Real(axis.from) - Real(axis.to) / axis.scale) / 2;
-  }
-
-  Expr Nearest(const ResizedAxis& axis, const Expr& x) const {
-    constexpr double kHalf = 0.5 + 1e-6;  // 9 / 1.2f misses its tie even in float32.
-    if (RoundsUp(axis)) return Ceil(x);
-    if (rounding == "round_prefer_floor") return Ceil(x - kHalf);
-    if (rounding == "round_prefer_ceil") return Floor(x + kHalf);
-    return rounding == "floor" ? Floor(x) : Ceil(x);
-  }
-
-  // What tells one table from another.
-  OpAttributes Attributes(const ResizedAxis& axis) const {
-    return {Flag(mode),          Flag(coordinates),        Flag(RoundsUp(axis) ? "ceil" : rounding),
-            {"a", cubic_a},      {"antialias", antialias}, {"exclude_outside", exclude_outside},
-            {"from", axis.from}, {"scale", axis.scale}};
-  }
-};
-
-// A scale such as 7/3 is inexact, which must not tip a whole or half position over.
-Expr Snapped(const Expr& position) { return Round(position * 0x1p26) * 0x1p-26; }
-
-Expr IndexAt(const Expr& position, const ResizedAxis& axis) {
-  return Clamp(Cast(DType::kI64, position), 0, axis.from - 1);
-}
-
-ValueRef Centres(GraphBuilder& graph, const ResizedAxis& axis, const Sampling& sampling) {
-  graph.Require(Or(Less(0, axis.from), Equal(axis.to, 0)), "it resizes an empty axis");
-  Definition op(graph, "resize_centres", sampling.Attributes(axis), axis.crop);
-  Exprs crop;
-  for (int index = 0; index < axis.crop.size(); ++index) crop.push_back(Real(op.input(index)({})));
-  return op.Finish(
-      Map({axis.to}, [&](const Exprs& at) { return sampling.Source(axis, Real(at[0]), crop); }));
-}
 
 ValueRef PickNearest(GraphBuilder& graph, const ValueRef& x, const ResizedAxes& axes,
                      const Sampling& sampling) {
   Values inputs = {x};
   Shape shape = x->shape;
-  AxisSet resized(shape.size());
+  Dims resized;
   for (const ResizedAxis& axis : axes) {
-    inputs.push_back(
-        ops::Elementwise(graph, "resize_nearest", sampling.Attributes(axis),
-                         {Centres(graph, axis, sampling)}, 0, [&](const Exprs& centre) {
-                           return IndexAt(sampling.Nearest(axis, Snapped(centre[0])), axis);
-                         }));
+    const ResizeTables tables(sampling, axis);
+    inputs.push_back(tables.Nearest(graph, tables.Centres(graph)));
     shape[axis.index] = axis.to;
-    resized[axis.index] = true;
+    resized.push_back(axis.index);
   }
-  Definition op(graph, "resample", {{"axes", Listed(resized)}}, inputs);
-  return op.Finish(Map(shape, [&](Exprs at) {
-    int table = 0;
-    for (const ResizedAxis& axis : axes)
-      at[axis.index] = InRange(op.input(++table)({at[axis.index]}), axis.from);
-    return op.input(0)(at);
-  }));
+  return ops::Invoke(graph, "resample", inputs, {{"axes", resized}}, {shape});
 }
 
 ValueRef Interpolate(GraphBuilder& graph, const ValueRef& x, const ResizedAxis& axis,
                      const Sampling& sampling) {
-  const bool linear = sampling.mode == "linear";
-  const Expr stretch = sampling.antialias ? Max(1 / axis.scale, 1) : Real(1);
-  const int64_t reach = Fixed(Cast(DType::kI64, Ceil(stretch * (linear ? 1 : 2))));
-  const Shape table = {axis.to, CheckedProduct({2, reach})};
-  const ValueRef centres = Centres(graph, axis, sampling);
-  const Access centre(1, *centres);
-  const auto position = [&](const Exprs& at) {
-    return Floor(centre({at[0]})) + Real(at[1] + 1 - reach);
-  };
-  const ValueRef sources =
-      Definition(graph, "resize_sources", sampling.Attributes(axis), {centres})
-          .Finish(Map(table, [&](const Exprs& at) { return IndexAt(position(at), axis); }));
-  const ValueRef raw =
-      Definition(graph, "resize_weights", sampling.Attributes(axis), {centres})
-          .Finish(Map(table, [&](const Exprs& at) {
-            const Expr distance = (position(at) - centre({at[0]})) / stretch;
-            const Expr counts = Or(Bool(!sampling.exclude_outside),
-                                   Equal(Real(IndexAt(position(at), axis)), position(at)));
-            return Select(counts,
-                          linear ? LinearWeight(distance) : CubicWeight(distance, sampling.cubic_a),
-                          0);
-          }));
+  const ResizeTables tables(sampling, axis);
+  const ValueRef centres = tables.Centres(graph);
+  const ValueRef sources = tables.Sources(graph, centres);
+  const ValueRef raw = tables.Weights(graph, centres);
   const ValueRef weights = ops::Div(graph, raw, ops::ReduceSum(graph, raw, {false, true}));
-
-  Definition op(graph, "interpolate", {{"axis", axis.index}},
-                {x, sources, ops::Convert(graph, weights, x->dtype)});
-  return op.Finish(
-      Reduce(With(x->shape, axis.index, axis.to), Reducer::kSum, {table[1]},
-             [&](const Exprs& at, const Exprs& tap) {
-               const Exprs entry = {at[axis.index], tap[0]};
-               return op.input(0)(With(at, axis.index, InRange(op.input(1)(entry), axis.from))) *
-                      op.input(2)(entry);
-             }));
+  return ops::Invoke(graph, "interpolate", {x, sources, ops::Convert(graph, weights, x->dtype)},
+                     {{"axis", axis.index}}, {With(x->shape, axis.index, axis.to)});
 }
 
 ValueRef FillOutsideCrop(GraphBuilder& graph, const ValueRef& y, const ResizedAxis& axis,
                          const Sampling& sampling) {
-  const ValueRef inside =
-      ops::Elementwise(graph, "resize_inside", sampling.Attributes(axis),
-                       {Centres(graph, axis, sampling)}, 0, [&](const Exprs& centre) {
-                         return And(LessEqual(0, Snapped(centre[0])),
-                                    LessEqual(Snapped(centre[0]), Real(axis.from - 1)));
-                       });
+  const ResizeTables tables(sampling, axis);
+  const ValueRef inside = tables.Inside(graph, tables.Centres(graph));
   return ops::Where(graph,
                     ops::Reshape(graph, inside, With(Shape(RankOf(y), 1), axis.index, axis.to)), y,
                     ops::ToNearest(graph, ops::Number(DType::kF64, sampling.outside), y->dtype));
@@ -215,12 +96,8 @@ ResizedAxes ByScales(GraphBuilder& graph, const ValueRef& x, const Dims& listed,
       axes[i].to = graph.Dimension(axes[i].from * static_cast<int64_t>(scale));
       continue;
     }
-    // Exporters mean the product in float32: 10 * 0.7f is 7 there, and just under in float64.
     const ValueRef size =
-        ops::Elementwise(graph, "scaled_size", {{"scale", scale}},
-                         {ops::Sizes(graph, {axes[i].from})}, 0, [&](const Exprs& from) {
-                           return Cast(DType::kI64, Cast(DType::kF32, Real(from[0]) * scale));
-                         });
+        ops::Invoke(graph, "scaled_size", {ops::Sizes(graph, {axes[i].from})}, {{"scale", scale}});
     axes[i].to = graph.Dimension(graph.Element(size, 0));
   }
   return axes;
@@ -280,16 +157,13 @@ void RefuseFractionalCorners(const ResizedAxes& axes) {
 Values Resize(Call& call) {
   if (call.opset < 11) return Upsample(call);
   const ValueRef x = call.Input(0);
-  const Sampling sampling{
-      call.Choice("mode", {"nearest", "linear", "cubic"}),
-      call.Choice("coordinate_transformation_mode",
-                  {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                   "asymmetric", "tf_half_pixel_for_nn", kCrop}),
-      call.Choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
-      call.Float("cubic_coeff_a", -0.75F),
-      call.Flag("antialias"),
-      call.Flag("exclude_outside"),
-      call.Float("extrapolation_value", 0)};
+  const Sampling sampling{call.Choice("mode", Sampling::Modes()),
+                          call.Choice("coordinate_transformation_mode", Sampling::Coordinates()),
+                          call.Choice("nearest_mode", Sampling::Roundings()),
+                          call.Float("cubic_coeff_a", -0.75F),
+                          call.Flag("antialias"),
+                          call.Flag("exclude_outside"),
+                          call.Float("extrapolation_value", 0)};
   const Dims listed = call.Find<Dims>("axes").value_or(AllAxes(RankOf(x)));
   const std::string aspect =
       call.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});

@@ -1,9 +1,9 @@
 // Operators that read an image at positions that other tensors give.
 
-#include "compiler/ops/formulas.h"
 #include "compiler/ops/numbers.h"
 #include "compiler/ops/operators.h"
 #include "compiler/ops/shared.h"
+#include "compiler/ops/taps.h"
 #include "compiler/ops/window.h"
 
 namespace tunesmith {
@@ -16,64 +16,24 @@ struct Taps {
   ValueRef weights;
 };
 
-struct Tap {
-  Expr index;
-  Expr weight;
-};
-
-// `formula` gets an element of each input, then the tap's number.
-Taps MakeTaps(GraphBuilder& graph, const OpAttributes& attributes, Values inputs, const Expr& count,
-              const std::function<Tap(const Exprs&)>& formula) {
+// The rule gets an element of each input, then the tap's number.
+Taps MakeTaps(GraphBuilder& graph, const TapRule& rule, Values inputs, const Expr& count) {
   for (ValueRef& input : inputs) input = ops::InsertAxis(graph, input, RankOf(input));
   inputs.push_back(ops::Positions(graph, count));
-  return {ops::Elementwise(graph, "tap_indices", attributes, inputs, 0,
-                           [&](const Exprs& e) { return formula(e).index; }),
-          ops::Elementwise(graph, "tap_weights", attributes, inputs, 0,
-                           [&](const Exprs& e) { return formula(e).weight; })};
+  return {rule.Indices(graph, inputs), rule.Weights(graph, inputs)};
 }
 
 // `samples` is the shape of the result without its channels, which come second. `items` has the
 // item of `x` for each along the first axis.
 ValueRef Sample(GraphBuilder& graph, const ValueRef& x, const ValueRef& items,
-                const std::vector<Taps>& axes, const Shape& samples,
-                Reducer reducer = Reducer::kSum) {
+                const std::vector<Taps>& axes, const Shape& samples, bool takes_max = false) {
   Values inputs = {x, items};
-  Shape taps;
   for (const auto& [indices, weights] : axes) {
     ExpectSameType({x, weights});
     inputs.insert(inputs.end(), {indices, weights});
-    taps.push_back(indices->shape.back());
   }
-  Definition op(graph, reducer == Reducer::kSum ? "sample" : "sample_max", {}, inputs);
-  op.compute().layout = Layout::kChannelsLast;
-  return op.Finish(Reduce(Spliced(samples, 1, 0, {x->shape[1]}), reducer, taps,
-                          [&](const Exprs& at, const Exprs& tap) {
-                            Exprs source = {op.input(1)({at[0]}), at[1]};
-                            Expr weight = 1;
-                            for (int axis = 0; axis < axes.size(); ++axis) {
-                              const Exprs entry = Concatenate({Spliced(at, 1, 1, {}), {tap[axis]}});
-                              source.push_back(op.input(2 + 2 * axis).Broadcast(entry));
-                              weight = weight * op.input(3 + 2 * axis).Broadcast(entry);
-                            }
-                            return op.input(0).Padded(source, 0) * weight;
-                          }));
-}
-
-// One of the 1, 2 or 4 taps around a position.
-Tap Around(const Expr& anywhere, const Expr& tap, int count) {
-  const Expr position = Clamp(anywhere, -0x1p30, 0x1p30);
-  if (count == 1) return {Cast(DType::kI64, Round(position)), Cast(position.dtype(), 1)};
-  const Expr offset = tap - (count / 2 - 1);
-  const Expr distance = position - Floor(position) - Cast(position.dtype(), offset);
-  return {Cast(DType::kI64, Floor(position)) + offset,
-          count == 2 ? LinearWeight(distance) : CubicWeight(distance, -0.75)};
-}
-
-// The mirror is at the centre of the outer elements, or at their edge.
-Expr Reflected(const Expr& index, const Expr& size, bool at_centre) {
-  const Expr period = Max(at_centre ? 2 * size - 2 : 2 * size, 1);
-  const Expr phase = FloorRemainder(index, period);
-  return Select(Less(phase, size), phase, period - phase - (at_centre ? 0 : 1));
+  return ops::Invoke(graph, takes_max ? "sample_max" : "sample", inputs, {},
+                     {Spliced(samples, 1, 0, {x->shape[1]})});
 }
 
 Values GridSample(Call& call) {
@@ -87,26 +47,14 @@ Values GridSample(Call& call) {
                                      Concatenate({samples, {rank}}), "the grid");
   const std::string mode =
       call.Choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
-  const std::string padding = call.Choice("padding_mode", {"zeros", "border", "reflection"});
+  const std::string padding = call.Choice("padding_mode", GridPaddings());
   const bool corners = call.Flag("align_corners");
   const int count = mode == "nearest" ? 1 : (mode.ends_with("linear") ? 2 : 4);
 
   std::vector<Taps> axes;
   for (int axis = 0; axis < rank; ++axis) {
-    const Expr size = x->shape[2 + axis];
-    const OpAttributes attributes = {
-        Flag("grid"), {"size", size}, {"padding", padding}, {"corners", corners}};
-    axes.push_back(MakeTaps(graph, attributes, {ops::Pick(graph, grid, rank + 1, rank - 1 - axis)},
-                            count, [&](const Exprs& e) {
-                              const Expr length = Cast(x->dtype, size);
-                              Tap tap = Around(corners ? (e[0] + 1) / 2 * (length - 1)
-                                                       : ((e[0] + 1) * length - 1) / 2,
-                                               e[1], count);
-                              if (padding == "border") tap.index = Clamp(tap.index, 0, size - 1);
-                              if (padding == "reflection")
-                                tap.index = Reflected(tap.index, size, corners);
-                              return tap;
-                            }));
+    axes.push_back(MakeTaps(graph, GridTaps(x->shape[2 + axis], padding, corners, count),
+                            {ops::Pick(graph, grid, rank + 1, rank - 1 - axis)}, count));
   }
   const ValueRef y = Sample(graph, x, ops::Positions(graph, x->shape[0]), axes, samples);
   return {ops::Convert(graph, y, call.Input(0)->dtype)};
@@ -124,73 +72,30 @@ Values AffineGrid(Call& call) {
       "theta");
   graph.Require(Equal(theta->shape[0], size[0]), "theta has {} items, and the size {}",
                 {theta->shape[0], size[0]});
-  const bool corners = call.Flag("align_corners");
-  // Each point's coordinates from -1 to 1, the last axis first, and then a one.
-  const ValueRef points =
-      Definition(graph, "unit_grid", {{"corners", corners}}, {})
-          .Finish(Map(Concatenate({image, {rank + 1}}), [&](const Exprs& at) {
-            Expr coordinate = Cast(theta->dtype, 1);
-            for (int64_t axis = 0; axis < rank; ++axis) {
-              const Expr along =
-                  Cast(theta->dtype, 2 * at[axis] + (corners ? 0 : 1)) /
-                      Cast(theta->dtype, corners ? Max(image[axis] - 1, 1) : image[axis]) -
-                  1;
-              coordinate = Select(Equal(at.back(), rank - 1 - axis), along, coordinate);
-            }
-            return coordinate;
-          }));
+  const ValueRef points = ops::Invoke(
+      graph, "unit_grid", {}, {{"corners", call.Flag("align_corners")}, {"to", theta->dtype}},
+      {Concatenate({image, {rank + 1}})});
   const ValueRef grid =
       ops::MatMul(graph, ops::Reshape(graph, points, {Product(image), rank + 1}), theta, true);
   return {ops::Reshape(graph, grid, Concatenate({{theta->shape[0]}, image, {rank}}))};
 }
 
-struct RoiPooling {
-  float scale;
-  bool half_pixel;
-  bool average;
-  int64_t ratio;  // Samples in a bin along each axis, or 0 for one at each element.
-
-  // The taps of the bins of `regions` along one axis of an image. Every region gets as many as the
-  // largest needs.
-  Taps Along(GraphBuilder& graph, const ValueRef& regions, int axis, const Expr& size,
-             int64_t bins) const {
-    const OpAttributes attributes = {Flag("roi"),
-                                     {"size", size},
-                                     {"bins", bins},
-                                     {"scale", scale},
-                                     {"half_pixel", half_pixel},
-                                     {"average", average},
-                                     {"ratio", ratio}};
-    const auto edge = [&](int column) {
-      return ops::Reshape(graph, ops::Pick(graph, regions, 1, column), {regions->shape[0], 1, 1});
-    };
-    const auto start = [&](const Expr& x) { return x * scale - (half_pixel ? 0.5 : 0); };
-    const ValueRef first = edge(1 - axis);
-    const ValueRef width = ops::Elementwise(graph, "bin_width", attributes, {first, edge(3 - axis)},
-                                            0, [&](const Exprs& e) {
-                                              const Expr length = start(e[1]) - start(e[0]);
-                                              return (half_pixel ? length : Max(length, 1)) / bins;
-                                            });
-    const ValueRef counts =
-        ratio > 0 ? ops::Sizes(graph, {ratio})
-                  : ops::Elementwise(graph, "bin_samples", {}, {width}, 0,
-                                     [](const Exprs& e) { return Cast(DType::kI64, Ceil(e[0])); });
-    const Expr most = graph.Dimension(
-        Max(graph.Element(ops::ReduceMax(graph, counts, AxesFrom(0, RankOf(counts))), 0), 1));
-    const ValueRef bin = ops::Reshape(graph, ops::Positions(graph, bins), With({1, 1}, axis, bins));
-    return MakeTaps(graph, attributes, {first, width, counts, bin}, 2 * most, [&](const Exprs& e) {
-      const auto real = [&](const Expr& integer) { return Cast(e[0].dtype(), integer); };
-      const Expr count = Max(e[2], 1);
-      // A repeat of the last sample does not change a maximum.
-      const Expr position = start(e[0]) + real(e[3]) * e[1] +
-                            (real(Min(e[4] / 2, count - 1)) + 0.5) * e[1] / real(count);
-      const Expr counted = And(Less(average ? e[4] / 2 : 0, e[2]),
-                               And(LessEqual(-1, position), LessEqual(position, real(size))));
-      const Tap tap = Around(Clamp(position, 0, real(size - 1)), e[4] % 2, 2);
-      return Tap{tap.index, Select(counted, average ? tap.weight / real(count) : tap.weight, 0)};
-    });
-  }
-};
+// The taps of the bins of `regions` along one axis of an image. Every region gets as many as the
+// largest needs.
+Taps RoiTaps(GraphBuilder& graph, const RoiBins& bins, const ValueRef& regions, int axis) {
+  const auto edge = [&](int column) {
+    return ops::Reshape(graph, ops::Pick(graph, regions, 1, column), {regions->shape[0], 1, 1});
+  };
+  const ValueRef first = edge(1 - axis);
+  const ValueRef width = bins.Widths(graph, first, edge(3 - axis));
+  const ValueRef counts =
+      bins.ratio > 0 ? ops::Sizes(graph, {bins.ratio}) : ops::Invoke(graph, "bin_samples", {width});
+  const Expr most = graph.Dimension(
+      Max(graph.Element(ops::ReduceMax(graph, counts, AxesFrom(0, RankOf(counts))), 0), 1));
+  const ValueRef bin =
+      ops::Reshape(graph, ops::Positions(graph, bins.count), With({1, 1}, axis, bins.count));
+  return MakeTaps(graph, bins.Taps(), {first, width, counts, bin}, 2 * most);
+}
 
 Values RoiAlign(Call& call) {
   GraphBuilder& graph = call.graph;
@@ -205,16 +110,19 @@ Values RoiAlign(Call& call) {
   const std::string coordinates = call.Choice(
       "coordinate_transformation_mode",
       {call.opset < 16 ? "output_half_pixel" : "half_pixel", "half_pixel", "output_half_pixel"});
-  const RoiPooling pooling{call.Float("spatial_scale", 1), coordinates == "half_pixel",
-                           call.Choice("mode", {"avg", "max"}) == "avg",
-                           call.Int("sampling_ratio", 0)};
+  RoiBins along{.scale = call.Float("spatial_scale", 1),
+                .half_pixel = coordinates == "half_pixel",
+                .average = call.Choice("mode", {"avg", "max"}) == "avg",
+                .ratio = call.Int("sampling_ratio", 0)};
   const Dims bins = {call.Int("output_height", 1), call.Int("output_width", 1)};
   CheckedElementCount(bins);
   std::vector<Taps> axes;
-  for (const int axis : {0, 1})
-    axes.push_back(pooling.Along(graph, regions, axis, x->shape[2 + axis], bins[axis]));
-  return {Sample(graph, x, items, axes, {count, bins[0], bins[1]},
-                 pooling.average ? Reducer::kSum : Reducer::kMax)};
+  for (const int axis : {0, 1}) {
+    along.size = x->shape[2 + axis];
+    along.count = bins[axis];
+    axes.push_back(RoiTaps(graph, along, regions, axis));
+  }
+  return {Sample(graph, x, items, axes, {count, bins[0], bins[1]}, !along.average)};
 }
 
 // Samples what lies under every tap of every window, and multiplies that by the weights.
@@ -251,18 +159,10 @@ Values DeformConv(Call& call) {
   const Shape samples = Concatenate({{items * sets, taps}, positions});
   std::vector<Taps> axes;
   for (int axis = 0; axis < rank; ++axis) {
-    const OpAttributes attributes =
-        OpAttributes{{"axis", axis}, {"kernel", kernel, OpAttribute::Spelling::kBracketed}} +
-        window.Attributes();
     const ValueRef regular =
-        Definition(graph, "window_positions", attributes, {})
-            .Finish(Map(Sublist(samples, 1), [&](const Exprs& at) {
-              return Cast(offsets->dtype,
-                          window.Source(Sublist(at, 1), Unravel(at[0], ToShape(kernel)))[axis]);
-            }));
-    axes.push_back(MakeTaps(graph, {Flag("linear")},
-                            {ops::Add(graph, ops::Pick(graph, offsets, 2, axis), regular)}, 2,
-                            [](const Exprs& e) { return Around(e[0], e[1], 2); }));
+        WindowPositions(graph, window, axis, Sublist(samples, 1), offsets->dtype);
+    axes.push_back(MakeTaps(graph, LinearTaps(),
+                            {ops::Add(graph, ops::Pick(graph, offsets, 2, axis), regular)}, 2));
   }
   const ValueRef image =
       ops::Reshape(graph, x, Spliced(x->shape, 0, 2, {items * sets, channels / sets}));

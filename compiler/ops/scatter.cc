@@ -42,16 +42,30 @@ ValueRef Scatter(GraphBuilder& graph, ValueRef data, const ValueRef& offsets, Va
   return ops::Convert(graph, use.outputs[0], dtype);
 }
 
+ValueRef ElementOffsets(GraphBuilder& graph, const ValueRef& indices, int axis, const Shape& data) {
+  Definition op(graph, "element_offsets", {{"axis", axis}, {"within", data}}, {indices});
+  return op.Finish(Map(indices->shape, [&](const Exprs& at) {
+    return Ravel(With(at, axis, op.input(0)(at)), data);
+  }));
+}
+
+ValueRef SliceOffsets(GraphBuilder& graph, const ValueRef& indices, const Shape& data) {
+  Definition op(graph, "slice_offsets", {{"within", data}}, {indices});
+  return op.Finish(Map(Sublist(indices->shape, 0, RankOf(indices) - 1), [&](const Exprs& at) {
+    Exprs corner(data.size(), 0);
+    for (int64_t k = 0; k < Fixed(indices->shape.back()); ++k)
+      corner[k] = op.input(0)(Concatenate({at, {k}}));
+    return Ravel(corner, data);
+  }));
+}
+
 Values ScatterElements(Call& call) {
   GraphBuilder& graph = call.graph;
   const ValueRef data = call.StoredInput(0);
   const int axis = NormalizeAxis(call.Int("axis", 0), RankOf(data));
   const ValueRef indices = ops::CheckedIndices(graph, call.Input(1), {data->shape[axis]});
   RequireWithinButFor(graph, indices, data, axis);
-  Definition op(graph, "element_offsets", {{"axis", axis}, {"within", data->shape}}, {indices});
-  const ValueRef offsets = op.Finish(Map(indices->shape, [&](const Exprs& at) {
-    return Ravel(With(at, axis, op.input(0)(at)), data->shape);
-  }));
+  const ValueRef offsets = ElementOffsets(graph, indices, axis, data->shape);
   return {Scatter(graph, data, offsets,
                   ops::Conform(graph, call.StoredInput(2), indices->shape, "the updates"), 1,
                   ReadReduction(call))};
@@ -74,12 +88,7 @@ Values ScatterND(Call& call) {
   indices = ops::CheckedIndices(graph, indices, Sublist(data->shape, 0, depth));
   const Shape rows = Sublist(indices->shape, 0, last);
   const Shape slice = Sublist(data->shape, depth);
-  Definition op(graph, "slice_offsets", {{"within", data->shape}}, {indices});
-  const ValueRef offsets = op.Finish(Map(rows, [&](const Exprs& at) {
-    Exprs corner(RankOf(data), 0);
-    for (int64_t k = 0; k < depth; ++k) corner[k] = op.input(0)(Concatenate({at, {k}}));
-    return Ravel(corner, data->shape);
-  }));
+  const ValueRef offsets = SliceOffsets(graph, indices, data->shape);
   return {
       Scatter(graph, data, offsets,
               ops::Conform(graph, call.StoredInput(2), Concatenate({rows, slice}), "the updates"),
@@ -126,14 +135,48 @@ Values TensorScatter(Call& call) {
   if (!starts) starts = ops::Zeros(graph, DType::kI64, {cache->shape[0]});
   starts = ops::RequireUpTo(graph, ops::Conform(graph, starts, {cache->shape[0]}, "write_indices"),
                             circular ? INT64_MAX : room - length, "write_indices");
-  Definition op(graph, "update_cache", {{"axis", axis}, Flag("circular", circular)},
-                {cache, update, starts});
-  return {op.Finish(Map(cache->shape, [&](const Exprs& at) {
-    Expr position = at[axis] - op.input(2)({at[0]});
-    if (circular) position = FloorRemainder(position, room);
-    return op.input(1).Padded(With(at, axis, position), op.input(0)(at));
-  }))};
+  return {ops::Invoke(graph, "update_cache", {cache, update, starts},
+                      {{"axis", axis}, Flag("circular", circular)})};
 }
+
+Shape ReadWithin(Invocation& op) {
+  const Dims dims = op.Ints("within");
+  CheckedElementCount(dims);
+  return ToShape(dims);
+}
+
+ValueRef DefineElementOffsets(Invocation& op) {
+  const Shape data = ReadWithin(op);
+  const ValueRef& indices = op.Input(0, static_cast<int>(data.size()));
+  return ElementOffsets(op.graph, indices, op.Axis("axis", RankOf(indices)), data);
+}
+
+ValueRef DefineSliceOffsets(Invocation& op) {
+  const Shape data = ReadWithin(op);
+  const ValueRef& indices = op.IndexInput(0);
+  ExpectRankAtLeast(indices, 1);
+  if (Fixed(indices->shape.back()) > std::ssize(data))
+    Refuse("indices {} do not fit the data {}", ToString(indices->shape), ToString(data));
+  return SliceOffsets(op.graph, indices, data);
+}
+
+ValueRef DefineUpdateCache(Invocation& op) {
+  const ValueRef& cache = op.Input(0);
+  const int axis = op.Axis("axis", RankOf(cache));
+  const bool circular = op.Flag("circular");
+  Definition node = op.Define(3);
+  return node.Finish(Map(cache->shape, [&](const Exprs& at) {
+    Expr position = at[axis] - node.input(2)({at[0]});
+    if (circular) position = FloorRemainder(position, cache->shape[axis]);
+    return node.input(1).Padded(With(at, axis, position), node.input(0)(at));
+  }));
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"element_offsets", DefineElementOffsets},
+    {"slice_offsets", DefineSliceOffsets},
+    {"update_cache", DefineUpdateCache},
+};
 
 constexpr Operator kOperators[] = {
     {"Scatter", ScatterElements},
@@ -145,6 +188,7 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
+std::span<const Primitive> ScatterPrimitives() { return kPrimitives; }
 std::span<const Operator> ScatterOperators() { return kOperators; }
 
 }  // namespace tunesmith

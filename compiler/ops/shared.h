@@ -11,8 +11,6 @@ namespace tunesmith::ops {
 ValueRef MatMul(GraphBuilder& graph, const ValueRef& a, const ValueRef& b,
                 bool transpose_b = false);
 
-ValueRef Sin(GraphBuilder& graph, const ValueRef& x);
-
 ValueRef Softmax(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes,
                  bool logarithm = false);
 
@@ -25,7 +23,7 @@ AxisSet SoftmaxAxes(Call& call);
 
 // The norm of an LpPool or GlobalLpPool node: a sum of terms, and its root.
 struct LpNorm {
-  explicit LpNorm(Call& call) : p(call.Int("p", 2)) {
+  explicit LpNorm(int64_t power) : p(power) {
     if (p < 1) Refuse("p is {}", p);
   }
 

@@ -94,26 +94,30 @@ Expr Acosh(const Expr& x) {
 }
 Expr Atanh(const Expr& x) { return WithSignOf(x, 0.5 * LogOnePlus(2 * Abs(x) / (1 - Abs(x)))); }
 
+constexpr Primitive kPrimitives[] = {
+    {"sin", Abrupt<Sin>},     {"cos", Abrupt<Cos>},     {"tan", Abrupt<Tan>},
+    {"asin", Abrupt<Asin>},   {"acos", Abrupt<Acos>},   {"atan", Abrupt<Atan>},
+    {"sinh", Abrupt<Sinh>},   {"cosh", Abrupt<Cosh>},   {"asinh", Abrupt<Asinh>},
+    {"acosh", Abrupt<Acosh>}, {"atanh", Abrupt<Atanh>},
+};
+
 constexpr Operator kOperators[] = {
-    {"Sin", [](Call& c) { return Values{ops::Sin(c.graph, c.FloatInput(0))}; }},
-    {"Cos", [](Call& c) { return Abrupt(c, "cos", Cos); }},
-    {"Tan", [](Call& c) { return Abrupt(c, "tan", Tan); }},
-    {"Asin", [](Call& c) { return Abrupt(c, "asin", Asin); }},
-    {"Acos", [](Call& c) { return Abrupt(c, "acos", Acos); }},
-    {"Atan", [](Call& c) { return Abrupt(c, "atan", Atan); }},
-    {"Sinh", [](Call& c) { return Abrupt(c, "sinh", Sinh); }},
-    {"Cosh", [](Call& c) { return Abrupt(c, "cosh", Cosh); }},
-    {"Asinh", [](Call& c) { return Abrupt(c, "asinh", Asinh); }},
-    {"Acosh", [](Call& c) { return Abrupt(c, "acosh", Acosh); }},
-    {"Atanh", [](Call& c) { return Abrupt(c, "atanh", Atanh); }},
+    {"Sin", [](Call& c) { return OnFloats(c, "sin"); }},
+    {"Cos", [](Call& c) { return OnFloats(c, "cos"); }},
+    {"Tan", [](Call& c) { return OnFloats(c, "tan"); }},
+    {"Asin", [](Call& c) { return OnFloats(c, "asin"); }},
+    {"Acos", [](Call& c) { return OnFloats(c, "acos"); }},
+    {"Atan", [](Call& c) { return OnFloats(c, "atan"); }},
+    {"Sinh", [](Call& c) { return OnFloats(c, "sinh"); }},
+    {"Cosh", [](Call& c) { return OnFloats(c, "cosh"); }},
+    {"Asinh", [](Call& c) { return OnFloats(c, "asinh"); }},
+    {"Acosh", [](Call& c) { return OnFloats(c, "acosh"); }},
+    {"Atanh", [](Call& c) { return OnFloats(c, "atanh"); }},
 };
 
 }  // namespace
 
-ValueRef ops::Sin(GraphBuilder& graph, const ValueRef& x) {
-  return Elementwise(graph, "sin", {}, {x}, 0, [](const Exprs& e) { return tunesmith::Sin(e[0]); });
-}
-
+std::span<const Primitive> TrigonometryPrimitives() { return kPrimitives; }
 std::span<const Operator> TrigonometryOperators() { return kOperators; }
 
 }  // namespace tunesmith

@@ -22,8 +22,7 @@ Values Dropout(Call& call) {
   const ValueRef x = call.Input(0);
   if (!call.Wants(1)) return {x};
   const DType dtype = call.opset < 10 ? x->dtype : DType::kBool;
-  return {x, ops::Elementwise(call.graph, "ones_like", {}, {x}, 1,
-                              [&](const Exprs&) { return Cast(dtype, 1); })};
+  return {x, ops::Invoke(call.graph, "ones_like", {x}, {{"to", dtype}})};
 }
 
 // A size in the new shape that is computed at run time is taken as it is, where ONNX lets a 0 copy

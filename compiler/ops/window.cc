@@ -19,10 +19,23 @@ Dims Checked(std::string_view name, Dims values, size_t size, int64_t least) {
   return values;
 }
 
+Window CheckedWindow(
+    const Dims& kernel, size_t rank,
+    const std::function<Dims(const char* name, size_t size, int64_t least)>& read) {
+  Window window{.kernel = Checked("the kernel's shape", kernel, rank, 1),
+                .strides = read("strides", rank, 1),
+                .dilations = read("dilations", rank, 1),
+                .auto_pad = "NOTSET"};
+  const Exprs pads = ToShape(read("pads", 2 * rank, 0));
+  for (size_t axis = 0; axis < rank; ++axis) CheckedElementCount({window.Reach(axis)});
+  window.pads_before = Sublist(pads, 0, rank);
+  window.pads_after = Sublist(pads, rank);
+  return window;
+}
+
 }  // namespace
 
 Expr Window::Covered(size_t axis, const Expr& count) const {
-  CheckedElementCount({Reach(axis)});
   return CheckedProduct({count, strides[axis]}) + (Reach(axis) - strides[axis]);
 }
 
@@ -51,16 +64,18 @@ Dims ReadSizes(Call& call, const std::string& name, size_t size, int64_t least) 
 }
 
 Window ReadWindow(Call& call, const Dims& kernel, size_t rank) {
-  Window window{
-      .kernel = Checked("the kernel's shape", kernel, rank, 1),
-      .strides = ReadSizes(call, "strides", rank, 1),
-      .dilations = ReadSizes(call, "dilations", rank, 1),
-      .auto_pad = call.Choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"})};
-  Dims pads = ReadSizes(call, "pads", 2 * rank, 0);
-  if (window.auto_pad != "NOTSET") std::ranges::fill(pads, 0);
-  window.pads_before.assign(pads.begin(), pads.begin() + std::ssize(kernel));
-  window.pads_after.assign(pads.begin() + std::ssize(kernel), pads.end());
+  Window window = CheckedWindow(kernel, rank, [&](const char* name, size_t size, int64_t least) {
+    return ReadSizes(call, name, size, least);
+  });
+  window.auto_pad = call.Choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  if (window.auto_pad != "NOTSET") window.pads_before = window.pads_after = Exprs(rank, 0);
   return window;
+}
+
+Window ReadWindow(Invocation& op, const Dims& kernel, size_t rank) {
+  return CheckedWindow(kernel, rank, [&](const char* name, size_t size, int64_t least) {
+    return Checked(name, op.Ints(name), size, least);
+  });
 }
 
 Shape SlideOver(GraphBuilder& graph, Window& window, const Shape& input, bool round_up) {

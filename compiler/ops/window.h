@@ -3,6 +3,7 @@
 #include <string>
 
 #include "compiler/ops/call.h"
+#include "compiler/ops/primitive.h"
 
 namespace tunesmith {
 
@@ -33,6 +34,8 @@ struct Window {
 
 // Reads `strides`, `dilations`, `pads` and `auto_pad`.
 Window ReadWindow(Call& call, const Dims& kernel, size_t rank);
+// Reads what Window::Attributes writes.
+Window ReadWindow(Invocation& op, const Dims& kernel, size_t rank);
 
 // Works out automatic padding, and returns the size of the output.
 Shape SlideOver(GraphBuilder& graph, Window& window, const Shape& input, bool round_up);

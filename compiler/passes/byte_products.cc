@@ -26,12 +26,8 @@ ops::Quantized As(GraphBuilder& graph, DType dtype, const ops::Quantized& x) {
 
 // Along neighbouring axes, which stay with a size of one.
 ValueRef SumAlong(GraphBuilder& graph, const ValueRef& x, const AxisSet& axes) {
-  if (!x->constant || x->dtype != DType::kI8) {
-    Definition op(graph, "integer_sum", {{"axes", Listed(axes)}}, {x});
-    return op.Finish(ReduceAlong(x->shape, axes, Reducer::kSum, [&](const Exprs& at) {
-      return Cast(DType::kI32, op.input(0)(at));
-    }));
-  }
+  if (!x->constant || x->dtype != DType::kI8)
+    return ops::Invoke(graph, "integer_sum", {x}, {{"axes", Listed(axes)}});
   // The interpreter would take seconds over large weights.
   const Dims dims = Fixed(Replace(axes, x->shape, Exprs(axes.size(), 1)));
   const int64_t depth = Fixed(Product(Within(axes, x->shape)));
@@ -91,15 +87,14 @@ ValueRef ProductNode::On(GraphBuilder& graph, const ValueRef& a, const ValueRef&
   Node product = node_;
   if (b->bound != 0) product.operations[0].attributes.Add({"weights_within", b->bound});
   Values inputs = {a, b};
-  const bool has_fill = fill && ReachesPadding(node_);
-  if (has_fill) inputs.push_back(ops::Reshape(graph, fill, {}));
+  if (fill) inputs.push_back(ops::Reshape(graph, fill, {}));
   return Restaged(graph, product, inputs, [&](Stage stage) {
     const auto factor = [&](int index, const Expr& padding) {
       const Expr read = FindAll(stage.term.arg(index), Op::kRead).back();
       return Cast(dtype, Read(index + 1, inputs[index]->dtype, IndicesOf(read),
                               read->padded ? padding : Expr()));
     };
-    stage.term = factor(0, has_fill ? Read(3, a->dtype, {}) : Expr(0)) * factor(1, 0);
+    stage.term = factor(0, fill ? Read(3, a->dtype, {}) : Expr(0)) * factor(1, 0);
     stage.value = stage.total = Variable("total", {dtype});
     return stage;
   });
@@ -135,41 +130,45 @@ ValueRef ProductNode::OnBytes(GraphBuilder& graph, ops::Quantized a, ops::Quanti
     constant_terms = ops::Mul(graph, centred, ops::Number(DType::kI32, -1));
   }
   const ValueRef x = a.zero ? Wide(graph, ForResults(graph, a.zero, 0)) : nullptr;
-  ValueRef sums = On(graph, a.integers, b.integers, DType::kI32, a.zero);
+  ValueRef sums = On(graph, a.integers, b.integers, DType::kI32,
+                     a.zero && ReachesPadding(node_) ? a.zero : nullptr);
   const auto add_product = [&](const ValueRef& first, const ValueRef& second) {
     if (first->constant && second->constant)
       return ops::Add(graph, sums, ops::Mul(graph, first, second));
-    return ops::Elementwise(graph, "add_product", {}, {sums, first, second}, 0,
-                            [](const Exprs& e) { return Fma(e[1], e[2], e[0]); });
+    return ops::Invoke(graph, "add_product", {sums, first, second});
   };
   if (y) sums = add_product(first_sums, ops::Mul(graph, y, ops::Number(DType::kI32, -1)));
   return x ? add_product(x, constant_terms) : sums;
 }
 
-// A convolution adds up each pixel's channels within a group, and then the pixels of each window.
-ValueRef ProductNode::SumsOfFirst(GraphBuilder& graph, const ops::Quantized& a) const {
-  if (!node_.Is("conv")) return SumAlong(graph, a.integers, depth_axes_[0]);
+ValueRef ProductNode::WindowSums(GraphBuilder& graph, const ValueRef& pixels,
+                                 const ValueRef& fill) const {
   Stage stage = node_.stages()[0];
-  const Axis group = stage.spatial[1];
-  const Expr filters = std::exchange(stage.spatial[2].extent, 1);
-  const Expr channels = std::exchange(stage.reduced[0].extent, 1);
-  const Shape grouped = Spliced(a.integers->shape, 1, 1, {group.extent, channels});
-  const ValueRef pixels = SumAlong(graph, ops::Reshape(graph, a.integers, grouped),
-                                   ToAxisSet({2}, RankOf(a.integers) + 1));
-  const ValueRef zero = a.zero ? Wide(graph, a.zero) : ops::Number(DType::kI32, 0);
-  const ValueRef fill =
-      ops::Mul(graph, ops::Reshape(graph, zero, {}),
-               ops::Number(DType::kI32, PointsIn({node_.stages()[0].reduced[0]})));
-
+  stage.spatial[2].extent = stage.reduced[0].extent = 1;
   const OpAttributes kernel = {{"kernel", Sublist(ExtentsOf(stage.reduced), 1)}};
   Definition op(graph, "window_sum", kernel + node_.operations[0].attributes, {pixels, fill});
-  const Exprs source = Spliced(IndicesOf(stage.term.arg(0)), 1, 1, {group.variable, 0});
+  const Exprs source = Spliced(IndicesOf(stage.term.arg(0)), 1, 1, {stage.spatial[1].variable, 0});
   stage.term = op.input(0).Padded(source, op.input(1)({}));
   stage.value = stage.total = Variable("total", {DType::kI32});
   stage.at = VariablesOf(stage.spatial);
-  const ValueRef sums = op.Finish(stage);
+  return op.Finish(stage);
+}
+
+// A convolution adds up each pixel's channels within a group, and then the pixels of each window.
+ValueRef ProductNode::SumsOfFirst(GraphBuilder& graph, const ops::Quantized& a) const {
+  if (!node_.Is("conv")) return SumAlong(graph, a.integers, depth_axes_[0]);
+  const Stage& stage = node_.stages()[0];
+  const Expr& groups = stage.spatial[1].extent;
+  const Expr& filters = stage.spatial[2].extent;
+  const Shape grouped = Spliced(a.integers->shape, 1, 1, {groups, stage.reduced[0].extent});
+  const ValueRef pixels = SumAlong(graph, ops::Reshape(graph, a.integers, grouped),
+                                   ToAxisSet({2}, RankOf(a.integers) + 1));
+  const ValueRef zero = a.zero ? Wide(graph, a.zero) : ops::Number(DType::kI32, 0);
+  const ValueRef fill = ops::Mul(graph, ops::Reshape(graph, zero, {}),
+                                 ops::Number(DType::kI32, PointsIn({stage.reduced[0]})));
+  const ValueRef sums = WindowSums(graph, pixels, fill);
   const Shape& results = node_.output()->shape;
-  if (IsInteger(group.extent, 1)) return ops::Reshape(graph, sums, With(results, 1, 1));
+  if (IsInteger(groups, 1)) return ops::Reshape(graph, sums, With(results, 1, 1));
   return ops::Reshape(graph, ops::Expand(graph, sums, With(sums->shape, 2, filters)), results);
 }
 

@@ -26,6 +26,9 @@ class ProductNode {
   // from one product of unsigned and signed bytes, and terms that constants fold into.
   ValueRef OnBytes(GraphBuilder& graph, ops::Quantized a, ops::Quantized b) const;
 
+  // Of a convolution: the sum of each window of `pixels`, which are [items, groups, 1, ...].
+  ValueRef WindowSums(GraphBuilder& graph, const ValueRef& pixels, const ValueRef& fill) const;
+
  private:
   explicit ProductNode(Node node) : node_(std::move(node)) {}
 

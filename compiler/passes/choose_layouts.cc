@@ -83,6 +83,12 @@ bool IsBroadcast(const Value& x) {
   return false;
 }
 
+// That of a tensor that a kernel walks, and nothing for weights or a broadcast.
+std::optional<AxisOrder> OrderToFollow(const Value& x) {
+  if (x.constant || IsBroadcast(x)) return std::nullopt;
+  return IsRowMajor(x) ? RowMajorOrder(x.shape.size()) : OrderOf(x.strides);
+}
+
 AxisOrder OutputOrder(const Node& node) {
   const Shape& shape = node.output()->shape;
   if (node.compute().layout == Layout::kChannelsLast)
@@ -92,8 +98,7 @@ AxisOrder OutputOrder(const Node& node) {
       const bool alike = node.Is(kind::Compute::Form::kElementwise)
                              ? Same(input->shape, shape)
                              : input->shape.size() == shape.size();
-      if (!alike || input->constant || IsBroadcast(*input)) continue;
-      return IsRowMajor(*input) ? RowMajorOrder(shape.size()) : OrderOf(input->strides);
+      if (const auto order = alike ? OrderToFollow(*input) : std::nullopt) return *order;
     }
   }
   return RowMajorOrder(shape.size());
@@ -129,13 +134,7 @@ class LayoutChooser {
       }
     } else if (node.compute().layout != Layout::kGiven) {
       if (node.compute().layout == Layout::kChannelsLast) MoveChannelsLast(node);
-      const AxisOrder order = OutputOrder(node);
-      node.output()->strides = DenseStrides(node.output()->shape, order);
-      // Temporaries follow the output's strides, as those are in the key.
-      for (const ValueRef& temporary : node.compute().temporaries) {
-        if (RankOf(temporary) != order.size() || IsRowMajor(*node.output())) continue;
-        temporary->strides = DenseStrides(temporary->shape, order);
-      }
+      node.output()->strides = DenseStrides(node.output()->shape, OutputOrder(node));
     }
     nodes_.push_back(std::move(node));
   }
@@ -198,5 +197,16 @@ class LayoutChooser {
 }  // namespace
 
 void ChooseLayouts(Graph& graph) { LayoutChooser().Run(graph); }
+
+void LayOutTemporaries(Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    if (!node.Is<kind::Compute>()) continue;
+    for (const ValueRef& temporary : node.compute().temporaries) {
+      const std::optional<AxisOrder> order = OrderToFollow(*node.inputs[0]);
+      if (order && order->size() == RankOf(temporary))
+        temporary->strides = DenseStrides(temporary->shape, *order);
+    }
+  }
+}
 
 }  // namespace tunesmith

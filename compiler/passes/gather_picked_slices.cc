@@ -43,16 +43,14 @@ bool StartWithPick(std::span<const Node> nodes, Uses& uses) {
               Canonical(Select(Less(index, 0), index + size, index)));
 }
 
-void AddGather(std::vector<Node>& nodes, Node pick, const ValueRef& index) {
+void AddGather(std::vector<Node>& nodes, const Node& pick, const ValueRef& index) {
   GraphBuilder builder(nodes, pick.origin, "picked");
+  builder.folds = false;
   const int axis = AxisOf(pick);
-  const Expr size = pick.inputs[0]->shape[axis];
-  pick.inputs.push_back(ops::CheckedIndices(builder, index, {size}));
-  pick.operations = {OperationOn(2, "gather", {{"axis", axis}})};
-  pick.compute().form = kind::Compute::Form::kAny;
-  Expr& value = pick.compute().stages[0].value;
-  value = WithArgs(value, With(value.args(), axis, InRange(Read(2, DType::kI64, {}), size)));
-  builder.Append(std::move(pick));
+  const ValueRef& x = pick.inputs[0];
+  ops::Invoke(builder, "gather", {x, ops::CheckedIndices(builder, index, {x->shape[axis]})},
+              {{"axis", axis}}, {.is_half = IsHalf(x->dtype)});
+  nodes.back().outputs = pick.outputs;
 }
 
 }  // namespace
@@ -62,7 +60,7 @@ void GatherPickedSlices(Graph& graph) {
   std::vector<Node> nodes;
   for (std::span<Node> rest = graph.nodes; !rest.empty();) {
     if (StartWithPick(rest, uses)) {
-      AddGather(nodes, std::move(rest[2]), rest[0].inputs[0]);
+      AddGather(nodes, rest[2], rest[0].inputs[0]);
       rest = rest.subspan(3);
     } else {
       nodes.push_back(std::move(rest[0]));

@@ -72,7 +72,7 @@ std::optional<Exprs> IndicesInOwner(const Value& view, const Exprs& at) {
 }
 
 // A product or a window needs indices that move evenly, and padding where the view ends.
-bool NeedsCopyOf(const Node& node, const Value& view) {
+bool NeedsCopyOf(const Node& node, int operand, const Value& view) {
   const Axes axes = AxesOver(view.shape, "i");
   const auto is_uneven = [](const Expr& index) {
     return !FindAll(index, Op::kDiv).empty() || !FindAll(index, Op::kRem).empty();
@@ -81,7 +81,7 @@ bool NeedsCopyOf(const Node& node, const Value& view) {
   return std::ranges::any_of(node.stages(), [&](const Stage& stage) {
     return (uneven && IsProduct(stage)) ||
            std::ranges::any_of(ReadsOf(stage), [&](const Expr& read) {
-             return read->padded && OperandsOf(node)[SourceOf(read)].get() == &view;
+             return read->padded && SourceOf(read) == operand;
            });
   });
 }
@@ -132,7 +132,7 @@ class Joiner {
     const auto element = [&](int operand, const Exprs& at) {
       return Read(operand, view->dtype, IndicesInOwner(*view, at).value());
     };
-    if (NeedsCopyOf(node, *view)) {
+    if (NeedsCopyOf(node, static_cast<int>(numbers.size()) - 1, *view)) {
       Stage copy = Map(view->shape, std::bind_front(element, numbers.back()));
       const ValueRef dense = NewValue(view->dtype, view->shape);
       dense->strides = DenseStrides(view->shape, OrderOf(view->strides));

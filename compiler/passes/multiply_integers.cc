@@ -9,9 +9,8 @@
 namespace tunesmith {
 namespace {
 
-// A sum of so many products of centred bytes fits an int32, with a bias of up to the other.
+// A sum of so many products of centred bytes fits an int32, with a bias that `whole_steps` allows.
 constexpr int64_t kDeepestSum = 1 << 15;
-constexpr double kLargestBias = 1 << 23;
 
 // Whether a constant has neither overflowed nor become subnormal. A pruned filter has a scale of 0.
 bool KeepsDigits(const ValueRef& x) {
@@ -77,11 +76,7 @@ class IntegerRules {
     if (x->dtype == DType::kI32) return Merged(rewriter, x, bias);
     const std::optional<ops::Quantized> sums = QuantizedIn(rewriter, x);
     if (!sums || own_sums_.erase(sums->integers) == 0 || !sums->scale->constant) return nullptr;
-    const ValueRef steps =
-        ops::Elementwise(graph, "whole_steps", {}, {bias, sums->scale}, 0, [](const Exprs& e) {
-          const Expr count = Round(e[0] / e[1]);
-          return Select(And(Equal(count * e[1], e[0]), Less(Abs(count), kLargestBias)), count, NAN);
-        });
+    const ValueRef steps = ops::Invoke(graph, "whole_steps", {bias, sums->scale});
     const auto is_nan = [](float count) { return std::isnan(count); };
     if (!steps->constant || std::ranges::any_of(steps->constant->ToVector<float>(), is_nan))
       return nullptr;

@@ -1,6 +1,6 @@
 #include <unordered_map>
 
-#include "compiler/ops/operators.h"
+#include "compiler/ops/primitive.h"
 #include "compiler/passes/passes.h"
 
 namespace tunesmith {
@@ -59,7 +59,6 @@ ValueRef ArgumentOfHardSwish(const Makers& makers, const ValueRef& result) {
 }  // namespace
 
 void NameActivations(Graph& graph) {
-  constexpr int kOpsetOfHardSwish = 14;
   const Makers makers(graph);
   Values arguments;
   for (const Node& node : graph.nodes) {
@@ -72,8 +71,7 @@ void NameActivations(Graph& graph) {
     Node& node = graph.nodes[index];
     std::vector<Node> named;
     GraphBuilder builder(named, node.origin);
-    Call(builder, kOpsetOfHardSwish, {arguments[index]}, {true}, {})
-        .Apply(*FindOperator("HardSwish"));
+    ops::Invoke(builder, "hard_swish", {arguments[index]});
     named.at(0).outputs = node.outputs;
     node = std::move(named[0]);
   }

@@ -45,6 +45,8 @@ void FoldScales(Graph& graph);
 // Turns a graph for one sample into one that gives each of `samples` what a run of its own would.
 // The marked inputs, and the outputs, grow along their first dimension.
 void RunPerSample(Graph& graph, const Expr& samples, const std::vector<bool>& batched_inputs);
+// What that does to a node, some of whose inputs have gained a first axis of samples.
+void TakeAllSamples(Node& node, const Dims& batched_inputs, const Expr& samples);
 
 // Has a decoder append to its `past` inputs where they lie, and drops its `present` outputs. Each
 // cache's room becomes one more open size.
@@ -65,6 +67,10 @@ void Fuse(Graph& graph);
 
 // Has the makers of a concatenation's parts write straight into its output.
 void ConcatenateInPlace(Graph& graph);
+
+// Has each node's temporaries lie in the order of its first input, whose strides are then final and
+// in its key.
+void LayOutTemporaries(Graph& graph);
 
 // Makes the loop of a small recurrent layer one node.
 void RollRecurrences(Graph& graph);

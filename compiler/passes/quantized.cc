@@ -66,18 +66,14 @@ ValueRef FlipSign(GraphBuilder& graph, const ValueRef& bytes) {
     for (char& byte : flipped) byte = static_cast<char>(byte ^ kHalfOfAByte);
     return NewConstant({other, bytes->constant->dims(), std::move(flipped)});
   }
-  return ops::Elementwise(graph, "flip_sign", {}, {bytes}, 0, [&](const Exprs& e) {
-    return Cast(other, Xor(Cast(DType::kU8, e[0]), kHalfOfAByte));
-  });
+  return ops::Invoke(graph, "flip_sign", {bytes});
 }
 
 ValueRef CentredWeights(GraphBuilder& graph, const ops::Quantized& weights) {
   if (!weights.zero && IsSigned(weights.integers->dtype)) return weights.integers;
   const Values inputs = {weights.integers,
                          weights.zero ? weights.zero : ops::Number(DType::kU8, 0)};
-  const ValueRef wide = ops::Elementwise(graph, "centre_bytes", {}, inputs, 0, [](const Exprs& e) {
-    return Cast(DType::kI16, e[0]) - Cast(DType::kI16, e[1]);
-  });
+  const ValueRef wide = ops::Invoke(graph, "centre_bytes", inputs);
   const auto fits = [](int16_t weight) { return weight == static_cast<int8_t>(weight); };
   return wide->constant && std::ranges::all_of(wide->constant->ToVector<int16_t>(), fits)
              ? ops::Convert(graph, wide, DType::kI8)
@@ -86,8 +82,7 @@ ValueRef CentredWeights(GraphBuilder& graph, const ops::Quantized& weights) {
 
 ValueRef AsFloat(GraphBuilder& graph, const ValueRef& x) {
   if (x->dtype == DType::kF32) return x;
-  return ops::Elementwise(graph, "cast", {{"to", DType::kF32}}, {x}, 0,
-                          [](const Exprs& e) { return Cast(DType::kF32, e[0]); });
+  return ops::Invoke(graph, "cast", {x}, {{"to", DType::kF32}});
 }
 
 }  // namespace tunesmith

@@ -86,7 +86,7 @@ ValueRef WithIntegerInputs(Rewriter& rewriter, const Node& original) {
   Dims centred;
   for (int input = 0; input < original.inputs.size(); ++input) {
     const std::optional<Node> maker = rewriter.MakerOf(node.inputs[input], "dequantize");
-    if (!maker || SizeOf(maker->inputs[0]->dtype) > 2 ||
+    if (!maker || !maker->operations[0].attributes.empty() || SizeOf(maker->inputs[0]->dtype) > 2 ||
         !(AddsUpIntegers(node, *maker) || CanDequantizeWithin(node, input + 1)))
       continue;
     node = Inlined(node, input, *maker);

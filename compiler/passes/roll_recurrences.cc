@@ -6,6 +6,7 @@
 #include "compiler/passes/gpu_passes.h"
 #include "compiler/passes/joining.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/steps.h"
 
 namespace tunesmith {
 namespace {
@@ -70,49 +71,27 @@ bool SuitsBlocks(const Node& loop) {
          weights * static_cast<double>(AsInteger(batch).value_or(1)) <= kMostReads;
 }
 
-// Makes one node of a loop. Its output has all the loop's, one after the other. A sequence
-// that turns out to be empty takes one step, whose results are dropped.
+// Makes one node of a loop.
 class Roller {
  public:
   explicit Roller(const Node& loop)
-      : loop_(loop),
-        body_(loop.bodies()[0]),
-        length_(loop.sizes[0]),
-        step_{loop.found[0], Max(length_, 1)} {}
+      : loop_(loop), body_(loop.bodies()[0]), steps_{loop.found[0], loop.sizes[0]} {}
 
   Node Run() && {
-    for (int index = 0; index < loop_.carried(); ++index) AddState(index);
+    Values results;
+    for (const Port& result : body_.outputs) results.push_back(result.value);
+    for (int index = 0; index < loop_.carried(); ++index)
+      nodes_.push_back(steps_.State(loop_.inputs[index], body_.inputs[index].value));
     for (Node node : body_.nodes) {
       for (ValueRef& input : node.inputs) input = FromOutside(input);
       nodes_.push_back(std::move(node));
     }
-    AddResults();
-    Node node = Joined(nodes_);
+    Node node = steps_.Rolled(std::move(nodes_), loop_.carried(), results);
     node.origin = loop_.origin;
-    node.compute().steps = {step_};
     return node;
   }
 
  private:
-  void AddMap(Operation operation, Values inputs, const ValueRef& output,
-              const std::function<Expr(const Exprs&)>& value) {
-    nodes_.push_back({.kind = kind::Compute{{Map(output->shape, value)}},
-                      .operations = {std::move(operation)},
-                      .inputs = std::move(inputs),
-                      .outputs = {output}});
-  }
-
-  // A state is its first value, and then what the step before made. The key has that in `recur`,
-  // since an operation can name only earlier results.
-  void AddState(int index) {
-    const ValueRef& state = body_.inputs[index].value;
-    AddMap(OperationOn(1, "state"), {loop_.inputs[index], body_.outputs[index].value}, state,
-           [&](const Exprs& at) {
-             return Select(Equal(step_.variable, 0), Read(1, state->dtype, at),
-                           Read(2, state->dtype, at));
-           });
-  }
-
   // What the body takes from outside, in the outside's terms. A part that moves with the steps is
   // picked from a view that has them all.
   ValueRef FromOutside(const ValueRef& input) {
@@ -120,53 +99,21 @@ class Roller {
     const ptrdiff_t index = port - body_.inputs.begin();
     if (port == body_.inputs.end() || index < loop_.carried()) return input;
     const ValueRef& given = loop_.inputs[index];
-    const Expr pace = PaceOf(*input, step_.variable).value();
+    const Expr pace = PaceOf(*input, steps_.index).value();
     const bool backwards = RangeOf(pace).min < 0;
-    const Expr last = length_ - 1;
+    const Expr first = backwards ? steps_.length - 1 : 0;
     const auto view = std::make_shared<Value>(*input);
     view->owner = OwnerOf(given);
-    view->offset = given->offset +
-                   Canonical(Substitute(input->offset, {{step_.variable, backwards ? last : 0}}));
+    view->offset = given->offset + Canonical(Substitute(input->offset, {{steps_.index, first}}));
     if (IsInteger(pace, 0)) return view;
-
-    view->shape.insert(view->shape.begin(), length_);
+    view->shape.insert(view->shape.begin(), steps_.length);
     view->strides.insert(view->strides.begin(), backwards ? Canonical(-pace) : pace);
-    ValueRef part = NewValue(input->dtype, input->shape);
-    AddMap(OperationOn(1, "each", {Flag("backwards", backwards)}), {view}, part, [&](Exprs at) {
-      at.insert(at.begin(), backwards ? last - step_.variable : step_.variable);
-      return Read(1, part->dtype, at, AsInteger(length_) ? Expr() : Cast(part->dtype, 0));
-    });
-    return part;
-  }
-
-  void AddResults() {
-    Node node{.operations = {OperationOn(body_.outputs.size(), "recur",
-                                         {{"steps", length_}, {"states", loop_.carried()}})}};
-    for (const Port& result : body_.outputs) node.inputs.push_back(result.value);
-    Expr size = 0;
-    for (int index = 0; index < body_.outputs.size(); ++index) {
-      const ValueRef& result = body_.outputs[index].value;
-      const bool is_state = index < loop_.carried();
-      Stage stage = Map(result->shape, [&](const Exprs& at) {
-        const Expr made = Read(1 + index, result->dtype, at);
-        if (!is_state || AsInteger(length_)) return made;
-        node.inputs.push_back(body_.inputs[index].value);
-        const Expr first = Read(static_cast<int>(node.inputs.size()), result->dtype, at);
-        return Select(Equal(length_, 0), first, made);
-      });
-      const Expr item = Product(result->shape);
-      stage.at = {size + (is_state ? 0 : step_.variable * item) + Ravel(stage.at, result->shape)};
-      node.compute().stages.push_back(std::move(stage));
-      size = size + (is_state ? item : step_.extent * item);
-    }
-    node.outputs = {NewValue(node.inputs[0]->dtype, {size})};
-    nodes_.push_back(std::move(node));
+    return nodes_.emplace_back(steps_.Each(view, backwards)).output();
   }
 
   const Node& loop_;
   const Graph& body_;
-  Expr length_;
-  Axis step_;
+  Steps steps_;
   std::vector<Node> nodes_;
 };
 

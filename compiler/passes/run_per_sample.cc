@@ -33,6 +33,17 @@ bool DrawsNoise(const Node& node) {
          });
 }
 
+// `batched` has an item for each operand.
+Stage LoopOverSamples(Stage stage, const std::vector<bool>& batched, const Expr& samples) {
+  const Expr sample = Variable("sample");
+  stage.spatial = Axes{{sample, samples}} + stage.spatial;
+  stage.at = Concatenate({{sample}, stage.at});
+  return RewriteReads(std::move(stage), [&](const Expr& read) {
+    if (!batched[SourceOf(read)]) return read;
+    return WithArgs(read, Concatenate({{sample}, read.args()}));
+  });
+}
+
 class Batcher {
  public:
   Batcher(Graph& graph, Expr samples) : graph_(graph), samples_(std::move(samples)) {}
@@ -119,45 +130,23 @@ class Batcher {
   }
 
   void Add(Node node) {
-    std::vector<bool> batched = {true};  // For each operand.
     Dims batched_inputs;
     std::string lost_at = node.origin;
     for (ValueRef& input : node.inputs) {
       const auto batch = batches_.find(input);
-      batched.push_back(batch != batches_.end());
-      if (!batched.back()) continue;
+      if (batch == batches_.end()) continue;
       batched_inputs.push_back(&input - node.inputs.data());
       if (!batch->second.lost_at.empty()) lost_at = batch->second.lost_at;
       input = batch->second.value;
     }
     if (!batched_inputs.empty()) {
-      if (node.Is<kind::Routine>()) node.sizes[0] = node.sizes[0] * samples_;
-      for (ValueRef& output : node.outputs) {
-        const ValueRef single = std::exchange(output, NewValue(output->dtype, Stacked(output)));
-        batches_[single] = {output, StartsWithOne(single) ? "" : lost_at};
-      }
-      if (node.Is<kind::Compute>()) LoopOverSamples(node.compute(), batched);
-      node.operations[0].attributes.Add({"per_sample", batched_inputs});
+      const Values singles = node.outputs;
+      TakeAllSamples(node, batched_inputs, samples_);
+      for (size_t index = 0; index < singles.size(); ++index)
+        batches_[singles[index]] = {node.outputs[index],
+                                    StartsWithOne(singles[index]) ? "" : lost_at};
     }
     nodes_.push_back(std::move(node));
-  }
-
-  void LoopOverSamples(kind::Compute& compute, std::vector<bool> batched) const {
-    for (ValueRef& temporary : compute.temporaries)
-      temporary = NewValue(temporary->dtype, Stacked(temporary));
-    batched.resize(batched.size() + compute.temporaries.size(), true);
-    for (Stage& stage : compute.stages) stage = LoopOverSamples(std::move(stage), batched);
-    ++compute.channel_axis;
-  }
-
-  Stage LoopOverSamples(Stage stage, const std::vector<bool>& batched) const {
-    const Expr sample = Variable("sample");
-    stage.spatial = Axes{{sample, samples_}} + stage.spatial;
-    stage.at = Concatenate({{sample}, stage.at});
-    return RewriteReads(std::move(stage), [&](const Expr& read) {
-      if (!batched[SourceOf(read)]) return read;
-      return WithArgs(read, Concatenate({{sample}, read.args()}));
-    });
   }
 
   void JoinSamples(Port& output) {
@@ -184,6 +173,23 @@ class Batcher {
 };
 
 }  // namespace
+
+void TakeAllSamples(Node& node, const Dims& batched_inputs, const Expr& samples) {
+  const auto stack = [&](ValueRef& single) {
+    single = NewValue(single->dtype, Concatenate({{samples}, single->shape}));
+  };
+  node.operations[0].attributes.Add({"per_sample", batched_inputs});
+  std::ranges::for_each(node.outputs, stack);
+  if (node.Is<kind::Routine>()) node.sizes[0] = node.sizes[0] * samples;
+  if (!node.Is<kind::Compute>()) return;
+  kind::Compute& compute = node.compute();
+  std::ranges::for_each(compute.temporaries, stack);
+  std::vector<bool> batched(OperandsOf(node).size(), true);
+  for (int64_t input = 0; input < node.inputs.size(); ++input)
+    batched[1 + input] = std::ranges::count(batched_inputs, input) > 0;
+  for (Stage& stage : compute.stages) stage = LoopOverSamples(std::move(stage), batched, samples);
+  ++compute.channel_axis;
+}
 
 void RunPerSample(Graph& graph, const Expr& samples, const std::vector<bool>& batched_inputs) {
   if (!IsInteger(samples, 1)) Batcher(graph, samples).Run(batched_inputs);

@@ -98,8 +98,7 @@ class HalfStorer {
     const bool moves = MovesElements(node);
     for (ValueRef& input : node.inputs) {
       if (moves && halves_.contains(input) && !halves_.contains(node.output()))
-        input = ops::Elementwise(builder, "cast", {{"to", DType::kF32}}, {input}, 0,
-                                 [](const Exprs& x) { return Cast(DType::kF32, x[0]); });
+        input = ops::Invoke(builder, "cast", {input}, {{"to", DType::kF32}});
     }
     if (!node.Is<kind::Compute>()) return graph_.nodes.push_back(std::move(node));
     const Values operands = OperandsOf(node);

@@ -61,6 +61,7 @@ bool SameLayout(const Shape& shape, const Exprs& a, const Exprs& b) {
 }
 
 Exprs BroadcastIndices(const Shape& shape, const Exprs& at) {
+  Check(shape.size() <= at.size(), "a tensor has too many dimensions to broadcast");
   Exprs indices(at.end() - std::ssize(shape), at.end());
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (IsInteger(shape[axis], 1)) indices[axis] = 0;

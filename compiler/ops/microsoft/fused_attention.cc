@@ -29,9 +29,7 @@ ValueRef WithinBounds(GraphBuilder& graph, const ValueRef& bounds, const Shape& 
   const auto half = [&](const Expr& start) {
     return ops::Reshape(graph, ops::Part(graph, both, 0, start, batch), {batch, 1, 1, 1});
   };
-  return ops::Elementwise(
-      graph, "between", {}, {ops::Positions(graph, scores[3]), half(batch), half(0)}, 0,
-      [](const Exprs& e) { return And(LessEqual(e[1], e[0]), Less(e[0], e[2])); });
+  return ops::Invoke(graph, "between", {ops::Positions(graph, scores[3]), half(batch), half(0)});
 }
 
 // Which keys each query may see, in a shape that broadcasts to that of the scores.

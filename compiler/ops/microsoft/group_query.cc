@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "compiler/graph/facts.h"
 #include "compiler/graph/refusals.h"
 #include "compiler/ops/attention_parts.h"
 #include "compiler/ops/domains.h"
+#include "compiler/ops/elementwise.h"
 #include "compiler/ops/microsoft/inputs.h"
 #include "compiler/ops/shared.h"
 
@@ -13,16 +15,35 @@ namespace {
 
 // Each item's first rows of `past`, from its start on those of `fresh`, and then zeros. KeepCache
 // knows this node by its name.
-ValueRef ExtendCache(GraphBuilder& graph, const ValueRef& past, const ValueRef& fresh,
-                     const ValueRef& starts, const Expr& length) {
-  Definition op(graph, "extend_cache", {{"axis", 2}}, {past, fresh, starts});
-  op.compute().layout = Layout::kRowMajor;
-  return op.Finish(Map(With(past->shape, 2, length), [&](const Exprs& at) {
-    const Expr row = at[2] - op.input(2)({at[0]});
-    return Cast(past->dtype, Select(Less(row, 0), op.input(0).Padded(at, 0),
-                                    op.input(1).Padded(With(at, 2, row), 0)));
+ValueRef DefineExtendCache(Invocation& op) {
+  const ValueRef& past = AsStored(op.Input(0));
+  const int axis = op.Axis("axis", RankOf(past));
+  Definition node = op.Define(3);
+  node.compute().layout = Layout::kRowMajor;
+  return node.Finish(
+      Map(With(past->shape, axis, op.WantedShape(RankOf(past))[axis]), [&](const Exprs& at) {
+        const Expr row = at[axis] - node.input(2)({at[0]});
+        return Cast(past->dtype, Select(Less(row, 0), node.input(0).Padded(at, 0),
+                                        node.input(1).Padded(With(at, axis, row), 0)));
+      }));
+}
+
+// Takes position_ids, and how many tokens came before. If none did, only its first element counts.
+ValueRef DefinePromptPositions(Invocation& op) {
+  Definition node = op.Define(2);
+  return node.Finish(Map(op.Input(0, 2)->shape, [&](const Exprs& at) {
+    return Select(Equal(node.input(1)({0}), 0), node.input(0).Padded({0, 0}, 0) + at[1],
+                  node.input(0)(at));
   }));
 }
+
+Expr Excess(const Expr& a, const Expr& b) { return Max(a - b, 0); }
+
+constexpr Primitive kPrimitives[] = {
+    {"extend_cache", DefineExtendCache},
+    {"prompt_positions", DefinePromptPositions},
+    {"excess", OfTwo<Excess>},
+};
 
 class GroupQueryAttention {
  public:
@@ -98,15 +119,14 @@ class GroupQueryAttention {
     const ValueRef last = ops::Reshape(graph_, ops::Convert(graph_, given, DType::kI64), {batch_});
     lengths_ = ops::Add(graph_, last, ops::Number(DType::kI64, 1));
     ops::RequireUpTo(graph_, lengths_, Min(total_, held_ + tokens_), "seqlens_k + 1");
-    starts_ = ops::Elementwise(graph_, "excess", {}, {lengths_, ops::Sizes(graph_, {tokens_})}, 0,
-                               [](const Exprs& e) { return Max(e[0] - e[1], 0); });
+    starts_ = ops::Invoke(graph_, "excess", {lengths_, ops::Sizes(graph_, {tokens_})});
   }
 
   ValueRef PerItem(const ValueRef& vector, int rank) const {
     return ops::Reshape(graph_, vector, With(Shape(rank, 1), 0, batch_));
   }
 
-  // As [batch, tokens]. Of position_ids, a first prompt takes only the first element.
+  // As [batch, tokens].
   ValueRef Places(const Expr& limit) {
     const ValueRef steps = ops::Positions(graph_, tokens_);
     if (!call_.OptionalInput(9)) {
@@ -117,11 +137,8 @@ class GroupQueryAttention {
     ExpectIntegers(call_.Input(9), "position_ids");
     const ValueRef ids = ops::Conform(graph_, ops::Convert(graph_, call_.Input(9), DType::kI64),
                                       {batch_, tokens_}, "position_ids");
-    Definition op(graph_, "prompt_positions", {}, {ids, ops::Sizes(graph_, {total_ - tokens_})});
-    const ValueRef places = op.Finish(Map(ids->shape, [&](const Exprs& at) {
-      return Select(Equal(op.input(1)({0}), 0), op.input(0).Padded({0, 0}, 0) + at[1],
-                    op.input(0)(at));
-    }));
+    const ValueRef places =
+        ops::Invoke(graph_, "prompt_positions", {ids, ops::Sizes(graph_, {total_ - tokens_})});
     return ops::RequireUpTo(graph_, places, limit - 1, "position_ids");
   }
 
@@ -144,8 +161,9 @@ class GroupQueryAttention {
     if (past->dtype != dtype)
       RefuseUnsupported("a past of {} for a query of {} is not supported", Name(past->dtype),
                         Name(dtype));
-    return ExtendCache(graph_, past, ops::Convert(graph_, fresh, dtype), starts_,
-                       graph_.Dimension(Max(total_, held_)));
+    const Values inputs = {past, ops::Convert(graph_, fresh, dtype), starts_};
+    return ops::Invoke(graph_, "extend_cache", inputs, {{"axis", 2}},
+                       {With(past->shape, 2, graph_.Dimension(Max(total_, held_)))});
   }
 
   ValueRef Bias(const ValueRef& scores) {
@@ -184,6 +202,7 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
+std::span<const Primitive> GroupQueryPrimitives() { return kPrimitives; }
 std::span<const Operator> GroupQueryOperators() { return kOperators; }
 
 }  // namespace tunesmith

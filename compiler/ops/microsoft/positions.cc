@@ -86,15 +86,28 @@ Values RelativePositionBias(Call& call) {
   const Dims by_distance = BucketsByDistance(buckets, farthest);
   const Shape shape = {graph.Dimension(call.SizeInput(1)), graph.Dimension(call.SizeInput(2))};
 
-  Definition op(graph, "distance_bucket", {{"ahead", both_ways ? buckets : 0}},
-                {NewConstant(Tensor::Of(DType::kI64, {farthest + 1}, by_distance))});
-  const ValueRef chosen = op.Finish(Map(shape, [&](const Exprs& at) {
-    const Expr behind = at[0] - at[1];
-    const Expr bucket = op.input(0)({Min(Max(behind, both_ways ? -behind : 0), farthest)});
-    return both_ways ? bucket + Select(Less(behind, 0), buckets, 0) : bucket;
-  }));
+  const ValueRef chosen = ops::Invoke(
+      graph, "distance_bucket", {NewConstant(Tensor::Of(DType::kI64, {farthest + 1}, by_distance))},
+      {{"ahead", both_ways ? buckets : 0}}, {shape});
   return {ops::InsertAxis(graph, ops::Gather(graph, table, 1, chosen), 0)};
 }
+
+// Takes the bucket of each distance. Keys that lie ahead have those from `ahead` on, if it is not
+// 0.
+ValueRef DefineDistanceBucket(Invocation& op) {
+  const Expr farthest = op.Input(0, 1)->shape[0] - 1;
+  const int64_t ahead = op.Size("ahead");
+  Definition node = op.Define(1);
+  return node.Finish(Map(op.WantedShape(2), [&](const Exprs& at) {
+    const Expr behind = at[0] - at[1];
+    const Expr bucket = node.input(0)({Min(Max(behind, ahead > 0 ? -behind : 0), farthest)});
+    return ahead > 0 ? bucket + Select(Less(behind, 0), ahead, 0) : bucket;
+  }));
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"distance_bucket", DefineDistanceBucket},
+};
 
 constexpr Operator kOperators[] = {
     {"RotaryEmbedding", RotaryEmbedding, "No `is_packed_batching` or `scale`."},
@@ -103,6 +116,7 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
+std::span<const Primitive> PositionPrimitives() { return kPrimitives; }
 std::span<const Operator> PositionOperators() { return kOperators; }
 
 }  // namespace tunesmith

@@ -1,6 +1,7 @@
 // What a scikit-learn pipeline does to its features before it predicts.
 
 #include "compiler/ops/domains.h"
+#include "compiler/ops/elementwise.h"
 #include "compiler/ops/ml/lists.h"
 #include "compiler/ops/shared.h"
 
@@ -40,8 +41,7 @@ Values Normalizer(Call& call) {
   if (norm != "MAX")
     return {ops::Standard(graph, "LpNormalization", {x}, {{"p", int64_t{norm == "L1" ? 1 : 2}}})};
   const ValueRef most = ops::ReduceMax(graph, x, AxesFrom(RankOf(x) - 1, RankOf(x)));
-  return {ops::Elementwise(graph, "div_unless_zero", {}, {x, most}, 1,
-                           [](const Exprs& e) { return e[0] / Select(Equal(e[1], 0), 1, e[1]); })};
+  return {ops::Invoke(graph, "div_unless_zero", {x, most})};
 }
 
 Values Binarizer(Call& call) {
@@ -50,11 +50,6 @@ Values Binarizer(Call& call) {
   const ValueRef real = IsFloat(x->dtype) ? x : ops::Convert(graph, x, DType::kF64);
   const ValueRef threshold = ops::Number(real->dtype, call.Float("threshold", 0));
   return {ops::Convert(graph, ops::Less(graph, threshold, real), x->dtype)};
-}
-
-// Here NaN equals itself.
-Expr Matches(const Expr& a, const Expr& b) {
-  return IsFloat(a.dtype()) ? Or(Equal(a, b), And(IsNan(a), IsNan(b))) : Equal(a, b);
 }
 
 Values Imputer(Call& call) {
@@ -70,8 +65,7 @@ Values Imputer(Call& call) {
     inputs.push_back(NewConstant(Tensor::Of(x->dtype, {}, Dims{integer})));
     inputs.push_back(ByFeature(call, x, call.Required<Dims>("imputed_value_int64s"), "the values"));
   }
-  return {ops::Elementwise(call.graph, "impute", {}, inputs, 0,
-                           [](const Exprs& e) { return Select(Matches(e[0], e[1]), e[2], e[0]); })};
+  return {ops::Invoke(call.graph, "impute", inputs)};
 }
 
 Values ArrayFeatureExtractor(Call& call) {
@@ -148,16 +142,39 @@ Values LabelEncoder(Call& call) {
   const ValueRef values =
       ops::Conform(graph, Labels(call, "values"), keys->shape, "the list of values");
   ExpectSameType({x, keys});
-  Definition op(graph, "find_key", {}, {x, keys});
-  const ValueRef places = op.Finish(Reduce(
-      x->shape, Reducer::kMax, keys->shape,
-      [&](const Exprs& at, const Exprs& key) {
-        return Select(Matches(op.input(0)(at), op.input(1)(key)), key[0] + 1, 0);
-      },
-      [](const Exprs&, const Expr& last) { return Max(last, 0); }));
+  const ValueRef places = ops::Invoke(graph, "find_key", {x, keys});
   return {ops::Gather(graph, ops::Concat(graph, {DefaultLabel(call, values->dtype), values}, 0), 0,
                       places)};
 }
+
+Expr DivideUnlessZero(const Expr& a, const Expr& b) { return a / Select(Equal(b, 0), 1, b); }
+
+// Here NaN equals itself.
+Expr Matches(const Expr& a, const Expr& b) {
+  return IsFloat(a.dtype()) ? Or(Equal(a, b), And(IsNan(a), IsNan(b))) : Equal(a, b);
+}
+
+ValueRef DefineImpute(Invocation& op) {
+  return op.Elementwise(3, 0,
+                        [](const Exprs& e) { return Select(Matches(e[0], e[1]), e[2], e[0]); });
+}
+
+// One more than the place of each element among the keys, or 0.
+ValueRef DefineFindKey(Invocation& op) {
+  Definition node = op.Define(2);
+  return node.Finish(Reduce(
+      op.Input(0)->shape, Reducer::kMax, op.Input(1, 1)->shape,
+      [&](const Exprs& at, const Exprs& key) {
+        return Select(Matches(node.input(0)(at), node.input(1)(key)), key[0] + 1, 0);
+      },
+      [](const Exprs&, const Expr& last) { return Max(last, 0); }));
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"div_unless_zero", OfTwo<DivideUnlessZero, 1>},
+    {"impute", DefineImpute},
+    {"find_key", DefineFindKey},
+};
 
 constexpr Operator kOperators[] = {
     {"Scaler", Scaler},
@@ -172,6 +189,7 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
+std::span<const Primitive> FeaturePrimitives() { return kPrimitives; }
 std::span<const Operator> FeatureOperators() { return kOperators; }
 
 }  // namespace tunesmith

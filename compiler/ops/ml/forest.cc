@@ -59,16 +59,8 @@ class Forest {
     const ValueRef roots =
         ops::Expand(graph, VectorOf(DType::kI64, roots_), {x->shape[0], trees()});
     const auto descend = [&](GraphBuilder& body, const Expr&, const Values& reached) {
-      Definition op(body, "descend", {}, {reached[0], x, tables[0], tables[1], tables[2]});
-      return ops::Iteration{{op.Finish(Map(roots->shape, [&](const Exprs& at) {
-        const Expr node = InRange(op.input(0)(at), nodes);
-        const Expr value = op.input(1)({at[0], InRange(op.input(2)({node}), x->shape[1])});
-        const Expr threshold = op.input(3)({node});
-        const Expr outcome =
-            Select(Less(value, threshold), 0,
-                   Select(Equal(value, threshold), 1, Select(Less(threshold, value), 2, 3)));
-        return op.input(4)({node, outcome});
-      }))}};
+      return ops::Iteration{
+          {ops::Invoke(body, "descend", {reached[0], x, tables[0], tables[1], tables[2]})}};
     };
     return ops::Loop(graph, Depth(), Bool(true), {roots}, descend)[0];
   }
@@ -166,18 +158,49 @@ class Forest {
   Dims next_;  // After each outcome.
 };
 
+// Takes the nodes that have been reached, the items, and each node's feature, threshold and
+// children.
+ValueRef DefineDescend(Invocation& op) {
+  const Expr features = op.Input(1, 2)->shape[1];
+  const Expr nodes = op.Input(2, 1)->shape[0];
+  if (!Same(op.Input(3)->shape, {nodes}) || !Same(op.Input(4)->shape, {nodes, kOutcomes}))
+    Refuse("its tables differ in length");
+  Definition step = op.Define(5);
+  return step.Finish(Map(op.Input(0, 2)->shape, [&](const Exprs& at) {
+    const Expr node = InRange(step.input(0)(at), nodes);
+    const Expr value = step.input(1)({at[0], InRange(step.input(2)({node}), features)});
+    const Expr threshold = step.input(3)({node});
+    const Expr outcome =
+        Select(Less(value, threshold), 0,
+               Select(Equal(value, threshold), 1, Select(Less(threshold, value), 2, 3)));
+    return step.input(4)({node, outcome});
+  }));
+}
+
+ValueRef DefineSumLeaves(Invocation& op) {
+  const Shape& weights = op.Input(0, 2)->shape;
+  const Shape& leaves = op.Input(1, 2)->shape;
+  Definition node = op.Define(2);
+  const auto weight = [&](const Exprs& at, const Exprs& tree) {
+    return node.input(0)({InRange(node.input(1)({at[0], tree[0]}), weights[0]), at[1]});
+  };
+  return node.Finish(Reduce({leaves[0], weights[1]}, Reducer::kSum, {leaves[1]}, weight));
+}
+
+constexpr Primitive kPrimitives[] = {
+    {"descend", DefineDescend},
+    {"sum_leaves", DefineSumLeaves},
+};
+
 }  // namespace
 
 Votes WalkForest(Call& call, const ValueRef& x, const std::string& stem, int64_t columns) {
   const Forest forest(call, Fixed(x->shape[1]));
   if (IsInteger(x->shape[1], 0)) Refuse("its input has no features");
   const ValueRef weights = forest.Weights(stem, columns, x->dtype);
-  Definition op(call.graph, "sum_leaves", {}, {weights, forest.Leaves(x)});
-  const auto weight = [&](const Exprs& at, const Exprs& tree) {
-    return op.input(0)({InRange(op.input(1)({at[0], tree[0]}), weights->shape[0]), at[1]});
-  };
-  return {op.Finish(Reduce({x->shape[0], columns}, Reducer::kSum, {forest.trees()}, weight)),
-          forest.trees()};
+  return {ops::Invoke(call.graph, "sum_leaves", {weights, forest.Leaves(x)}), forest.trees()};
 }
 
 }  // namespace tunesmith::ml
+
+std::span<const tunesmith::Primitive> tunesmith::ForestPrimitives() { return ml::kPrimitives; }
