@@ -4,6 +4,7 @@
 #include <map>
 
 #include "compiler/graph/extract.h"
+#include "compiler/keys/rebuild.h"
 
 namespace tunesmith {
 namespace {
@@ -54,6 +55,16 @@ std::optional<std::vector<Operation>> OperationsAt(const Node& node, const Bindi
   return operations;
 }
 
+// One key stands for one loop nest, which is that of a fixed build: the open one may have guards or
+// copies that only other sizes need. A key that is refused is no reason to fail a build, though.
+Workload AtSample(const Workload& open, const Dims& sample, const WorkloadKey& key) try {
+  return Rebuild(key);
+} catch (const UserError&) {
+  Workload fixed = WithSizes(open, ToShape(sample));
+  fixed.key = ToString(key);
+  return fixed;
+}
+
 std::optional<Task> FixedTask(Node node, const Task& open, const Dims& sample) {
   const Bindings sizes = Bind(open.workload.sizes, ToShape(sample));
   const std::optional<std::vector<Operation>> operations = OperationsAt(node, sizes);
@@ -67,10 +78,9 @@ std::optional<Task> FixedTask(Node node, const Task& open, const Dims& sample) {
       value->strides = Substitute(value->strides, sizes);
     }
   }
-  Workload fixed = WithSizes(open.workload, ToShape(sample));
-  fixed.key = ToString(KeyOf(node));
+  Workload fixed = AtSample(open.workload, sample, KeyOf(node));
   for (size_t index = 0; index <= node.inputs.size(); ++index)
-    fixed.operands[index].strides = (index == 0 ? node.output() : node.inputs[index - 1])->strides;
+    fixed.operands[index].alignment = open.workload.operands[index].alignment;
   return Task{std::move(fixed), open.uses};
 }
 
