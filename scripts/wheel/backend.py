@@ -15,6 +15,9 @@ _glibc = platform.libc_ver()[1].replace(".", "_")
 os.environ["SKBUILD_WHEEL_TAGS"] = f"py3-none-manylinux_{_glibc}_{platform.machine()}"
 # With relative paths in its keys, ccache serves every checkout.
 os.environ["CCACHE_BASEDIR"] = os.getcwd()
+# The keys hold the locale too, and Python sets this one where there was none.
+if os.environ.get("LC_CTYPE") == "C.UTF-8":
+    del os.environ["LC_CTYPE"]
 
 build_sdist = build.build_sdist
 get_requires_for_build_sdist = build.get_requires_for_build_sdist
