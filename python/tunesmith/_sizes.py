@@ -17,12 +17,12 @@ def sizes_to_tune(
     signature: Mapping[str, Any],
     declared: Mapping[str, list[str]],
     runs: Mapping[Shapes, int],
-    by_shape: bool,
+    given: Options,
 ) -> Options:
     """What is open stays open. With no `runs`, it is at the sizes that it is made fast for now.
 
     `declared` has the model's names for each input's dimensions. Only a name takes a list of sizes,
-    so with an open dimension that has none, or `by_shape`, all get ranges.
+    so with an open dimension that has none, or `given` shapes, all get ranges.
     """
     ports = signature["inputs"]
     # By a dimension's name, or else by its place.
@@ -38,7 +38,7 @@ def sizes_to_tune(
                     counts[key][size] += count
     typical = {key: _typical(sizes) for key, sizes in counts.items()}
 
-    if by_shape or not all(isinstance(key, str) for key in typical):
+    if given.get("shapes") or not all(isinstance(key, str) for key in typical):
         shapes = {
             port["name"]: [
                 _range(typical[key]) if fixed is None else fixed
@@ -56,7 +56,7 @@ def sizes_to_tune(
     for key, sizes in typical.items():
         if key not in signature.get("derived", []):
             dims[str(key)] = ",".join(map(str, sizes)) if len(sizes) > 1 else _range(sizes)
-    return {"shapes": None, "dims": dims}
+    return {"shapes": None, "dims": {**(given.get("dims") or {}), **dims}}
 
 
 def _typical(counts: Counter[int]) -> list[int]:

@@ -41,9 +41,8 @@ class Source:
         return Model(library, self.options.get("threads") or 0, answer) if library else answer
 
     def tune(self, loaded: Model, search: Mapping[str, Any]) -> tuple[TuneResult, Model]:
-        signature, by_shape = loaded.signature, bool(self.options.get("shapes"))
-        declared = loaded.declared_names("inputs")
-        sizes = sizes_to_tune(signature, declared, dict(loaded.runs), by_shape)
+        signature, declared = loaded.signature, loaded.declared_names("inputs")
+        sizes = sizes_to_tune(signature, declared, dict(loaded.runs), self.options)
         # A server would otherwise tune for whatever its workers are.
         here: Options = {"target": signature["target"], "threads": signature["threads"]}
         with self._file() as file:

@@ -14,6 +14,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from decoders import Conversation, decoder
 from driver import ROOT, TUNE, assert_right, make_model, node, random, save_model, tune, wait_until
 from onnx import helper
 
@@ -271,6 +272,16 @@ def test_tuning_is_for_the_sizes_seen_and_outlasts_the_session(rows, seen, as_by
         assert_right(tuned.run(["y"], {"x": X})[0], X @ (2 * W))
 
 
+def test_a_decoder_that_keeps_its_cache_is_tuned_between_conversations():
+    session = tunesmith.InferenceSession(decoder(), keep_cache=True, threads=1)
+    Conversation(session, 1).say(1)
+    with pytest.raises(tunesmith.Error, match="reset"):
+        session.tune(trials=1)
+    session.reset()
+    assert session.tune(trials=1)["trials"] > 0
+    Conversation(session, 2).say(3, 1, 1)
+
+
 def test_tuning_never_switches_to_other_weights():
     session = tunesmith.InferenceSession(save(3), threads=1)
     save(3, weights=-W)
@@ -287,7 +298,7 @@ def test_many_sizes_are_thinned_and_fixed_and_derived_ones_stay_so():
     for old in range(80):
         session.run(None, {"past": random(2, old), "x": random(2, 1), "mask": random(2, old + 1)})
     model = session._model
-    sizes = sizes_to_tune(model.signature, model.declared_names("inputs"), model.runs, False)
+    sizes = sizes_to_tune(model.signature, model.declared_names("inputs"), model.runs, {})
     assert sizes["dims"] == {"batch": 2, "old": "9,29,49,69", "new": "1..1"}
 
 
