@@ -35,6 +35,11 @@ Timing FromProto(v1::Timing timing) {
 }
 static_assert(static_cast<int>(Timing::kInModel) + 1 == v1::Timing_MAX);
 
+MissState FromProto(v1::MissState state) {
+  return MissState(InRange<int>("state", state, 0, v1::MissState_MAX));
+}
+static_assert(static_cast<int>(MissState::kFailed) == v1::MissState_MAX);
+
 Schedule ScheduleIn(std::string_view field, const std::string& text) {
   std::optional<Schedule> schedule = ParseSchedule(Line(field, text, kMaxScheduleBytes));
   if (!schedule) Reject(Code::kInvalidArgument, "{} is not `sketch/version name=value ...`", field);
@@ -177,6 +182,9 @@ v1::Miss ToProto(const Miss& miss) {
   message.set_flops(miss.flops);
   message.set_builds(miss.builds);
   message.set_asked_at(miss.asked_at);
+  message.set_weight_bytes(miss.weight_bytes);
+  message.set_state(v1::MissState(miss.state));
+  message.set_cause(miss.cause);
   return message;
 }
 
@@ -185,7 +193,25 @@ Miss FromProto(const v1::Miss& miss) {
           .model = FileName(AtMost("model", miss.model(), kMaxNameBytes)),
           .flops = InRange("flops", miss.flops(), 0, kLargest),
           .builds = miss.builds(),
-          .asked_at = miss.asked_at()};
+          .asked_at = miss.asked_at(),
+          .weight_bytes = InRange("weight_bytes", miss.weight_bytes(), 0, kMaxBytes),
+          .state = FromProto(miss.state()),
+          .cause = AtMost("cause", miss.cause(), kMaxCauseBytes)};
+}
+
+v1::MissMark ToProto(const MissMark& mark) {
+  v1::MissMark message;
+  *message.mutable_key() = ToProto(mark.key);
+  message.set_ends(!mark.state);
+  if (mark.state) message.set_state(v1::MissState(*mark.state));
+  message.set_cause(mark.cause);
+  return message;
+}
+
+MissMark FromProto(const v1::MissMark& mark) {
+  return {FromProto(mark.key()),
+          mark.ends() ? std::nullopt : std::optional(FromProto(mark.state())),
+          AtMost("cause", mark.cause(), kMaxCauseBytes)};
 }
 
 v1::KernelJob ToProto(const Job& job) {

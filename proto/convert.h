@@ -18,6 +18,7 @@ class KernelJob;
 class Key;
 class Measurement;
 class Miss;
+class MissMark;
 class ModelJob;
 class ModelMeasurement;
 class Record;
@@ -40,6 +41,8 @@ Record FromProto(const v1::Record& record, const Key& asked_for);
 
 v1::Miss ToProto(const Miss& miss);
 Miss FromProto(const v1::Miss& miss);
+v1::MissMark ToProto(const MissMark& mark);
+MissMark FromProto(const v1::MissMark& mark);
 
 v1::KernelJob ToProto(const Job& job);
 Job FromProto(const v1::KernelJob& job);

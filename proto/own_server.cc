@@ -39,8 +39,9 @@ std::string IpBytesFromTable(std::string_view hexadecimal) {
   return bytes;
 }
 
-// The users whose sockets may take a connection to that address and port.
-std::set<uid_t> ListenersAt(const std::string& ip, int port) {
+// The users who have a socket at that address and port: one that may take a connection if
+// `listening`, and otherwise one end of a connection.
+std::set<uid_t> OwnersAt(const std::string& ip, int port, bool listening) {
   const std::string wanted = IpBytes(ip);
   std::set<uid_t> exact;
   std::set<uid_t> wildcard;
@@ -58,7 +59,7 @@ std::set<uid_t> ListenersAt(const std::string& ip, int port) {
       uid_t user = 0;
       if (std::sscanf(line.c_str(), "%*d: %32[0-9A-F]:%x %*s %x %*s %*s %*s %u", local, &local_port,
                       &state, &user) != 4 ||
-          state != TCP_LISTEN || local_port != port)
+          (state == TCP_LISTEN) != listening || state == TCP_TIME_WAIT || local_port != port)
         continue;
       const std::string bound = IpBytesFromTable(local);
       if (bound == wanted) exact.insert(user);
@@ -109,6 +110,10 @@ std::string ReadOwnToken() {
   return words[0];
 }
 
+bool IsOwnPeer(const Address& peer) {
+  return IsLoopback(peer) && OwnersAt(peer.host, peer.port, false) == std::set{geteuid()};
+}
+
 Descriptor ConnectToOwnServer(const Address& address) {
   // Another user may hold the port at one of the name's addresses, while ours is at the other.
   const std::vector<std::string> ips = IsIpAddress(address.host)
@@ -117,12 +122,12 @@ Descriptor ConnectToOwnServer(const Address& address) {
   const std::set<uid_t> only_us = {geteuid()};
   std::set<uid_t> listeners;
   for (const std::string& ip : ips) {
-    const std::set<uid_t> before = ListenersAt(ip, address.port);
+    const std::set<uid_t> before = OwnersAt(ip, address.port, true);
     listeners.insert(before.begin(), before.end());
     if (before != only_us) continue;
     Descriptor connection = Connect(ip, address.port);
     // The port may have changed hands meanwhile.
-    if (ListenersAt(ip, address.port) == only_us) return connection;
+    if (OwnersAt(ip, address.port, true) == only_us) return connection;
   }
   listeners.erase(geteuid());
   if (listeners.empty()) Reject(Code::kUnavailable, "Connection refused");

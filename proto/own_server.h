@@ -15,6 +15,9 @@ Path OwnTokenPath();
 // Empty if there is none yet. Refuses a file that another user could read or could have written.
 std::string ReadOwnToken();
 
+// Whether the far end of a connection is a process of this user, on this machine.
+bool IsOwnPeer(const Address& peer);
+
 // A connection to a loopback address at which this user listens. Throws an RpcError if nobody does,
 // and fails for good, with nothing sent, if another user does.
 Descriptor ConnectToOwnServer(const Address& address);

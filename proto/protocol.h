@@ -75,6 +75,9 @@ struct WorkerIdentity {
   std::string release;
 };
 
+// A background client gets workers only while they have no other.
+enum class Urgency : uint8_t { kInteractive, kBackground };
+
 struct WorkerStatus {
   WorkerIdentity worker;
   std::string client;  // Whose job it is running. Empty if it is idle.

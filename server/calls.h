@@ -32,6 +32,7 @@ void ListPlatforms(Hub& hub, Caller& caller);
 void AddMisses(Hub& hub, Caller& caller);
 void ListMisses(Hub& hub, Caller& caller);
 void AddTrials(Hub& hub, Caller& caller);
+void MarkMisses(Hub& hub, Caller& caller);
 
 // fleet_calls.cc
 void ListWorkers(Hub& hub, Caller& caller);

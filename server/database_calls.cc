@@ -9,6 +9,7 @@ namespace {
 
 constexpr int kMaxItems = 10'000;
 constexpr int kTrialsInAResponse = 256;
+constexpr size_t kMaxMissBytes = 64 << 10;
 
 template <typename Item>
 auto AllFromProto(std::string_view what, const google::protobuf::RepeatedPtrField<Item>& items) {
@@ -91,8 +92,8 @@ void AddMisses(Hub& hub, Caller& caller) {
   const auto request = caller.Expect<v1::AddMissesRequest>();
   const std::string& build = Id("build_id", request.build_id());
   std::vector<Miss> misses = AllFromProto("misses", request.misses());
-  // Anyone who may read can add them, so their size is bounded like their number.
-  std::erase_if(misses, [](const Miss& miss) { return miss.key.workload.size() > 8192; });
+  // One that no tuner would read must not push out those that can be tuned.
+  std::erase_if(misses, [](const Miss& miss) { return miss.key.workload.size() > kMaxMissBytes; });
   hub.store.With([&](Store& store) { store.AddMisses(build, misses); });
   caller.Write(v1::AddMissesResponse());
 }
@@ -110,6 +111,12 @@ void AddTrials(Hub& hub, Caller& caller) {
   hub.store.Add(AllFromProto("trials", request.trials()));
   hub.trials_added += request.trials_size();
   caller.Write(v1::AddTrialsResponse());
+}
+
+void MarkMisses(Hub& hub, Caller& caller) {
+  const auto marks = AllFromProto("marks", caller.Expect<v1::MarkMissesRequest>().marks());
+  hub.store.With([&](Store& store) { store.MarkMisses(marks); });
+  caller.Write(v1::MarkMissesResponse());
 }
 
 }  // namespace tunesmith::calls

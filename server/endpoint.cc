@@ -100,6 +100,7 @@ class TuningService final : public v1::Tuning::StreamedService {
   TUNESMITH_UNARY(ListMisses, Role::kRead)
   TUNESMITH_UNARY(ListWorkers, Role::kRead)
   TUNESMITH_UNARY(AddTrials, Role::kTune)
+  TUNESMITH_UNARY(MarkMisses, Role::kTune)
   TUNESMITH_STREAMS_BOTH_WAYS(Measure, Role::kTune)
   TUNESMITH_STREAMS_BOTH_WAYS(PutFile, Role::kTune)
   TUNESMITH_STREAMS_BOTH_WAYS(Work, Role::kWorker)

@@ -60,6 +60,18 @@ std::vector<WorkerStatus> Fleet::Workers() const {
   return statuses;
 }
 
+std::vector<Fleet::Run> Fleet::Runs() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Run> runs;
+  for (const auto& [hardware, pool] : pools_) {
+    for (const Client* client : pool.clients) {
+      runs.push_back({client->name_, hardware, client->urgency_, now_ - client->joined_at_,
+                      std::ssize(client->queue_), client->running_, client->jobs_done_});
+    }
+  }
+  return runs;
+}
+
 std::map<Hardware, Fleet::Load> Fleet::Loads() const {
   const std::scoped_lock lock(mutex_);
   std::map<Hardware, Load> loads;
@@ -79,6 +91,13 @@ Fleet::Counts Fleet::counts() const {
 void Fleet::ExpectRoom(size_t count, size_t limit, const char* what) const {
   if (draining_) RejectAsStopping();
   if (count >= limit) Reject(Code::kUnavailable, "it has its limit of {} {}", limit, what);
+}
+
+// An interactive client's queue is often empty for a moment, while it compiles. Its next job should
+// not find the workers taken.
+bool Fleet::Pool::Serves(const Client& client) const {
+  return client.urgency_ == Urgency::kInteractive ||
+         std::ranges::count(clients, Urgency::kInteractive, &Client::urgency_) == 0;
 }
 
 void Fleet::Dispatch(Pool& pool) {
@@ -105,7 +124,7 @@ void Fleet::Assign(Pool& pool, Worker& worker) {
   Client* chosen = nullptr;
   for (Client* client : pool.clients) {
     if ((chosen == nullptr || claim(client) < claim(chosen)) &&
-        std::ranges::any_of(client->queue_, suits)) {
+        std::ranges::any_of(client->queue_, suits) && pool.Serves(*client)) {
       chosen = client;
     }
   }
@@ -153,6 +172,7 @@ void Fleet::Deliver(const Ticket& ticket, Result result) {
   bytes_ -= ticket.job->content.size();
   ticket.client->bytes_ -= ticket.job->content.size();
   result.id = ticket.job->id;
+  ++ticket.client->jobs_done_;
   ticket.client->results_.push_back(std::move(result));
 }
 
@@ -171,13 +191,14 @@ void Fleet::ForgetIfEmpty(const Hardware& hardware) {
   if (pool.workers.empty() && pool.clients.empty()) pools_.erase(hardware);
 }
 
-Fleet::Client::Client(Fleet& fleet, std::string name, Hardware hardware)
-    : fleet_(fleet), name_(std::move(name)), hardware_(std::move(hardware)) {
+Fleet::Client::Client(Fleet& fleet, std::string name, Hardware hardware, Urgency urgency)
+    : fleet_(fleet), name_(std::move(name)), hardware_(std::move(hardware)), urgency_(urgency) {
   const std::scoped_lock lock(fleet_.mutex_);
   fleet_.ExpectRoom(fleet_.clients_, fleet_.limits_.clients, "clients");
   ++fleet_.clients_;
   pool_ = &fleet_.pools_[hardware_];
   pool_->clients.push_back(this);
+  joined_at_ = fleet_.now_;
 }
 
 Fleet::Client::~Client() {
@@ -188,6 +209,7 @@ Fleet::Client::~Client() {
   --fleet_.clients_;
   fleet_.bytes_ -= bytes_;
   std::erase(pool_->clients, this);
+  fleet_.Dispatch(*pool_);
   fleet_.ForgetIfEmpty(hardware_);
 }
 
@@ -276,8 +298,11 @@ void Fleet::Worker::Start() {
 
 bool Fleet::Worker::Heartbeat() {
   const std::unique_lock lock = Renew(true);
-  if (ticket_->client == nullptr) fleet_.Unassign(*this);
-  return ticket_.has_value();
+  Client* client = ticket_->client;
+  if (client != nullptr && pool_->Serves(*client)) return true;
+  Ticket ticket = fleet_.Unassign(*this);
+  if (client != nullptr) client->queue_.push_front(std::move(ticket));
+  return false;
 }
 
 void Fleet::Worker::Finish(std::string content) {

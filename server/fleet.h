@@ -50,6 +50,16 @@ class Fleet {
     int64_t running = 0;
   };
 
+  struct Run {
+    std::string client;
+    Hardware hardware;
+    Urgency urgency = Urgency::kInteractive;
+    double seconds = 0;
+    int64_t queued = 0;
+    int64_t running = 0;
+    int64_t jobs_done = 0;
+  };
+
   struct Counts {
     int64_t finished = 0;
     int64_t retried = 0;
@@ -71,6 +81,7 @@ class Fleet {
   bool drained() const;
 
   std::vector<WorkerStatus> Workers() const;
+  std::vector<Run> Runs() const;
   std::map<Hardware, Load> Loads() const;
   Counts counts() const;
   const Limits& limits() const { return limits_; }
@@ -87,6 +98,8 @@ class Fleet {
     std::vector<Worker*> workers;
     std::vector<Client*> clients;
     double seconds_served = 0;  // Of the client that was served last.
+
+    bool Serves(const Client& client) const;
   };
 
   // These need the lock.
@@ -114,7 +127,8 @@ class Fleet {
 // A client's session. Its jobs go when it does.
 class Fleet::Client {
  public:
-  Client(Fleet& fleet, std::string name, Hardware hardware);
+  Client(Fleet& fleet, std::string name, Hardware hardware,
+         Urgency urgency = Urgency::kInteractive);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
   ~Client();
@@ -133,6 +147,7 @@ class Fleet::Client {
   Fleet& fleet_;
   const std::string name_;
   const Hardware hardware_;
+  const Urgency urgency_;
   Pool* pool_;
   std::set<uint64_t> open_;
   std::deque<Ticket> queue_;
@@ -140,6 +155,8 @@ class Fleet::Client {
   std::condition_variable changed_;
   size_t bytes_ = 0;
   int running_ = 0;
+  int64_t jobs_done_ = 0;
+  double joined_at_ = 0;
   double seconds_served_ = 0;
 };
 
@@ -158,7 +175,7 @@ class Fleet::Worker {
   // From here on, the loss of this worker counts against the job.
   void Start();
 
-  // False if nobody wants the job any more, which ends it.
+  // False if nobody wants the job any more, or it has to make way for another. That ends it.
   bool Heartbeat();
 
   void Finish(std::string content);

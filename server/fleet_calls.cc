@@ -88,7 +88,8 @@ void Measure(Hub& hub, Caller& caller) {
   if (!request.has_hello()) RejectAsOutOfPlace();
   ExpectCompatible(request.hello().version());
   const Hardware hardware = FromProto(request.hello().hardware());
-  Fleet::Client client(hub.fleet, Line("name", request.hello().name(), kMaxNameBytes), hardware);
+  Fleet::Client client(hub.fleet, Line("name", request.hello().name(), kMaxNameBytes), hardware,
+                       request.hello().background() ? Urgency::kBackground : Urgency::kInteractive);
   caller.Write(Report(client, {}));
 
   while (caller.Read(request)) {

@@ -13,6 +13,7 @@ namespace {
 constexpr std::string_view kOutcomeNames[] = {"ok",      "not-built", "wrong",
                                               "crashed", "timed-out", "given-up"};
 constexpr std::string_view kTimingNames[] = {"brief", "long", "in-model"};
+constexpr std::string_view kMissStateNames[] = {"waiting", "begun", "failed"};
 
 template <typename Enum>
 std::optional<Enum> Named(std::span<const std::string_view> names, std::string_view name) {
@@ -32,6 +33,12 @@ std::optional<Outcome> OutcomeNamed(std::string_view name) {
 
 std::optional<Timing> TimingNamed(std::string_view name) {
   return Named<Timing>(kTimingNames, name);
+}
+
+std::string_view Name(MissState state) { return kMissStateNames[static_cast<int>(state)]; }
+
+std::optional<MissState> MissStateNamed(std::string_view name) {
+  return Named<MissState>(kMissStateNames, name);
 }
 
 std::string NewId() {

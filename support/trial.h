@@ -86,13 +86,30 @@ struct Platform {
   auto operator<=>(const Platform&) const = default;
 };
 
+// A first record ends a miss that is waiting. One that has been begun lasts until its search is
+// over, so that a search which was cut short is taken up again.
+enum class MissState : uint8_t { kWaiting, kBegun, kFailed };
+
+std::string_view Name(MissState state);
+std::optional<MissState> MissStateNamed(std::string_view name);
+
 // A key that builds wanted, and that had no usable record.
 struct Miss {
   Key key;
   std::string model;  // Of the latest such build.
   double flops = 0;   // Of all the workload's uses in that model.
   int64_t builds = 1;
-  std::string asked_at;  // UTC, in ISO 8601.
+  std::string asked_at;      // UTC, in ISO 8601.
+  int64_t weight_bytes = 0;  // Of that model. They decide how cold the caches are.
+  MissState state = MissState::kWaiting;
+  std::string cause;  // Of a failure.
+};
+
+// What a tuner has to say of a miss.
+struct MissMark {
+  Key key;
+  std::optional<MissState> state;  // Nothing ends the miss.
+  std::string cause;
 };
 
 }  // namespace tunesmith

@@ -58,6 +58,12 @@ CREATE TABLE misses (
   UNIQUE (workload, target, threads)
 );
 )sql",
+    R"sql(
+ALTER TABLE misses ADD COLUMN weight_bytes INTEGER NOT NULL DEFAULT 0 CHECK (weight_bytes >= 0);
+ALTER TABLE misses ADD COLUMN state TEXT NOT NULL DEFAULT 'waiting'
+  CHECK (state IN ('waiting', 'begun', 'failed'));
+ALTER TABLE misses ADD COLUMN cause TEXT NOT NULL DEFAULT '';
+)sql",
 };
 constexpr int kNewestFormat = std::size(kMigrations);
 
@@ -86,14 +92,10 @@ int FormatVersion(Sqlite& database) {
 }
 
 void Migrate(Sqlite& database) {
-  if (FormatVersion(database) == kNewestFormat) return;
-  database.Transaction([&] {
-    // Another process may have got here first.
-    for (int version = FormatVersion(database); version < kNewestFormat; ++version) {
-      database.Execute(kMigrations[version]);
-    }
-    database.Execute(fmt::format("PRAGMA user_version = {}", kNewestFormat));
-  });
+  for (int version = FormatVersion(database); version < kNewestFormat; ++version) {
+    database.Execute(kMigrations[version]);
+    database.Execute(fmt::format("PRAGMA user_version = {}", version + 1));
+  }
 }
 
 }  // namespace tunesmith

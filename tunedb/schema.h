@@ -11,7 +11,7 @@ void ExpectOurFile(const Path& path);
 // The format version of an open database, which is zero while it is empty. Refuses a newer one.
 int FormatVersion(Sqlite& database);
 
-// Brings a database up to the newest format, in one transaction.
+// Brings a database up to the newest format. It needs a transaction.
 void Migrate(Sqlite& database);
 
 }  // namespace tunesmith

@@ -14,7 +14,6 @@ namespace {
 
 constexpr size_t kNearestKeys = 4;
 constexpr int64_t kKeysInAPage = 200;
-constexpr int64_t kMissesKept = 10'000;
 
 Sqlite Open(const Path& path, SqliteStore::Mode mode) {
   if (Exists(path)) {
@@ -32,20 +31,30 @@ Sqlite Open(const Path& path, SqliteStore::Mode mode) {
 }  // namespace
 
 SqliteStore::SqliteStore(const Path& path, Mode mode) : database_(Open(path, mode)) {
-  if (mode == Mode::kWrite) {
-    Migrate(database_);
-  } else {
+  if (mode == Mode::kRead) {
     database_.Execute("PRAGMA query_only = ON");
+  } else if (FormatVersion(database_) == 0) {
+    Write([] {});
   }
   has_tables_ = FormatVersion(database_) > 0;
 }
 
-void SqliteStore::Add(const std::vector<Trial>& trials) {
+// A file keeps its format until something is added, so a command that fails leaves it as it was.
+void SqliteStore::Write(const std::function<void()>& body) {
   database_.Transaction([&] {
+    Migrate(database_);
+    body();
+  });
+}
+
+void SqliteStore::Add(const std::vector<Trial>& trials) {
+  Write([&] {
     for (const Trial& trial : trials) {
       InsertTrial(database_, trial, std::nullopt);
       if (!Confirms(trial)) continue;
-      database_.Query("DELETE FROM misses WHERE workload = ? AND target = ? AND threads = ?",
+      database_.Query(R"sql(
+          DELETE FROM misses
+          WHERE workload = ? AND target = ? AND threads = ? AND state != 'begun')sql",
                       {trial.key.workload, trial.key.target, trial.key.threads});
     }
   });
@@ -147,53 +156,25 @@ std::vector<Platform> SqliteStore::Platforms(const std::string& target,
   return {platforms.begin(), platforms.end()};
 }
 
-SummaryPage SqliteStore::Summaries(int64_t cursor) {
-  SummaryPage page;
-  if (!has_tables_) return page;
-  database_.Query(R"sql(
+SummaryPage SqliteStore::Summaries(int64_t cursor) { return Summarize("ASC", cursor); }
+
+std::vector<KeySummary> SqliteStore::LatestSummaries() { return Summarize("DESC", 0).summaries; }
+
+SummaryPage SqliteStore::Summarize(std::string_view order, int64_t cursor) {
+  constexpr char kQuery[] = R"sql(
       SELECT workload, target, threads, id,
         (SELECT count(DISTINCT schedule) FROM trials WHERE key = keys.id)
-      FROM keys WHERE id > ? ORDER BY id LIMIT ?)sql",
-                  {cursor, kKeysInAPage}, [&](const Sqlite::Row& row) {
-                    KeySummary& summary =
-                        page.summaries.emplace_back(KeySummary{KeyIn(row), row.Integer(4)});
-                    const std::vector<Record> records = RecordsOf(summary.key);
-                    if (!records.empty()) summary.winner = NewestWinner(records);
-                    if (page.summaries.size() == kKeysInAPage) page.next = row.Integer(3);
-                  });
+      FROM keys WHERE id > ? ORDER BY id {} LIMIT ?)sql";
+  SummaryPage page;
+  if (!has_tables_) return page;
+  const auto add = [&](const Sqlite::Row& row) {
+    KeySummary& summary = page.summaries.emplace_back(KeySummary{KeyIn(row), row.Integer(4)});
+    const std::vector<Record> records = RecordsOf(summary.key);
+    if (!records.empty()) summary.winner = NewestWinner(records);
+    if (page.summaries.size() == kKeysInAPage) page.next = row.Integer(3);
+  };
+  database_.Query(fmt::format(fmt::runtime(kQuery), order), {cursor, kKeysInAPage}, add);
   return page;
-}
-
-void SqliteStore::AddMisses(const std::string& build, const std::vector<Miss>& misses) {
-  database_.Transaction([&] {
-    for (const auto& [key, model, flops, builds, asked_at] : misses) {
-      database_.Query(R"sql(
-          INSERT INTO misses (workload, target, threads, model, flops, last_build)
-          VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
-          SET builds = builds + 1, model = excluded.model, flops = excluded.flops,
-              last_build = excluded.last_build, asked_at = excluded.asked_at
-          WHERE last_build != excluded.last_build)sql",
-                      {key.workload, key.target, key.threads, model, flops, build});
-    }
-    // Anyone who may read can add misses, so their number is bounded.
-    database_.Query(R"sql(
-        DELETE FROM misses WHERE rowid IN
-        (SELECT rowid FROM misses ORDER BY asked_at DESC, rowid DESC LIMIT -1 OFFSET ?))sql",
-                    {kMissesKept});
-  });
-}
-
-std::vector<Miss> SqliteStore::Misses() {
-  std::vector<Miss> misses;
-  if (!has_tables_) return misses;
-  database_.Query(
-      R"sql(
-      SELECT workload, target, threads, model, flops, builds, asked_at FROM misses
-      ORDER BY builds DESC, flops DESC, workload, target, threads)sql",
-      {}, [&](const Sqlite::Row& row) {
-        misses.push_back({KeyIn(row), row.Text(3), row.Real(4), row.Integer(5), row.Text(6)});
-      });
-  return misses;
 }
 
 }  // namespace tunesmith

@@ -23,8 +23,14 @@ class SqliteStore final : public Store {
   std::vector<Platform> Platforms(const std::string& target,
                                   const std::vector<std::string>& workloads) override;
   SummaryPage Summaries(int64_t cursor) override;
+
+  // Of the keys that were added last, the newest first.
+  std::vector<KeySummary> LatestSummaries();
+
+  // In misses.cc.
   void AddMisses(const std::string& build, const std::vector<Miss>& misses) override;
   std::vector<Miss> Misses() override;
+  void MarkMisses(const std::vector<MissMark>& marks) override;
 
   // The rest is the upkeep of a file, in upkeep.cc.
 
@@ -51,12 +57,14 @@ class SqliteStore final : public Store {
   int64_t CountTrials();
 
  private:
+  void Write(const std::function<void()>& body);
   bool MergeTrial(const Trial& trial);
   void MergeMiss(const Miss& miss);
   std::vector<Trial> Select(std::string_view from, const Key& key);
   std::vector<Trial> DecisiveTrials(const Key& key);
   std::vector<Record> RecordsOf(const Key& key);
   std::vector<Record> WinnersNear(const Key& key);
+  SummaryPage Summarize(std::string_view order, int64_t cursor);
 
   Sqlite database_;
   bool has_tables_;

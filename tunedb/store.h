@@ -49,6 +49,9 @@ class Store {
 
   // The most wanted first: by builds, then by arithmetic.
   virtual std::vector<Miss> Misses() = 0;
+
+  // A mark for a key that is not missed changes nothing.
+  virtual void MarkMisses(const std::vector<MissMark>& marks) = 0;
 };
 
 // Every key of a store, by target, thread count and workload.

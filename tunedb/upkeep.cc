@@ -120,7 +120,7 @@ std::vector<std::string> FindFlaws(Sqlite& database) {
 SqliteStore::MergedTrials SqliteStore::Merge(const RowSource& source) {
   ExpectFitToWrite();
   MergedTrials counts;
-  database_.Transaction([&] {
+  Write([&] {
     source([&](const StoredRow& row) {
       ThrowIfInterrupted();
       if (const auto* trial = std::get_if<Trial>(&row)) {
@@ -131,7 +131,7 @@ SqliteStore::MergedTrials SqliteStore::Merge(const RowSource& source) {
     });
     // As if all had happened here in turn: a record ends the misses that came before it.
     database_.Execute(R"sql(
-        DELETE FROM misses WHERE EXISTS (
+        DELETE FROM misses WHERE state != 'begun' AND EXISTS (
           SELECT 1 FROM keys JOIN trials ON trials.key = keys.id
           WHERE (keys.workload, keys.target, keys.threads)
               = (misses.workload, misses.target, misses.threads)
@@ -156,19 +156,6 @@ bool SqliteStore::MergeTrial(const Trial& trial) {
     InsertTrial(database_, trial, trial.created_at);
   }
   return false;
-}
-
-// The later of two wins. Adding up their builds would count them again in every merge.
-void SqliteStore::MergeMiss(const Miss& miss) {
-  const auto& [key, model, flops, builds, asked_at] = miss;
-  database_.Query(R"sql(
-      INSERT INTO misses (workload, target, threads, model, flops, builds, asked_at, last_build)
-      VALUES (?, ?, ?, ?, ?, ?, ?, '') ON CONFLICT DO UPDATE
-      SET (asked_at, builds, model, flops)
-        = (excluded.asked_at, excluded.builds, excluded.model, excluded.flops)
-      WHERE (asked_at, builds, model, flops)
-          < (excluded.asked_at, excluded.builds, excluded.model, excluded.flops))sql",
-                  {key.workload, key.target, key.threads, model, flops, builds, asked_at});
 }
 
 int64_t SqliteStore::Prune() {

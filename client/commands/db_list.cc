@@ -3,6 +3,7 @@
 #include "client/commands/commands.h"
 #include "client/output/table.h"
 #include "client/workspace.h"
+#include "support/abridge.h"
 #include "support/key_summary.h"
 #include "support/text.h"
 
@@ -43,16 +44,20 @@ Report ListKeys(Store* store) {
 
 Report ListMisses(Store* store) {
   Json list = Json::array();
-  Table table = {{"builds", "MFLOP", "target", "threads", "model", "workload"}};
+  Table table = {{"builds", "MFLOP", "target", "threads", "state", "model", "workload"}};
   for (const Miss& miss : store != nullptr ? store->Misses() : std::vector<Miss>()) {
     Json item = KeyFields(miss.key);
     item["builds"] = miss.builds;
     item["model"] = miss.model;
     item["asked_at"] = miss.asked_at;
+    item["state"] = Name(miss.state);
+    item["cause"] = miss.state == MissState::kFailed ? Json(miss.cause) : Json();
     list.push_back(item);
     table.push_back({std::to_string(miss.builds), fmt::format("{:.1f}", miss.flops * 1e-6),
                      Printable(miss.key.target), std::to_string(miss.key.threads),
-                     Printable(miss.model), Printable(BriefKey(miss.key.workload))});
+                     std::string(Name(miss.state)), Printable(miss.model),
+                     Printable(Abridged(BriefKey(miss.key.workload))) +
+                         (miss.cause.empty() ? "" : " (" + Printable(miss.cause) + ")")});
   }
   return {{{"workloads", list}},
           list.empty() ? "no build is waiting for a workload to be tuned\n" : FormatTable(table)};

@@ -14,7 +14,7 @@
 namespace tunesmith {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kNewestFormat = 2;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 // A JSON string cannot hold what is not UTF-8, so that becomes a list of bytes.
@@ -23,8 +23,9 @@ Json FromBytes(const std::string& text) {
   return std::vector<uint8_t>(text.begin(), text.end());
 }
 
+// A line has the oldest format that can hold it, so that exports which say the same are the same.
 Json Start(std::string_view kind, const Key& key) {
-  return {{"format", kFormat},
+  return {{"format", 1},
           {"kind", kind},
           {"workload", FromBytes(key.workload)},
           {"target", FromBytes(key.target)},
@@ -54,6 +55,12 @@ Json Write(const Miss& miss) {
                {"flops", miss.flops},
                {"builds", miss.builds},
                {"asked_at", miss.asked_at}});
+  if (miss.weight_bytes == 0 && miss.state == MissState::kWaiting && miss.cause.empty())
+    return line;
+  line.update({{"format", 2},
+               {"weight_bytes", miss.weight_bytes},
+               {"state", Name(miss.state)},
+               {"cause", FromBytes(miss.cause)}});
   return line;
 }
 
@@ -77,12 +84,16 @@ class Fields {
   }
 
   // Tools that keep every number as a float write 2 as 2.0.
-  int Count(const char* name) {
+  int64_t Whole(const char* name, int64_t least, int64_t most) {
     const double value = Number(name);
-    if (value < 1 || value > INT_MAX || value != std::floor(value))
-      Refuse("{} is {}, and must be a positive whole number", name, value);
-    return static_cast<int>(value);
+    if (value < static_cast<double>(least) || value > static_cast<double>(most) ||
+        value != std::floor(value)) {
+      Refuse("{} is {}, and must be a {}whole number", name, value, least > 0 ? "positive " : "");
+    }
+    return static_cast<int64_t>(value);
   }
+
+  int Count(const char* name) { return static_cast<int>(Whole(name, 1, INT_MAX)); }
 
   double Number(const char* name) {
     const Json value = Take(name);
@@ -133,17 +144,25 @@ Measurement ReadMeasurement(Fields& fields) {
   return {outcome, fields.Text("cause")};
 }
 
+Miss ReadMiss(const Key& key, int format, Fields& fields) {
+  Miss miss{key, fields.Text("model"), fields.Number("flops"), fields.Count("builds"),
+            fields.Text("asked_at")};
+  if (format == 1) return miss;
+  miss.weight_bytes = fields.Whole("weight_bytes", 0, int64_t{1} << 53);
+  miss.state = fields.Word("state", MissStateNamed);
+  miss.cause = fields.Text("cause");
+  return miss;
+}
+
 StoredRow ReadRow(Fields& fields) {
-  if (const int format = fields.Count("format"); format > kFormat) {
+  const int format = fields.Count("format");
+  if (format > kNewestFormat) {
     Refuse("it has format {}, which is newer than this version's {}: upgrade Tunesmith", format,
-           kFormat);
+           kNewestFormat);
   }
   const std::string kind = fields.Text("kind");
   const Key key{fields.Text("workload"), fields.Text("target"), fields.Count("threads")};
-  if (kind == "miss") {
-    return Miss{key, fields.Text("model"), fields.Number("flops"), fields.Count("builds"),
-                fields.Text("asked_at")};
-  }
+  if (kind == "miss") return ReadMiss(key, format, fields);
   if (kind != "trial") Refuse("kind is {}, and must be \"trial\" or \"miss\"", Quoted(kind));
   return Trial{.id = fields.Text("id"),
                .key = key,

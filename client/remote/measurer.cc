@@ -23,8 +23,8 @@ constexpr double kSecondsBeforeNote = 3;
 
 class RemoteMeasurer final : public Measurer {
  public:
-  RemoteMeasurer(Connection& server, const Hardware& hardware)
-      : server_(server), hardware_(hardware) {
+  RemoteMeasurer(Connection& server, const Hardware& hardware, Urgency urgency)
+      : server_(server), hardware_(hardware), urgency_(urgency) {
     server_.Persist([&] { session_ = OpenSession(); });
   }
 
@@ -81,6 +81,7 @@ class RemoteMeasurer final : public Measurer {
     *request.mutable_hello()->mutable_version() = OurVersion();
     request.mutable_hello()->set_name(ProcessName());
     *request.mutable_hello()->mutable_hardware() = ToProto(hardware_);
+    request.mutable_hello()->set_background(urgency_ == Urgency::kBackground);
     std::unique_ptr<Rpc> session = server_.Open(request);
     v1::MeasureResponse response;
     session->Expect(response);
@@ -153,6 +154,7 @@ class RemoteMeasurer final : public Measurer {
 
   Connection& server_;
   const Hardware hardware_;
+  const Urgency urgency_;
   std::unique_ptr<Rpc> session_;
   std::map<uint64_t, v1::MeasureRequest> open_;
   std::map<std::string, Path> files_;  // Of the open jobs, by hash.
@@ -163,8 +165,9 @@ class RemoteMeasurer final : public Measurer {
 
 }  // namespace
 
-std::unique_ptr<Measurer> MakeRemoteMeasurer(Connection& server, const Hardware& hardware) {
-  return std::make_unique<RemoteMeasurer>(server, hardware);
+std::unique_ptr<Measurer> MakeRemoteMeasurer(Connection& server, const Hardware& hardware,
+                                             Urgency urgency) {
+  return std::make_unique<RemoteMeasurer>(server, hardware, urgency);
 }
 
 std::vector<WorkerStatus> ListWorkers(Connection& server) {

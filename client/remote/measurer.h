@@ -10,7 +10,8 @@ namespace tunesmith {
 
 // Measures on a server's workers that have `hardware`. It outlasts a restart of the server or of
 // the workers, and fails once either has been missing for the connection's time to wait.
-std::unique_ptr<Measurer> MakeRemoteMeasurer(Connection& server, const Hardware& hardware);
+std::unique_ptr<Measurer> MakeRemoteMeasurer(Connection& server, const Hardware& hardware,
+                                             Urgency urgency = Urgency::kInteractive);
 
 std::vector<WorkerStatus> ListWorkers(Connection& server);
 

@@ -12,16 +12,9 @@ class RemoteStore final : public Store {
  public:
   explicit RemoteStore(Connection& server) : server_(server) {}
 
-  // In several requests, if one would be too large.
   void Add(const std::vector<Trial>& trials) override {
-    v1::AddTrialsRequest request;
-    size_t bytes = 0;
-    for (const Trial& trial : trials) {
-      bytes += (*request.add_trials() = ToProto(trial)).ByteSizeLong();
-      if (bytes < kChunkBytes && &trial != &trials.back()) continue;
-      Ask<v1::AddTrialsResponse>(std::exchange(request, {}));
-      bytes = 0;
-    }
+    SendAll<v1::AddTrialsResponse>(trials, v1::AddTrialsRequest(),
+                                   &v1::AddTrialsRequest::add_trials);
   }
 
   std::vector<Trial> Trials(const Key& key) override {
@@ -84,8 +77,7 @@ class RemoteStore final : public Store {
   void AddMisses(const std::string& build, const std::vector<Miss>& misses) override {
     v1::AddMissesRequest request;
     request.set_build_id(build);
-    for (const Miss& miss : misses) *request.add_misses() = ToProto(miss);
-    Ask<v1::AddMissesResponse>(request);
+    SendAll<v1::AddMissesResponse>(misses, request, &v1::AddMissesRequest::add_misses);
   }
 
   std::vector<Miss> Misses() override {
@@ -95,7 +87,28 @@ class RemoteStore final : public Store {
     return misses;
   }
 
+  void MarkMisses(const std::vector<MissMark>& marks) override {
+    // With none, it still finds out whether the token may tune.
+    if (marks.empty()) Ask<v1::MarkMissesResponse>(v1::MarkMissesRequest());
+    SendAll<v1::MarkMissesResponse>(marks, v1::MarkMissesRequest(),
+                                    &v1::MarkMissesRequest::add_marks);
+  }
+
  private:
+  // In several requests like `empty`, if one would be too large.
+  template <typename Response, typename Item, typename Request, typename Add>
+  void SendAll(const std::vector<Item>& items, const Request& empty, Add add) {
+    constexpr size_t kLeastBytesOfAnItem = 256;  // A server limits their number too.
+    Request request = empty;
+    size_t bytes = 0;
+    for (const Item& item : items) {
+      bytes += std::max((*(request.*add)() = ToProto(item)).ByteSizeLong(), kLeastBytesOfAnItem);
+      if (bytes < kChunkBytes && &item != &items.back()) continue;
+      Ask<Response>(std::exchange(request, empty));
+      bytes = 0;
+    }
+  }
+
   template <typename Response>
   Response Ask(const Message& request) {
     Response response;

@@ -54,6 +54,28 @@ TEST_F(FleetTest, ARepeatOfAnOpenJobIsIgnored) {
   EXPECT_EQ(client.Collect(0).size(), 1);
 }
 
+TEST_F(FleetTest, ABackgroundJobMakesWayForAnInteractiveClientAndLosesNothing) {
+  Fleet::Client watcher(fleet, "watcher", Zen(4), Urgency::kBackground);
+  Submit(watcher, "watcher");
+  const auto worker = Join(Zen(4));
+  ASSERT_NE(worker->Take(0), nullptr);
+  EXPECT_TRUE(worker->Heartbeat());  // The fixture's client is on other hardware.
+  for (int visit = 0; visit < 5; ++visit) {
+    {
+      Fleet::Client person(fleet, "person", Zen(4));
+      worker->Start();
+      EXPECT_FALSE(worker->Heartbeat());
+      EXPECT_EQ(worker->Take(0), nullptr);
+      Submit(person, "person");
+      EXPECT_EQ(worker->Take(0)->content, "person");
+      worker->Finish("");
+    }
+    EXPECT_EQ(worker->Take(0)->content, "watcher");
+  }
+  worker->Finish("done");
+  EXPECT_EQ(watcher.Collect(0).at(0).content, "done");
+}
+
 TEST_F(FleetTest, ClientsGetEqualNumbersOfWorkersHoweverLongTheirQueues) {
   Fleet::Client other(fleet, "b", Zen());
   Submit(client, "a", 100);

@@ -12,7 +12,7 @@ from service import TLS, WORKER
 READING = "Lookup ListTrials ListKeys ListPlatforms AddMisses ListMisses ListWorkers"
 MAY_CALL = {
     "read": {*READING.split()},
-    "tune": {*READING.split(), "AddTrials", "Measure", "PutFile"},
+    "tune": {*READING.split(), "AddTrials", "MarkMisses", "Measure", "PutFile"},
     "worker": {"Work", "GetFile"},
 }
 

@@ -197,6 +197,49 @@ TEST_F(StoreTest, MissesCountEachBuildOnceUntilTheKeyHasARecord) {
   EXPECT_THAT(wanted(), ElementsAre(Pair(large.key, 1)));
 }
 
+TEST_F(StoreTest, AMissThatIsBegunOutlastsItsFirstRecord) {
+  const Trial first = MakeTrial(1, 1);
+  store.AddMisses("build", {{first.key}});
+  store.MarkMisses({{first.key, MissState::kBegun}, {MatMulKey(99), MissState::kFailed}});
+  store.Add({first});
+  ASSERT_EQ(store.Misses().size(), 1);
+  EXPECT_EQ(store.Misses()[0].state, MissState::kBegun);
+  store.MarkMisses({{first.key}});
+  EXPECT_THAT(store.Misses(), testing::IsEmpty());
+}
+
+TEST_F(StoreTest, AFailedMissStaysSoWhenItIsAskedForAgain) {
+  store.AddMisses("first", {{MatMulKey(1)}});
+  store.MarkMisses({{MatMulKey(1), MissState::kFailed, "why"}});
+  store.AddMisses("second", {{MatMulKey(1)}});
+  const Miss miss = store.Misses().at(0);
+  EXPECT_EQ(std::tie(miss.builds, miss.state, miss.cause),
+            std::tuple(2, MissState::kFailed, "why"));
+}
+
+TEST_F(StoreTest, LongKeysPushOutFailedMissesFirstAndBegunOnesLast) {
+  const auto flood = [&](int first, int count) {
+    std::vector<Miss> misses;
+    for (int number = first; number < first + count; ++number)
+      misses.push_back({{fmt::format("{:060000}", number), "cpu:znver3"}});
+    store.AddMisses(NewId(), misses);
+    return misses;
+  };
+  const auto has = [&](const Key& key) {
+    return std::ranges::count(store.Misses(), key, &Miss::key) > 0;
+  };
+  store.AddMisses("build", {{MatMulKey(1)}, {MatMulKey(2)}});
+  std::vector<MissMark> marks = {{MatMulKey(2), MissState::kBegun}};
+  for (const Miss& miss : flood(0, 200)) marks.push_back({miss.key, MissState::kFailed});
+  store.MarkMisses(marks);
+  flood(200, 200);
+  EXPECT_TRUE(has(MatMulKey(1)));
+  flood(400, 200);
+  EXPECT_FALSE(has(MatMulKey(1)));
+  EXPECT_TRUE(has(MatMulKey(2)));
+  EXPECT_EQ(store.Misses().size(), 1 + (16 << 20) / 60000);
+}
+
 TEST_F(StoreTest, OnlyTheLatestMissesAreKept) {
   std::vector<Miss> misses;
   for (int rows = 1; rows <= 10'005; ++rows) misses.push_back({MatMulKey(rows), "", 1.0 * rows});

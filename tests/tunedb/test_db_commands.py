@@ -38,6 +38,11 @@ def made_up_trials(count, first=0):
     return [TIMED | {"id": f"{number:032x}"} for number in range(first, first + count)]
 
 
+def format_of(path):
+    with closing(sqlite3.connect(path)) as database:
+        return database.execute("PRAGMA user_version").fetchone()[0]
+
+
 def files():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
@@ -61,6 +66,26 @@ def test_a_released_file_gives_its_released_export(released):
     assert tune_json("db", "check") == {"trials": len(TRIALS)}
 
 
+def test_a_migration_keeps_every_row(released):
+    load(released, [])
+    assert format_of(released) == 2
+    assert tune_json("db", "export") == {"rows": ROWS}
+
+
+def test_a_file_and_an_export_of_format_2_open_whole():
+    file = RELEASED_FILE.with_name("format-2.db")
+    lines = file.with_suffix(".jsonl").read_text(encoding="utf-8")
+    assert {json.loads(line).get("state") for line in lines.splitlines()} == {
+        None,
+        "waiting",
+        "begun",
+        "failed",
+    }
+    assert export("--db", shutil.copy(file, "copy.db")) == lines
+    tune("db", "import", "-", input=lines)
+    assert export() == lines
+
+
 def test_a_released_file_keeps_its_keys_and_winners(released):
     (workload,) = tune_json("tasks", dense_model(), *RELEASED_TARGET)["workloads"]
     cpu, gpu = tune_json("db", "list")["workloads"]
@@ -78,8 +103,7 @@ def test_only_a_command_that_writes_changes_a_file(released):
     shutil.rmtree("out")
     assert files() == before
     load("empty.db", [])
-    with closing(sqlite3.connect("empty.db")) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (1,)
+    assert format_of("empty.db") == 2
 
 
 def test_export_then_import_loses_nothing(released):
@@ -131,7 +155,7 @@ def altered(**fields):
         (altered() + b"\0more", "zero byte"),
         (altered().replace(b"cpu:", b"\xe9"), "UTF-8"),
         (b"{}", "format is missing"),
-        (altered(format=2), "upgrade"),
+        (altered(format=3), "upgrade"),
         (altered(kind="record"), "kind"),
         (altered(note=""), '"note" is not known'),
         (altered(id="1"), "id must be 32"),
