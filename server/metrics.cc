@@ -83,9 +83,8 @@ Metrics::Metrics(const Hub& hub) : figures_(std::make_unique<Figures>(hub)) {}
 
 Metrics::~Metrics() = default;
 
-int Metrics::Expose(const Address& address) {
-  const auto text = [this] { return prometheus::TextSerializer().Serialize(figures_->Collect()); };
-  return page_.emplace(address, HttpPage::Content{"/metrics", text}).port();
+std::string Metrics::Text() const {
+  return prometheus::TextSerializer().Serialize(figures_->Collect());
 }
 
 void Metrics::CountCall(const std::string& method, const std::string& code, double seconds) {

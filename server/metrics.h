@@ -1,11 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "proto/address.h"
-#include "server/http_page.h"
 #include "server/hub.h"
 
 namespace tunesmith {
@@ -16,8 +14,7 @@ class Metrics {
   explicit Metrics(const Hub& hub);
   ~Metrics();
 
-  // Serves them over HTTP at /metrics, and returns the port.
-  int Expose(const Address& address);
+  std::string Text() const;
 
   void CountCall(const std::string& method, const std::string& code, double seconds);
 
@@ -25,7 +22,6 @@ class Metrics {
   class Figures;
 
   std::unique_ptr<Figures> figures_;
-  std::optional<HttpPage> page_;
 };
 
 }  // namespace tunesmith

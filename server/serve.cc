@@ -85,7 +85,7 @@ void Tick(Fleet& fleet) {
 
 }  // namespace
 
-int64_t Serve(const Path& database, const ServeOptions& options) {
+int64_t Serve(const Path& database, const ServeOptions& options, const RenderFleet& render) {
   const std::optional<Tokens> given = ReadTokens(options.tokens);
   ExpectSafe(options, given.has_value());
   std::optional<TlsIdentity> tls;
@@ -105,9 +105,11 @@ int64_t Serve(const Path& database, const ServeOptions& options) {
   Metrics metrics(hub);
   {
     Endpoint endpoint(options.listen, tls, tokens, hub, metrics);
+    std::optional<Site> site;
     if (options.metrics) {
-      const Address exposed{options.metrics->host, metrics.Expose(*options.metrics)};
-      Log(fmt::format("metrics at http://{}/metrics", ToString(exposed)));
+      site.emplace(*options.metrics, hub, metrics, tokens, !given, render);
+      Log(fmt::format("metrics at http://{0}/metrics, and the fleet at http://{0}/",
+                      ToString(Address{options.metrics->host, site->port()})));
     }
     Log(fmt::format("listening on {} with {}, {} TLS, with {}",
                     ToString(Address{options.listen.host, endpoint.port()}),

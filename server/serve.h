@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "proto/address.h"
+#include "server/site.h"
 #include "support/files.h"
 
 namespace tunesmith {
@@ -18,6 +19,6 @@ struct ServeOptions {
 };
 
 // Serves until SIGTERM or SIGINT, and then drains. Returns how many trials it acknowledged.
-int64_t Serve(const Path& database, const ServeOptions& options);
+int64_t Serve(const Path& database, const ServeOptions& options, const RenderFleet& render);
 
 }  // namespace tunesmith

@@ -41,7 +41,7 @@ void SharedStore::Add(std::vector<Trial> trials) {
   if (batch->failure) std::rethrow_exception(batch->failure);
 }
 
-void SharedStore::Visit(const std::function<void(Store&)>& use) try {
+void SharedStore::Visit(const std::function<void(SqliteStore&)>& use) try {
   FollowThePath();
   use(*store_);
   // If the file has been replaced meanwhile, the next call has to notice.

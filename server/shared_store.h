@@ -26,7 +26,7 @@ class SharedStore {
       Visit(use);
     } else {
       decltype(use(*store_)) result;
-      Visit([&](Store& store) { result = use(store); });
+      Visit([&](SqliteStore& store) { result = use(store); });
       return result;
     }
   }
@@ -52,7 +52,7 @@ class SharedStore {
   };
 
   // These need `store_mutex_`.
-  void Visit(const std::function<void(Store&)>& use);
+  void Visit(const std::function<void(SqliteStore&)>& use);
   void FollowThePath();
   Stamp CurrentStamp() const;
 

@@ -5,6 +5,7 @@
 #include "client/commands/commands.h"
 #include "client/output/table.h"
 #include "client/remote/measurer.h"
+#include "client/report/fleet_page.h"
 #include "client/workspace.h"
 #include "server/credentials.h"
 #include "server/serve.h"
@@ -24,8 +25,9 @@ struct ServiceOptions : ServeOptions {
     flags.Store({"--tls-key", "FILE", "Its private key"}, tls_key);
     flags.Store({"--tokens", "FILE", "Lines of ROLE TOKEN (default: the text of $TUNE_TOKENS)"},
                 tokens);
-    flags.Value({"--metrics", "HOST:PORT", "Serve Prometheus metrics there, over HTTP"},
-                [this](const std::string& text) { metrics = ParseAddress("--metrics", text); });
+    flags.Value(
+        {"--metrics", "HOST:PORT", "Serve Prometheus metrics and a page of the fleet there"},
+        [this](const std::string& text) { metrics = ParseAddress("--metrics", text); });
     flags.Value({"--lease", "15s", "A worker that is silent for so long loses its job"},
                 [this](const std::string& text) {
                   lease_seconds = ParseDuration(text, "--lease");
@@ -47,7 +49,10 @@ struct CredentialsOptions {
 };
 
 Report RunServer(const ServiceOptions& options) {
-  const int64_t trials = Serve(options.database.path(), options);
+  const int64_t trials =
+      Serve(options.database.path(), options, [](const FleetView& view, bool may_sign_in) {
+        return FleetPage(view, may_sign_in).source();
+      });
   if (InterruptSignal() == SIGINT) ThrowIfInterrupted();
   return {{{"trials", trials}}, fmt::format("stopped after storing {}\n", Count(trials, "trial"))};
 }

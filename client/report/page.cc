@@ -4,13 +4,12 @@
 
 #include "client/output/table.h"
 #include "client/report/charts.h"
+#include "client/report/layout.h"
 #include "proto/protocol.h"
 #include "support/key_summary.h"
 #include "support/text.h"
 
 namespace tunesmith {
-
-std::string_view ReportStyle();  // Embedded by the build.
 
 namespace {
 
@@ -19,10 +18,6 @@ constexpr char kUnknown[] = "–";
 
 std::string_view OriginOf(const KernelFindings& kernel) {
   return kernel.chosen ? Name(kernel.chosen->source) : "routine";
-}
-
-Html Figure(const std::string& value, const std::string& meaning) {
-  return Html("<li><b>{}</b>{}</li>", value, meaning);
 }
 
 Html Headline(const Findings& findings) {
@@ -49,11 +44,6 @@ Html Headline(const Findings& findings) {
   figures +=
       Figure(findings.roofline ? Percent(open, total) : kUnknown, "of the time is still open");
   return Html(R"(<ul class="figures">{}</ul>)", figures);
-}
-
-Html Section(std::string_view heading, const Html& content, const std::string& note) {
-  return Html("<section><h2>{}</h2>\n{}\n<p class=\"note\">{}</p></section>\n", heading, content,
-              note);
 }
 
 Html TimeSection(const Findings& findings) {
@@ -184,23 +174,17 @@ Html PortSection(const Graph& graph) {
 }  // namespace
 
 Html ReportPage(const std::string& title, const Workspace& workspace, const Findings& findings) {
-  return Html(R"(<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{0}: tuning report</title>
-<style>{1}</style></head>
-<body><header><h1>{0}</h1><p>{2}</p>
+  return Document(
+      title + ": tuning report", {},
+      Html(R"(<header><h1>{}</h1><p>{}</p>
 <p class="legend"><b class="tuned">tuned</b> <b class="nearest">nearest</b>
 <b class="fallback">fallback</b> <b class="routine">routine</b></p></header>
-{3}
-{4}{5}<div class="pair">{6}{7}</div>
-{8}{9}</body></html>
-)",
-              title, Html::Trusted(ReportStyle()), Describe(workspace.target), Headline(findings),
-              TimeSection(findings), SizeSection(findings.sizes), HistorySection(findings.history),
-              RooflineSection(findings), WorkloadSection(findings),
-              PortSection(workspace.model.graph));
+{}
+{}{}<div class="pair">{}{}</div>
+{}{})",
+           title, Describe(workspace.target), Headline(findings), TimeSection(findings),
+           SizeSection(findings.sizes), HistorySection(findings.history), RooflineSection(findings),
+           WorkloadSection(findings), PortSection(workspace.model.graph)));
 }
 
 }  // namespace tunesmith
