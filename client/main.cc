@@ -4,6 +4,7 @@
 #include <new>
 
 #include "client/commands/subcommands.h"
+#include "client/tuning/deputy.h"
 #include "proto/protocol.h"
 #include "support/interrupt.h"
 
@@ -33,8 +34,9 @@ int Failed(Status status, const std::string& message, bool json) {
 }
 
 int Main(int argc, const char* const* argv) {
-  CatchInterrupts();
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit then fails the write, like a full disk.
+  if (argc == 2 && argv[1] == std::string_view(kDeputyFlag)) return ServeAsDeputy();
+  CatchInterrupts();
   // An error in the command line itself is reported as JSON too.
   const bool json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
   try {

@@ -16,29 +16,12 @@
 namespace tunesmith {
 namespace {
 
-Model ReadModel(const ModelOptions& options, const std::optional<std::vector<Tensor>>& inputs,
-                const IrDump& dump, Passes passes) {
-  if (dump.folder) ExpectPlaceForDump(*dump.folder);
-  ShapeRequest request = options.shapes;
-  request.files = inputs;
-  ImportedModel imported = ConvertAndImport(options.path, request);
-  imported.keeps_cache = options.keep_cache;
-  imported.precision = options.precision;
-  Model model = Prepare(std::move(imported), dump, passes);
-  if (std::ranges::any_of(model.open, &OpenSize::guessed)) {
-    Note(fmt::format(
-        "note: the model takes any size, and is made fast for: {}\n  one number there fixes a size",
-        Printable(FlagsForSamples(model.graph.inputs, model.open))));
-  }
-  return WithNumerics(std::move(model),
-                      {.may_transform = options.winograd, .may_use_tf32 = options.tf32});
-}
-
 Target TargetToBuildFor(const TargetRequest& request, const Workspace& workspace) {
   Connection* server = workspace.server.get();
   ListHardware workers;
   if (server != nullptr) workers = [server] { return HardwareOfWorkers(*server); };
-  if (const auto target = ChooseTarget(request, workspace.model, workspace.store.get(), workers))
+  if (const auto target =
+          ChooseTarget(request, TasksToTune(workspace.model), workspace.store.get(), workers))
     return *target;
   Fail(Status::kUnavailable,
        "server {} has neither a worker nor a record to take the target from\n  name one, such as "
@@ -62,23 +45,33 @@ std::unique_ptr<Store> OpenStore(const DatabaseFile& file, Connection* server,
   return store;
 }
 
-Workspace::Workspace(const WorkspaceOptions& options, SqliteStore::Mode mode,
-                     const std::optional<std::vector<Tensor>>& inputs)
-    : dump{options.model.dump_folder} {
-  // A mistyped target should not wait for a large model to load.
-  const PlatformWish wish = WishOf(options.target);
-  model = ReadModel(options.model, inputs, dump,
-                    NamesGpu(wish.target) ? Passes::kForGpus : Passes::kForCpus);
-  server = Connect(options.database.server);
-  store = OpenStore(options.database.file, server.get(), mode);
-  if (server && mode == SqliteStore::Mode::kWrite) {
-    const Placement placement = AwaitWorkers(wish, *server);
-    target = TargetOn(placement.platform);
-    workers = placement.hardware;
-  } else {
-    target = TargetToBuildFor(options.target, *this);
+Model ReadModel(const ModelOptions& options, const std::optional<std::vector<Tensor>>& inputs,
+                const PlatformWish& wish) {
+  const IrDump dump{options.dump_folder};
+  if (dump.folder) ExpectPlaceForDump(*dump.folder);
+  ShapeRequest request = options.shapes;
+  request.files = inputs;
+  ImportedModel imported = ConvertAndImport(options.path, request);
+  imported.keeps_cache = options.keep_cache;
+  imported.precision = options.precision;
+  Model model = Prepare(std::move(imported), dump, PassesFor(wish));
+  if (std::ranges::any_of(model.open, &OpenSize::guessed)) {
+    Note(fmt::format(
+        "note: the model takes any size, and is made fast for: {}\n  one number there fixes a size",
+        Printable(FlagsForSamples(model.graph.inputs, model.open))));
   }
+  return WithNumerics(std::move(model),
+                      {.may_transform = options.winograd, .may_use_tf32 = options.tf32});
 }
+
+Workspace::Workspace(const WorkspaceOptions& options,
+                     const std::optional<std::vector<Tensor>>& inputs)
+    : dump{options.model.dump_folder},
+      // A mistyped target should not wait for a large model to load.
+      model(ReadModel(options.model, inputs, WishOf(options.target))),
+      server(Connect(options.database.server)),
+      store(OpenStore(options.database.file, server.get(), SqliteStore::Mode::kRead)),
+      target(TargetToBuildFor(options.target, *this)) {}
 
 std::vector<ChosenSchedule> Workspace::Schedules() const {
   return store ? StoredSchedules(*store, model, target) : ChooseSchedules(model, target, {});

@@ -18,12 +18,13 @@ std::unique_ptr<Connection> Connect(const std::optional<ServerAccess>& server);
 std::unique_ptr<Store> OpenStore(const DatabaseFile& file, Connection* server,
                                  SqliteStore::Mode mode);
 
-// The model, the database and the target that a command works on.
+// `inputs`, if given, decide its shapes.
+Model ReadModel(const ModelOptions& options, const std::optional<std::vector<Tensor>>& inputs,
+                const PlatformWish& wish);
+
+// The model, the database and the target of a command that only reads the database.
 struct Workspace {
-  // `inputs`, if given, decide the model's shapes. To write is to tune, so with a server that waits
-  // for workers.
-  Workspace(const WorkspaceOptions& options, SqliteStore::Mode mode,
-            const std::optional<std::vector<Tensor>>& inputs);
+  Workspace(const WorkspaceOptions& options, const std::optional<std::vector<Tensor>>& inputs);
 
   // The best that the database offers for each task.
   std::vector<ChosenSchedule> Schedules() const;
@@ -33,7 +34,6 @@ struct Workspace {
   std::unique_ptr<Connection> server;  // Null without one.
   std::unique_ptr<Store> store;        // Null if the default database does not exist.
   Target target;
-  std::optional<Hardware> workers;  // Of those that are to tune it.
 };
 
 // "3 tuned, 1 nearest, 2 fallback"

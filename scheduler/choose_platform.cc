@@ -24,7 +24,7 @@ Census CountWorkers(const std::vector<Hardware>& workers, Fits fits) {
 }
 
 bool Offers(const Hardware& hardware, const PlatformWish& wish) {
-  return hardware.target == wish.target || hardware.target.starts_with(wish.target + ":");
+  return wish.Takes(hardware.target);
 }
 
 bool CanRun(const Hardware& hardware, const PlatformWish& wish) {
@@ -65,7 +65,8 @@ Target LocalTarget(const TargetRequest& request) {
   return target;
 }
 
-std::optional<Target> ChooseTarget(const TargetRequest& request, const Model& model, Store* store,
+std::optional<Target> ChooseTarget(const TargetRequest& request,
+                                   const std::vector<const Task*>& tasks, Store* store,
                                    const ListHardware& workers) {
   const bool named = !MeansHost(request.spelling);
   if (store == nullptr || (!workers && !named)) return LocalTarget(request);
@@ -76,7 +77,8 @@ std::optional<Target> ChooseTarget(const TargetRequest& request, const Model& mo
       return TargetOn(placement->platform);
   }
   std::vector<std::string> workloads;
-  for (const Task* task : TasksToTune(model)) workloads.push_back(task->workload.key);
+  workloads.reserve(tasks.size());
+  for (const Task* task : tasks) workloads.push_back(task->workload.key);
   const std::optional<Platform> platform =
       ChooseFromRecords(wish, store->Platforms(wish.target, workloads));
   return platform ? std::optional(TargetOn(*platform)) : std::nullopt;
@@ -85,6 +87,10 @@ std::optional<Target> ChooseTarget(const TargetRequest& request, const Model& mo
 PlatformWish WishOf(const TargetRequest& request) {
   const std::string name = TargetNameOrKind(request.spelling);
   return {name, NamesGpu(name) ? 1 : request.threads};
+}
+
+Passes PassesFor(const PlatformWish& wish) {
+  return NamesGpu(wish.target) ? Passes::kForGpus : Passes::kForCpus;
 }
 
 Target TargetOn(const Platform& platform) {

@@ -25,20 +25,26 @@ Target LocalTarget(const TargetRequest& request);
 
 using ListHardware = std::function<std::vector<Hardware>()>;  // Of each of a server's workers.
 
-// The target to build a model for. With a server or a named target, nothing comes from this
+// The target to build some tasks for. With a server or a named target, nothing comes from this
 // machine. `store` is null without a database, and `workers` is empty without a server. Nothing if
 // a server has neither a worker nor a record to go by.
-std::optional<Target> ChooseTarget(const TargetRequest& request, const Model& model, Store* store,
+std::optional<Target> ChooseTarget(const TargetRequest& request,
+                                   const std::vector<const Task*>& tasks, Store* store,
                                    const ListHardware& workers);
 
 struct PlatformWish {
   std::string target;  // Canonical, "cpu:znver3", or any of a kind, "cpu".
   std::optional<int> threads;
 
+  bool Takes(const std::string& name) const {
+    return name == target || name.starts_with(target + ":");
+  }
   bool names_target() const { return target.find(':') != std::string::npos; }
 };
 
 PlatformWish WishOf(const TargetRequest& request);
+Passes PassesFor(const PlatformWish& wish);
+
 Target TargetOn(const Platform& platform);
 
 struct Placement {

@@ -155,7 +155,7 @@ class Judge {
                               .problem = BuildProblem(tuned.task->workload, target, context_.seed),
                               .candidate = BuildCandidate(tuned.space->Lower(schedule), target),
                               .anchor = BuildCandidate(tuned.space->Lower(tuned.anchor), target),
-                              .model_bytes = context_.model_bytes,
+                              .model_bytes = tuned.model_bytes,
                               .min_runs = 3});
     const Measurer::Result result = context_.measurer.Collect().at(0);
     return {.key = tuned.winner.key,

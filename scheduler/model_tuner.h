@@ -15,13 +15,13 @@ namespace tunesmith {
 std::optional<std::string> WhyItCannotRunHere(const Target& target);
 
 struct ModelRequest {
+  const Model* model;
   std::optional<std::vector<Tensor>> inputs;  // Otherwise they are made up.
   // Whether the measurer may have the weights and the inputs. If not, it gets stand-ins.
   bool shares_data = true;
   // Whether this machine can measure the target's code, and so judge data that is not shared.
   bool runs_here = false;
   ChooseFromStore choose;
-  std::function<double()> seconds_left;  // Of the whole command. Empty without a limit.
   IrDump dump;
 };
 
@@ -37,44 +37,35 @@ struct ModelOutcome {
   bool made_up_work = false;
 };
 
-// Tunes a model from its first trial to its verdict, and divides the time between the two.
+// Tunes models from their first trial to their verdicts, and divides the time between the two.
 class ModelTuner {
  public:
-  // Builds the untuned model now, so that it cannot fail after the search.
-  ModelTuner(const Model& model, const TuningContext& context, ModelRequest request);
+  using SecondsLeft = std::function<double()>;  // Of the whole command. Empty without a limit.
+
+  // Builds the untuned models now, so that they cannot fail after the search.
+  ModelTuner(std::vector<ModelRequest> requests, const TuningContext& context,
+             SecondsLeft seconds_left);
+  ~ModelTuner();
 
   // What the limit leaves, once the steps after the search have theirs.
   std::optional<double> SearchSeconds() const;
 
   TuningResult Search(const Budget& budget, const OnProgress& on_progress);
 
-  // Times the leaders inside the model, judges the winners, and times the model untuned and tuned.
-  ModelOutcome Conclude(std::vector<TunedTask>& tasks);
+  // For each model: times the leaders inside it, judges the winners, and times it untuned and
+  // tuned.
+  std::vector<ModelOutcome> Conclude(TuningResult& result);
 
  private:
-  // Estimates in seconds, from what the untuned model took.
-  struct Costs {
-    double build = 0;
-    double load = 0;
-    double run = 0;
-    double definition = 0;
+  class Subject;
 
-    double Timing(int libraries) const;  // At the least.
-    double Contest() const;
-    double Judging() const;
-    double Comparison() const;
-  };
+  double Left() const;
+  double SecondsForVerdicts() const;
 
-  double SecondsLeft() const;
-  Verdict Judge(const std::vector<TunedTask>& tasks);
-  ModelMeasurement Compare();
-
-  const Model& model_;
   const TuningContext& context_;
-  ModelRequest request_;
-  ModelRunner timed_;
-  Costs costs_;
-  double timing_seconds_;  // For the comparison, beyond its least.
+  SecondsLeft seconds_left_;
+  std::vector<std::unique_ptr<Subject>> subjects_;
+  double timing_seconds_;  // For each comparison, beyond its least.
 };
 
 }  // namespace tunesmith

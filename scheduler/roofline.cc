@@ -93,11 +93,10 @@ Roofline MeasureRoofline(int threads, int64_t footprint) {
 
 // The bench makes weights as cold as the model's, so a part of them will do.
 std::optional<Roofline> RooflineForSearch(Measurer& measurer, const Target& target,
-                                          int64_t model_bytes, int64_t trials) {
-  constexpr int64_t kFewestTrials = 100;
+                                          int64_t model_bytes) {
   constexpr int64_t kMaxSample = 16 << 20;
   constexpr uint64_t kFirstJob = uint64_t{1} << 62;
-  if (target.gpu || trials < kFewestTrials) return std::nullopt;
+  if (target.gpu) return std::nullopt;
   const Probes probes(target, std::min(model_bytes, kMaxSample));
   std::vector<double> seconds;
   for (const Kernel* kernel : {&probes.arithmetic, &probes.reading}) {

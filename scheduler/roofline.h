@@ -13,8 +13,8 @@ namespace tunesmith {
 Roofline MeasureRoofline(int threads, int64_t footprint);
 
 // The same wherever a measurer with no job outstanding measures, for weights of `model_bytes` in
-// all. Nothing for a GPU, for too few `trials` to repay it, or if a job fails.
+// all. Nothing for a GPU, or if a job fails.
 std::optional<Roofline> RooflineForSearch(Measurer& measurer, const Target& target,
-                                          int64_t model_bytes, int64_t trials);
+                                          int64_t model_bytes);
 
 }  // namespace tunesmith

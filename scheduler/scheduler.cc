@@ -20,25 +20,41 @@ constexpr double kShareBeforeDescent = 0.85;
 constexpr int64_t kStaleTrialsBeforeDescent = 24;
 
 struct Entry {
-  Entry(const Task& of, const TuningContext& context, CostModel& cost_model,
-        const std::vector<Record>& near)
-      : task(of), tuner(of.workload, context, cost_model, near) {}
+  Entry(const Workload& workload, int64_t model_bytes, const TuningContext& context,
+        CostModel& cost_model, const std::vector<Record>& near)
+      : tuner(workload, model_bytes, context, cost_model, near) {}
 
-  double ModelSeconds() const { return task.uses * tuner.anchor_seconds(); }
-
-  const Task& task;
   WorkloadTuner tuner;
+  double weight = 0;  // What a second less of it is worth.
+  double share = 0;   // The largest that it has of a portfolio's time.
 };
 
 class Scheduler {
  public:
-  Scheduler(const Model& model, const TuningContext& context, const Budget& budget,
-            const OnProgress& on_progress)
-      : budget_(budget), on_progress_(on_progress), conveyor_(context) {
-    const std::vector<Key> keys = KeysToTune(model, context.target);
+  Scheduler(const Portfolios& portfolios, Worth worth, const TuningContext& context,
+            const Budget& budget, const OnProgress& on_progress)
+      : portfolios_(portfolios),
+        worth_(worth),
+        budget_(budget),
+        on_progress_(on_progress),
+        conveyor_(context) {
+    const std::vector<const Task*> tasks = DistinctTasks(portfolios);
+    std::vector<Key> keys;
+    for (const Task* task : tasks) {
+      places_[task->workload.key] = keys.size();
+      keys.push_back(KeyFor(task->workload, context.target));
+    }
+    // A common workload is timed as the largest of its models has it.
+    std::vector<int64_t> model_bytes(tasks.size());
+    for (const Portfolio& portfolio : portfolios) {
+      for (const Task* task : portfolio.tasks) {
+        int64_t& bytes = model_bytes[places_.at(task->workload.key)];
+        bytes = std::max(bytes, portfolio.weight_bytes);
+      }
+    }
     const std::vector<std::vector<Record>> near = context.store.Lookup(keys, Neighbours::kAlways);
-    for (const Task* task : TasksToTune(model))
-      entries_.emplace_back(*task, context, cost_model_, near[entries_.size()]);
+    for (size_t at = 0; at < tasks.size(); ++at)
+      entries_.emplace_back(tasks[at]->workload, model_bytes[at], context, cost_model_, near[at]);
     if (context.strategy == Strategy::kEvolution && TotalTrials() < budget.trials)
       LearnFromOthers(cost_model_, context.store, keys, near);
   }
@@ -51,10 +67,14 @@ class Scheduler {
     Report();
     Drive(1, [&] { return AskEach(&WorkloadTuner::NextFinalist); });
 
-    for (const auto& [task, tuner] : entries_) {
-      result.tasks.push_back({&task, tuner.space(), tuner.device(), tuner.trials(), tuner.anchor(),
-                              tuner.anchor_seconds(), tuner.FallbackRatio(), tuner.winner(),
-                              tuner.Contenders()});
+    for (const Portfolio& portfolio : portfolios_) {
+      std::vector<TunedTask>& tasks = result.tasks.emplace_back();
+      for (const Task* task : portfolio.tasks) {
+        const WorkloadTuner& tuner = EntryOf(*task).tuner;
+        tasks.push_back({task, tuner.space(), tuner.device(), tuner.trials(), tuner.anchor(),
+                         tuner.anchor_seconds(), tuner.FallbackRatio(), tuner.winner(),
+                         tuner.Contenders(), tuner.model_bytes(), tuner.BoundSeconds()});
+      }
     }
     result.total_trials = Report();
     result.new_trials = result.total_trials - stored_trials;
@@ -103,11 +123,9 @@ class Scheduler {
   Orders NextToSearch() {
     Orders orders = AskEach(&WorkloadTuner::NextPromising);
     int64_t unspent = budget_.trials;
-    model_seconds_ = 0;
-    for (const Entry& entry : entries_) {
+    for (const Entry& entry : entries_)
       unspent -= entry.tuner.trials() + entry.tuner.pending_trials();
-      model_seconds_ += entry.ModelSeconds();
-    }
+    Weigh();
     // A round comes out empty when it finds its workload exhausted.
     while (orders.empty() && unspent > 0) {
       const auto next = std::ranges::max_element(
@@ -118,6 +136,24 @@ class Scheduler {
         orders.push_back({&next->tuner, std::move(experiment)});
     }
     return orders;
+  }
+
+  Entry& EntryOf(const Task& task) { return entries_[places_.at(task.workload.key)]; }
+
+  void Weigh() {
+    for (Entry& entry : entries_) entry.weight = entry.share = 0;
+    for (const Portfolio& portfolio : portfolios_) {
+      const auto seconds_of = [&](const Task* task) {
+        return task->uses * EntryOf(*task).tuner.anchor_seconds();
+      };
+      double seconds = 0;
+      for (const Task* task : portfolio.tasks) seconds += seconds_of(task);
+      for (const Task* task : portfolio.tasks) {
+        Entry& entry = EntryOf(*task);
+        entry.weight += task->uses / (worth_ == Worth::kShareOfModel ? seconds : 1);
+        entry.share = std::max(entry.share, seconds_of(task) / seconds);
+      }
+    }
   }
 
   Search::Phase PhaseOf(const Entry& entry, int64_t unspent) const {
@@ -133,12 +169,11 @@ class Scheduler {
   // while it makes no progress, which is assumed of the trials under way. Zero once it is finished.
   double Priority(const Entry& entry) const {
     const WorkloadTuner& tuner = entry.tuner;
-    const double share = entry.ModelSeconds() / model_seconds_;
     const auto spent = static_cast<double>(tuner.trials() + tuner.pending_trials());
     const auto stale = static_cast<double>(tuner.trials_since_progress() + tuner.pending_trials());
-    const double patience = std::clamp(share * 2000, 8.0, 64.0);
+    const double patience = std::clamp(entry.share * 2000, 8.0, 64.0);
     if (tuner.exhausted() || (budget_.early_stop && stale >= patience)) return 0;
-    return entry.task.uses * tuner.RecoverableSeconds() / (spent + stale);
+    return entry.weight * tuner.RecoverableSeconds() / (spent + stale);
   }
 
   Ending WhyTheSearchEnded() const {
@@ -165,6 +200,8 @@ class Scheduler {
     return !budget_.seconds || watch_.Seconds() < share * *budget_.seconds;
   }
 
+  const Portfolios& portfolios_;
+  Worth worth_;
   const Budget& budget_;
   const OnProgress& on_progress_;
   Stopwatch watch_;
@@ -172,14 +209,24 @@ class Scheduler {
   bool confirming_ = false;
   CostModel cost_model_;
   std::deque<Entry> entries_;
-  double model_seconds_ = 0;
+  std::map<std::string_view, size_t> places_;  // Of the entries, by their workloads' keys.
 };
 
 }  // namespace
 
-TuningResult TuneModel(const Model& model, const TuningContext& context, const Budget& budget,
-                       const OnProgress& on_progress) {
-  return Scheduler(model, context, budget, on_progress).Run();
+std::vector<const Task*> DistinctTasks(const Portfolios& portfolios) {
+  std::vector<const Task*> tasks;
+  std::set<std::string_view> keys;
+  for (const Portfolio& portfolio : portfolios) {
+    std::ranges::copy_if(portfolio.tasks, std::back_inserter(tasks),
+                         [&](const Task* task) { return keys.insert(task->workload.key).second; });
+  }
+  return tasks;
+}
+
+TuningResult TuneWorkloads(const Portfolios& portfolios, Worth worth, const TuningContext& context,
+                           const Budget& budget, const OnProgress& on_progress) {
+  return Scheduler(portfolios, worth, context, budget, on_progress).Run();
 }
 
 }  // namespace tunesmith

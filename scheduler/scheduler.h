@@ -14,6 +14,27 @@ struct Budget {
   bool early_stop = true;
 };
 
+// The workloads to tune of one model, with no key twice.
+struct Portfolio {
+  std::vector<const Task*> tasks;
+  int64_t weight_bytes = 0;  // Of the whole model.
+};
+
+using Portfolios = std::vector<Portfolio>;
+
+// With no key twice.
+std::vector<const Task*> DistinctTasks(const Portfolios& portfolios);
+
+inline Portfolio PortfolioOf(const Model& model) {
+  return {TasksToTune(model), model.weight_bytes};
+}
+
+// What a gain is worth, where several portfolios share a budget.
+enum class Worth : uint8_t {
+  kShareOfModel,  // So a small model counts as much as a large one.
+  kSeconds,
+};
+
 enum class Ending : uint8_t { kTrials, kTime, kPlateau, kExhausted };
 
 struct TunedTask {
@@ -26,6 +47,8 @@ struct TunedTask {
   double fallback_ratio;
   Record winner;
   std::vector<Schedule> contenders;  // To be timed in the model, the most promising first.
+  int64_t model_bytes;
+  std::optional<double> bound_seconds;
 
   const std::string& key() const { return task->workload.key; }
   double anchor_seconds_in_model() const { return task->uses * anchor_seconds; }
@@ -36,7 +59,7 @@ struct TunedTask {
 };
 
 struct TuningResult {
-  std::vector<TunedTask> tasks;
+  std::vector<std::vector<TunedTask>> tasks;  // Of each portfolio.
   int64_t new_trials = 0;
   int64_t total_trials = 0;
   Ending ending = Ending::kTrials;
@@ -50,8 +73,9 @@ struct TuningProgress {
 // Called at the start, and after each piece of work.
 using OnProgress = std::function<void(const TuningProgress&)>;
 
-// Gives every workload a record, then spends the budget where the most time can be recovered.
-TuningResult TuneModel(const Model& model, const TuningContext& context, const Budget& budget,
-                       const OnProgress& on_progress = {});
+// Gives every workload a record, then spends the budget where the most can be recovered. A workload
+// of several portfolios is tuned once.
+TuningResult TuneWorkloads(const Portfolios& portfolios, Worth worth, const TuningContext& context,
+                           const Budget& budget, const OnProgress& on_progress = {});
 
 }  // namespace tunesmith

@@ -65,9 +65,11 @@ int64_t CountUsableTrials(const ScheduleSpace& space, const std::vector<Trial>& 
   return std::ssize(distinct);
 }
 
-WorkloadTuner::WorkloadTuner(const Workload& workload, const TuningContext& context,
-                             CostModel& cost_model, const std::vector<Record>& near)
+WorkloadTuner::WorkloadTuner(const Workload& workload, int64_t model_bytes,
+                             const TuningContext& context, CostModel& cost_model,
+                             const std::vector<Record>& near)
     : workload_(workload),
+      model_bytes_(model_bytes),
       context_(context),
       key_(KeyFor(workload, context.target)),
       flops_(FlopsOf(workload)),
@@ -218,14 +220,16 @@ double WorkloadTuner::FallbackRatio() const {
   return 1;
 }
 
+std::optional<double> WorkloadTuner::BoundSeconds() const {
+  if (!context_.roofline) return std::nullopt;
+  return context_.roofline->LeastSeconds(flops_ * now_.winner_arithmetic_share, bytes_);
+}
+
 // A bound is never quite reached, nor is it sure: data may come from a nearer cache.
 double WorkloadTuner::RecoverableSeconds() const {
   constexpr double kLeastShare = 0.1;
   const double best = now_.anchor_seconds * winner().ratio;
-  if (!context_.roofline) return best;
-  const double bound =
-      context_.roofline->LeastSeconds(flops_ * now_.winner_arithmetic_share, bytes_);
-  return std::max(best - bound, kLeastShare * best);
+  return std::max(best - BoundSeconds().value_or(0), kLeastShare * best);
 }
 
 std::vector<Schedule> WorkloadTuner::Contenders() const {
@@ -265,7 +269,7 @@ std::optional<Job> WorkloadTuner::MakeJob(const Experiment& experiment, Candidat
   Job job{.threads = context_.target.threads,
           .problem = *problem_,
           .candidate = std::move(candidate),
-          .model_bytes = context_.model_bytes,
+          .model_bytes = model_bytes_,
           .min_runs = 3,
           .min_seconds = 0.005};
   if (experiment.purpose == Purpose::kAnchor) return job;

@@ -15,13 +15,12 @@
 
 namespace tunesmith {
 
-// What the tuners of one model's workloads share.
+// What the tuners of one run share.
 struct TuningContext {
   Target target;
   Store& store;
   Measurer& measurer;
   uint64_t seed = 0;
-  int64_t model_bytes = 0;
   int build_threads = 1;
   Strategy strategy = Strategy::kEvolution;
   std::optional<Roofline> roofline;  // Without one, all of a kernel's time counts as recoverable.
@@ -48,9 +47,9 @@ struct Experiment {
 // that it hands out has to come back, through Conclude or Abandon.
 class WorkloadTuner {
  public:
-  // `near` has the records of its key and of the nearest others.
-  WorkloadTuner(const Workload& workload, const TuningContext& context, CostModel& cost_model,
-                const std::vector<Record>& near);
+  // `model_bytes` is as in a job. `near` has the records of its key and of the nearest others.
+  WorkloadTuner(const Workload& workload, int64_t model_bytes, const TuningContext& context,
+                CostModel& cost_model, const std::vector<Record>& near);
 
   // An attempt at a first record, if one is needed now. Throws the real error once too many failed.
   std::optional<Experiment> NextAnchor();
@@ -80,6 +79,7 @@ class WorkloadTuner {
   void Abandon(const Experiment& experiment);
 
   const Key& key() const { return key_; }
+  int64_t model_bytes() const { return model_bytes_; }
   const std::shared_ptr<const ScheduleSpace>& space() const { return space_; }
   int64_t trials() const { return std::ssize(now_.tried); }
   int64_t pending_trials() const { return pending_trials_; }
@@ -94,7 +94,9 @@ class WorkloadTuner {
   const Schedule& anchor() const { return now_.anchor; }
   const std::string& device() const { return device_; }
   double FallbackRatio() const;
-  // The winner's time less the hardware's bound.
+  // The least time that the hardware allows the winner's method, if that is known.
+  std::optional<double> BoundSeconds() const;
+  // The winner's time less that.
   double RecoverableSeconds() const;
   // What has yet to be timed in a model: the leading schedules that beat the anchor, and after the
   // first of them a near-winner that splits its output among threads in another way.
@@ -119,6 +121,7 @@ class WorkloadTuner {
   std::optional<Schedule> BestOfAnotherSplit() const;
 
   const Workload& workload_;
+  int64_t model_bytes_;
   const TuningContext& context_;
   Key key_;
   double flops_;

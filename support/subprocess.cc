@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <fstream>
 
 #include "support/error.h"
 #include "support/stopwatch.h"
@@ -113,13 +114,28 @@ bool Channel::Await(short event, double& seconds_left) {
   return false;
 }
 
-Subprocess::Subprocess(const std::vector<std::string>& command, Pulse pulse) {
-  channel_ =
-      Channel(Spawn(command, {STDIN_FILENO}, HarmlessEnvironment().data(), pid_), std::move(pulse));
+Subprocess::Subprocess(const std::vector<std::string>& command, Pulse pulse, bool trusted) {
+  channel_ = Channel(
+      Spawn(command, {STDIN_FILENO}, trusted ? environ : HarmlessEnvironment().data(), pid_),
+      std::move(pulse));
 }
 
 Subprocess::~Subprocess() {
   if (pid_ > 0) Stop();
+}
+
+double Subprocess::CpuSeconds() const {
+  clockid_t clock = 0;
+  timespec used{};
+  if (clock_getcpuclockid(pid_, &clock) == 0) clock_gettime(clock, &used);
+  return static_cast<double>(used.tv_sec) + 1e-9 * static_cast<double>(used.tv_nsec);
+}
+
+int64_t Subprocess::ResidentBytes() const {
+  int64_t mapped = 0;
+  int64_t resident = 0;
+  std::ifstream(fmt::format("/proc/{}/statm", pid_)) >> mapped >> resident;
+  return resident * getpagesize();
 }
 
 Subprocess::Ending Subprocess::Stop() {

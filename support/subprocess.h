@@ -45,13 +45,18 @@ class Channel {
 // what loads and debugs programs, and what steers the GPU driver. The destructor kills it.
 class Subprocess {
  public:
-  Subprocess(const std::vector<std::string>& command, Pulse pulse);
+  // A trusted one gets all the environment.
+  Subprocess(const std::vector<std::string>& command, Pulse pulse, bool trusted = false);
   Subprocess(const Subprocess&) = delete;
   Subprocess& operator=(const Subprocess&) = delete;
   ~Subprocess();
 
   Channel& channel() { return channel_; }
   pid_t pid() const { return pid_; }
+
+  // So far, without its own children's.
+  double CpuSeconds() const;
+  int64_t ResidentBytes() const;
 
   struct Ending {
     int signal = 0;  // Zero if it exited, and SIGSTOP if it was found suspended.

@@ -2,7 +2,7 @@ import os
 from contextlib import closing
 
 import pytest
-from driver import TUNE
+from driver import OTHER, TUNE
 from service import Service
 
 
@@ -19,6 +19,12 @@ def in_empty_folder(tmp_path, tmp_path_factory, monkeypatch):
 @pytest.fixture
 def programs_on_path(monkeypatch):
     monkeypatch.setenv("PATH", os.path.dirname(TUNE), prepend=os.pathsep)
+
+
+@pytest.fixture
+def level():
+    """A target that this machine can run, and that is not its own name."""
+    return "cpu:x86-64-v2" if OTHER == "aarch64" else "cpu:aarch64"
 
 
 @pytest.fixture

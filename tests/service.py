@@ -69,6 +69,7 @@ class Service:
         self._sockets = []
         self.port, self._metrics_port = self.reserve_port(), self.reserve_port()
         self.address = f"127.0.0.1:{self.port}"
+        self.site = f"127.0.0.1:{self._metrics_port}"
         self.flags = ["--server", self.address]
 
     def reserve_port(self):
@@ -84,7 +85,7 @@ class Service:
         return self._processes[-1]
 
     def serve(self, *flags, **options):
-        places = ["--listen", self.address, "--metrics", f"127.0.0.1:{self._metrics_port}"]
+        places = ["--listen", self.address, "--metrics", self.site]
         command = [TUNE, "serve", "--db", "team.db", "--lease", "10m", "--json", *places, *flags]
         return self.start(*command, **options).says("listening on")
 
@@ -105,10 +106,15 @@ class Service:
     def workers(self):
         return tune_json("workers", *self.flags, "--wait", "5m")["workers"]
 
-    def metrics(self):
+    def get(self, path, **headers):
+        """Returns the status and the text of a page."""
         with closing(HTTPConnection("127.0.0.1", self._metrics_port, timeout=120)) as connection:
-            connection.request("GET", "/metrics")
-            lines = connection.getresponse().read().decode().splitlines()
+            connection.request("GET", path, headers=headers)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    def metrics(self):
+        lines = self.get("/metrics")[1].splitlines()
         samples = (line.rsplit(" ", 1) for line in lines if line.startswith("tunesmith_"))
         return {name.removeprefix("tunesmith_"): float(value) for name, value in samples}
 
@@ -121,6 +127,9 @@ class Service:
 
     def trial_ids(self):
         return {id for (id,) in self.query("SELECT id FROM trials")}
+
+    def await_rows(self, sql, count):
+        wait_until(lambda: len(self.query(sql)) == count)
 
     def await_trials(self, count=1):
         """Waits for so many more to be stored, and returns all the ids."""

@@ -188,7 +188,7 @@ class CachedBuild {
     imported.weights = DigestsOfWeights(imported.outline);
     std::optional<const Workspace> made;
     try {
-      made.emplace(Resolved(imported.outline), SqliteStore::Mode::kRead, std::nullopt);
+      made.emplace(Resolved(imported.outline), std::nullopt);
     } catch (const UserError& error) {
       if (!options_.may_defer || !FixedSizesMayCure(error, imported)) throw;
       imported.obstacle = error.what();

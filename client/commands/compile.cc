@@ -83,8 +83,10 @@ void ReportMisses(const Path& model, const Workspace& workspace,
     const Task& task = workspace.model.tasks[index];
     if (!task.tunable() || schedules[index].source == Source::kTuned) continue;
     for (const Task& fixed : task.measured()) {
-      misses.push_back(
-          {KeyFor(fixed.workload, workspace.target), NameOf(model), fixed.MostFlops()});
+      misses.push_back({.key = KeyFor(fixed.workload, workspace.target),
+                        .model = NameOf(model),
+                        .flops = fixed.MostFlops(),
+                        .weight_bytes = workspace.model.weight_bytes});
     }
   }
   workspace.store->AddMisses(NewId(), misses);
@@ -95,7 +97,7 @@ void ReportMisses(const Path& model, const Workspace& workspace,
 
 Report Compile(const CompileOptions& options) {
   ExpectPlaceForLibrary(options.output, options.FilesRead());
-  const Workspace workspace(options, SqliteStore::Mode::kRead, ReadInputs(options.model));
+  const Workspace workspace(options, ReadInputs(options.model));
   const std::vector<ChosenSchedule> schedules = workspace.Schedules();
   const int64_t untunable =
       std::ranges::count_if(workspace.model.tasks, std::not_fn(&Task::tunable));

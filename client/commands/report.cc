@@ -39,7 +39,7 @@ Timings TimeHere(const Workspace& workspace, const std::vector<ChosenSchedule>& 
 Report WritePage(const ReportOptions& options) {
   ExpectPlaceForPage(options.output, options.FilesRead());
   const std::optional<std::vector<Tensor>> inputs = ReadInputs(options.model);
-  const Workspace workspace(options, SqliteStore::Mode::kRead, inputs);
+  const Workspace workspace(options, inputs);
   PendingFile file(options.output);
   const std::vector<ChosenSchedule> schedules = workspace.Schedules();
   // With a server or a named target, nothing comes from this machine.

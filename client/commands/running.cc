@@ -83,7 +83,7 @@ std::unique_ptr<LoadedLibrary> LoadForRunning(const WorkspaceOptions& options,
     ExpectFlagsMatch(options, *library);
     return library;
   }
-  const Workspace workspace(options, SqliteStore::Mode::kRead, inputs);
+  const Workspace workspace(options, inputs);
   const std::vector<ChosenSchedule> schedules = workspace.Schedules();
   fmt::print(stderr, "compiling for {}: {}\n", Describe(workspace.target), CountSources(schedules));
   ExpectRunnable(workspace.target);

@@ -8,10 +8,13 @@
 namespace tunesmith {
 namespace {
 
-constexpr Subcommand kTune = {"", TuneCommand,
-                              "Search, measure and store the schedules of a model's workloads",
-                              "tune model.onnx\n"
-                              "tune model.onnx --dim batch=8 --threads 4 --time 10m --db model.db"};
+constexpr Subcommand kTune = {
+    "", TuneCommand, "Search, measure and store the schedules of workloads",
+    "tune model.onnx\n"
+    "tune model.onnx --dim batch=8 --threads 4 --time 10m --db model.db\n"
+    "tune a.onnx b.onnx --target cpu:znver3 --target cuda --server localhost:7070\n"
+    "tune --workload 'dense 128x768x3072' --source\n"
+    "tune --missing --watch --server localhost:7070"};
 
 constexpr Subcommand kSubcommands[] = {
     {"tasks", TasksCommand, "List a model's inputs and workloads, and what the database holds",
@@ -78,7 +81,8 @@ const Subcommand& TakeSubcommand(std::vector<std::string>& arguments) {
     }
     if (in_group) Fail(Status::kUsage, "`tune db` needs a command:{}", ListCommands("db "));
     // Shared flags may come first, and all but one of them take a value.
-    if (!word->starts_with("--")) break;
+    constexpr std::string_view kOwnSwitches[] = {"--missing", "--watch", "--retry", "--source"};
+    if (!word->starts_with("--") || std::ranges::count(kOwnSwitches, *word) > 0) break;
     if (*word != "--json" && word->find('=') == std::string::npos && word + 1 != arguments.end())
       ++word;
   }

@@ -16,7 +16,7 @@ struct TasksOptions : WorkspaceOptions {
 };
 
 Report ListTasks(const TasksOptions& options) {
-  const Workspace workspace(options, SqliteStore::Mode::kRead, ReadInputs(options.model));
+  const Workspace workspace(options, ReadInputs(options.model));
   const Model& model = workspace.model;
   Report report{{{"target", workspace.target.name},
                  {"threads", workspace.target.threads},

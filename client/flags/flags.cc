@@ -52,6 +52,10 @@ void Flags::Repeatable(const CommandFlag& flag, std::vector<std::string>& values
       ->allow_extra_args(IsArgument(flag));
 }
 
+void Flags::Arguments(const CommandFlag& flag, std::vector<std::string>& values) {
+  app_->add_option(flag.name, values, flag.help)->type_name(flag.value);
+}
+
 bool Flags::Parse(const std::vector<std::string>& arguments) {
   Switch("--json", "Print the result as one JSON object", json_);
   try {

@@ -11,7 +11,8 @@ class App;
 
 namespace tunesmith {
 
-// A flag with a value. A name without a dash is that of an argument, which is always required.
+// A flag with a value. A name without a dash is that of an argument, which is required unless it is
+// declared through Arguments.
 struct CommandFlag {
   std::string name;
   std::string value;  // What --help shows in its place. Shell completion knows FILE and DIR.
@@ -41,6 +42,8 @@ class Flags {
   }
 
   void Repeatable(const CommandFlag& flag, std::vector<std::string>& values);
+
+  void Arguments(const CommandFlag& flag, std::vector<std::string>& values);  // Any number.
 
   // For what depends on several flags.
   void AfterParsing(std::function<void()> finish) { finishers_.push_back(std::move(finish)); }

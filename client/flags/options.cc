@@ -72,6 +72,10 @@ void ModelOptions::Declare(Flags& flags, Use use) {
   const bool loads = use == Use::kRun || use == Use::kBench;
   flags.Store({"MODEL", "FILE", loads ? "An ONNX model or a compiled library" : "An ONNX model"},
               path);
+  DeclareAllButPath(flags, use);
+}
+
+void ModelOptions::DeclareAllButPath(Flags& flags, Use use) {
   flags.Store(InputsFlag(use), inputs);
   DeclareShapes(flags, shapes);
   flags.Switch("--no-winograd", "Multiply only directly, which is slower and rounds less",
@@ -91,6 +95,10 @@ void ModelOptions::Declare(Flags& flags, Use use) {
 void TargetOptions::Declare(Flags& flags) {
   flags.Store({"--target", "TARGET", "cpu (this machine), or a name such as cpu:x86-64-v3"},
               spelling);
+  DeclareThreads(flags);
+}
+
+void TargetOptions::DeclareThreads(Flags& flags) {
   flags.Value({"--threads", "N", "Threads to run on (default: the usable cores)"},
               [this](const std::string& text) {
                 threads = static_cast<int>(ParseCount("--threads", text, 1, runtime::kMaxThreads));

@@ -27,10 +27,12 @@ struct ModelOptions {
   // What a command does with its model decides what MODEL may be, and what --inputs is for.
   enum class Use : uint8_t { kBuild, kTime, kRun, kBench };
   void Declare(Flags& flags, Use use);
+  void DeclareAllButPath(Flags& flags, Use use);
 };
 
 struct TargetOptions : TargetRequest {
   void Declare(Flags& flags);
+  void DeclareThreads(Flags& flags);
 };
 
 struct DatabaseFile {

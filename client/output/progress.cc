@@ -26,15 +26,18 @@ void Note(const std::string& line) {
   fmt::print(stderr, "{}{}\n", isatty(STDERR_FILENO) != 0 ? kClearLine : "", line);
 }
 
-Progress::Progress(int64_t trials, std::optional<double> seconds)
-    : goal_(trials), limit_(seconds), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+Progress::Progress(int64_t trials, std::optional<double> seconds, const std::string& label)
+    : goal_(trials),
+      limit_(seconds),
+      prefix_(label.empty() ? "" : label + ": "),
+      on_terminal_(label.empty() && isatty(STDERR_FILENO) != 0) {}
 
 Progress::~Progress() {
   if (on_terminal_) std::fputs(kClearLine, stderr);
 }
 
 void Progress::Update(int64_t trials, bool confirming) {
-  if (confirming && !std::exchange(confirming_, true)) Note("confirming the finalists");
+  if (confirming && !std::exchange(confirming_, true)) Note(prefix_ + "confirming the finalists");
   if (confirming) return;
   if (!first_) first_ = trials;
   const double now = watch_.Seconds();
@@ -47,7 +50,7 @@ void Progress::Update(int64_t trials, bool confirming) {
   const double left = std::clamp(limit_.value_or(HUGE_VAL) - now, 0.0, by_trials);
   const std::string status =
       fmt::format("{}/{} trials, {} elapsed, {} left", trials, goal, Clock(now), Clock(left));
-  if (!on_terminal_) return Note(status);
+  if (!on_terminal_) return Note(prefix_ + status);
   const std::string done(static_cast<size_t>(kBarWidth * now / (now + left)), '#');
   fmt::print(stderr, "{}[{:-<{}}] {}", kClearLine, done, kBarWidth, status);
 }

@@ -17,7 +17,8 @@ void Note(const std::string& line);
 // now and then.
 class Progress {
  public:
-  Progress(int64_t trials, std::optional<double> seconds);
+  // One of several at once has a label, and shows only lines.
+  Progress(int64_t trials, std::optional<double> seconds, const std::string& label = "");
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
@@ -28,6 +29,7 @@ class Progress {
  private:
   int64_t goal_;
   std::optional<double> limit_;
+  std::string prefix_;
   bool on_terminal_;
   Stopwatch watch_;
   std::optional<int64_t> first_;

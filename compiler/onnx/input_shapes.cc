@@ -36,15 +36,20 @@ void CheckNames(const std::vector<DeclaredInput>& inputs, const ShapeRequest& re
       if (!dim.name.empty()) dimension_names.insert(Quoted(dim.name));
     }
   }
+  const auto may_lack = [&](const std::string& name) {
+    if (request.lacked != nullptr) request.lacked->insert(name);
+    return request.lacked != nullptr;
+  };
   for (const auto& [name, dims] : request.by_input) {
-    if (name.empty() ? inputs.size() != 1 : std::ranges::count(input_names, Quoted(name)) == 0) {
+    if (name.empty() ? inputs.size() != 1
+                     : std::ranges::count(input_names, Quoted(name)) == 0 && !may_lack(name)) {
       Fail(Status::kUsage, "--shape {}\n  the model's inputs are: {}",
            name.empty() ? "needs an input's name" : "names no input of the model: " + Quoted(name),
            JoinSome(input_names, ", "));
     }
   }
   for (const auto& [name, size] : request.by_dimension) {
-    if (dimension_names.contains(Quoted(name))) continue;
+    if (dimension_names.contains(Quoted(name)) || may_lack(name)) continue;
     Fail(Status::kUsage, "--dim names no dimension of the model: {}\n  {}", Quoted(name),
          dimension_names.empty()
              ? "it has no named dimensions: use --shape"

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,8 @@ struct ShapeRequest {
   std::map<std::string, SizeWish> by_dimension;
   std::optional<std::vector<Tensor>> files;  // One for each input, in order.
   LeadingSize leading_size = LeadingSize::kUnsaid;
+  // If it is meant for several models, a name that this one lacks is no error, and is put here.
+  std::set<std::string>* lacked = nullptr;
 };
 
 // An input as the model states it.

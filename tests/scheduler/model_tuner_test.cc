@@ -39,13 +39,13 @@ class TimeLimitTest : public testing::Test {
   // The search takes all the time that it is given. Returns how much that was.
   double TuneWithin(double limit) {
     const TuningContext context{.target = target, .store = store, .measurer = measurer};
-    ModelTuner tuner(model, context,
-                     {.choose = [&] { return ChooseSchedules(model, target, {}); },
-                      .seconds_left = [&] { return limit - measurer.clock; }});
+    ModelTuner tuner(
+        {{.model = &model, .choose = [&] { return ChooseSchedules(model, target, {}); }}}, context,
+        [&] { return limit - measurer.clock; });
     const double search = tuner.SearchSeconds().value();
     TuningResult result = tuner.Search({.trials = 8}, {});
     measurer.clock += search;
-    EXPECT_EQ(tuner.Conclude(result.tasks).verdict, Verdict::kRight);
+    EXPECT_EQ(tuner.Conclude(result).at(0).verdict, Verdict::kRight);
     return search;
   }
 

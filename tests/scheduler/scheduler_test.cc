@@ -79,7 +79,8 @@ class SchedulerTest : public testing::TestWithParam<size_t> {
 
   TuningResult Tune(int64_t trials, bool early_stop = false) {
     measurer.DropOutstanding();  // A run that fails leaves jobs behind, as its process ends.
-    return TuneModel(model, Context(), {.trials = trials, .early_stop = early_stop});
+    return TuneWorkloads({PortfolioOf(model)}, Worth::kSeconds, Context(),
+                         {.trials = trials, .early_stop = early_stop});
   }
   TuningContext Context() {
     return {.target = target,
@@ -106,6 +107,33 @@ class SchedulerTest : public testing::TestWithParam<size_t> {
 
 INSTANTIATE_TEST_SUITE_P(AloneAndInAFleet, SchedulerTest, testing::Values(1, 12));
 
+TEST_P(SchedulerTest, AWorkloadOfTwoPortfoliosIsTunedOnceAndAsTheLargerHasIt) {
+  const Task* large = model.tasks.data();
+  const Task* tiny = &model.tasks[1];
+  std::map<double, std::set<int64_t>> model_bytes;
+  measurer.script = [&](const Job& job, Measurement&) {
+    model_bytes[job.problem.flops].insert(job.model_bytes);
+  };
+  const TuningResult result = TuneWorkloads({{{large, tiny}, 10}, {{large}, 20}}, Worth::kSeconds,
+                                            Context(), {.trials = 30, .early_stop = false});
+  EXPECT_EQ(result.tasks[0][0].trials, result.tasks[1][0].trials);
+  EXPECT_EQ(result.tasks[0][0].trials + result.tasks[0][1].trials, 30);
+  EXPECT_THAT(model_bytes[FlopsOf(large->workload)], testing::ElementsAre(20));
+  EXPECT_THAT(model_bytes[FlopsOf(tiny->workload)], testing::ElementsAre(10));
+}
+
+TEST_P(SchedulerTest, ASmallModelCountsAsMuchAsALargeOneUnlessSecondsCount) {
+  const Portfolios both = {{{model.tasks.data()}}, {{&model.tasks[1]}}};
+  const auto trials_of_small = [&](Worth worth) {
+    return TuneWorkloads(both, worth, Context(),
+                         {.trials = worth == Worth::kSeconds ? 30 : 50, .early_stop = false})
+        .tasks[1][0]
+        .trials;
+  };
+  EXPECT_LE(trials_of_small(Worth::kSeconds), 2);
+  EXPECT_GT(trials_of_small(Worth::kShareOfModel), 8);
+}
+
 TEST_P(SchedulerTest, TheMeasurerIsKeptFullAndNeverOverfilled) {
   EXPECT_EQ(Tune(60).total_trials, 60);
   EXPECT_EQ(std::ranges::max(measurer.depths), GetParam());
@@ -121,7 +149,7 @@ TEST_P(SchedulerTest, AFirstJobThatCostsWorkersEndsTheRunAtOnce) {
               testing::ThrowsMessage<UserError>(testing::HasSubstr("lost three")));
   EXPECT_LE(measurer.jobs, 2);
   measurer.script = nullptr;
-  EXPECT_EQ(Tune(0).tasks[0].winner.schedule, Fallback(0));
+  EXPECT_EQ(Tune(0).tasks[0][0].winner.schedule, Fallback(0));
 }
 
 TEST_P(SchedulerTest, EveryWorkloadGetsARecordWhateverTheBudget) {
@@ -137,7 +165,7 @@ TEST_P(SchedulerTest, TheBudgetIsATotalAndGoesWhereTheTimeIs) {
   const TuningResult result = Tune(50);
   EXPECT_EQ(result.new_trials, 29);
   EXPECT_EQ(result.total_trials, 50);
-  EXPECT_GT(result.tasks[0].trials, 3 * result.tasks[1].trials);
+  EXPECT_GT(result.tasks[0][0].trials, 3 * result.tasks[0][1].trials);
 }
 
 TEST_P(SchedulerTest, AWorkloadAtItsBoundGivesWayToASmallerOneFarFromIt) {
@@ -147,7 +175,7 @@ TEST_P(SchedulerTest, AWorkloadAtItsBoundGivesWayToASmallerOneFarFromIt) {
     result.seconds = large * (job.problem.flops == large ? 1e-10 : 0.6e-10);
   };
   const TuningResult result = Tune(50);
-  EXPECT_GT(result.tasks[1].trials, 2 * result.tasks[0].trials);
+  EXPECT_GT(result.tasks[0][1].trials, 2 * result.tasks[0][0].trials);
 }
 
 TEST_P(SchedulerTest, NoCodeIsTimedTwiceAsATrial) {
@@ -173,7 +201,7 @@ class InModelTest : public SchedulerTest {
   }
 
   std::vector<TunedTask> TuneAndConfirm(int64_t trials) {
-    std::vector<TunedTask> tasks = Tune(trials).tasks;
+    std::vector<TunedTask> tasks = Tune(trials).tasks[0];
     ModelRunner runner(model, std::nullopt, target, target.threads, measurer);
     ConfirmInModel(runner, Context(), HUGE_VAL, tasks);
     return tasks;
@@ -196,7 +224,7 @@ TEST_P(InModelTest, AWinnerHasToHoldUpInsideTheModel) {
 TEST_P(InModelTest, AStoppedRunIsConfirmedByTheNextAndOnlyOnce) {
   model = DenseModel(48, 512, 32);
   measurer.time_in_model = [](size_t library) { return library == 0 ? 1 : 0.9; };
-  EXPECT_EQ(Tune(12).tasks[0].winner.ratio, 0.8);
+  EXPECT_EQ(Tune(12).tasks[0][0].winner.ratio, 0.8);
   for (int run = 0; run < 2; ++run) {
     EXPECT_DOUBLE_EQ(TuneAndConfirm(12)[0].winner.ratio, 0.9);
     EXPECT_EQ(measurer.model_jobs, 1);
@@ -271,9 +299,9 @@ TEST_P(SchedulerTest, ANearWinnerThatSplitsItsOutputInAnotherWayContends) {
   measurer.script = [](const Job&, Measurement& result) { result.ratio = 0.5; };
   const Schedule winner = add(ThreadSplit::kStretches, Timing::kLong, 0.5);
   add(ThreadSplit::kNone, Timing::kBrief, 0.7);
-  EXPECT_THAT(Tune(0).tasks[0].contenders, testing::ElementsAre(winner));
+  EXPECT_THAT(Tune(0).tasks[0][0].contenders, testing::ElementsAre(winner));
   const Schedule near = add(ThreadSplit::kInterleaved, Timing::kBrief, 0.53);
-  EXPECT_THAT(Tune(0).tasks[0].contenders, testing::ElementsAre(winner, near));
+  EXPECT_THAT(Tune(0).tasks[0][0].contenders, testing::ElementsAre(winner, near));
 }
 
 TEST_P(SchedulerTest, APlateauEndsTheRunAndAlsoItsRepeat) {
@@ -287,14 +315,14 @@ TEST_P(SchedulerTest, ALuckyTrialIsNotPromoted) {
   measurer.script = [](const Job& job, Measurement& result) {
     if (job.anchor) result.ratio = IsConfirmation(job) ? 1.05 : 0.5;
   };
-  EXPECT_EQ(Tune(20).tasks[0].winner.schedule, Fallback(0));
+  EXPECT_EQ(Tune(20).tasks[0][0].winner.schedule, Fallback(0));
 }
 
 TEST_P(SchedulerTest, AConfirmedGainIsPromotedAndSeenRepeatedly) {
   measurer.script = [](const Job& job, Measurement& result) {
     if (job.anchor) result.ratio = 0.8;
   };
-  const TunedTask tuned = Tune(20).tasks[0];
+  const TunedTask tuned = Tune(20).tasks[0][0];
   EXPECT_NE(tuned.winner.schedule, Fallback(0));
   EXPECT_DOUBLE_EQ(tuned.tuned_seconds() / tuned.untuned_seconds(), 0.8);
   EXPECT_GE(RecordsOfTask(0)[0].confirmations, 2);
@@ -323,7 +351,7 @@ TEST_P(SchedulerTest, AFailureOfTheReferenceCostsNoScheduleItsTurn) {
     if (measurer.jobs == 1 || job.anchor) result = crash;
   };
   const TuningResult result = Tune(10);
-  for (const int task : {0, 1}) EXPECT_EQ(result.tasks[task].anchor, Fallback(task));
+  for (const int task : {0, 1}) EXPECT_EQ(result.tasks[0][task].anchor, Fallback(task));
   measurer.script = nullptr;
   EXPECT_EQ(Tune(10).new_trials, 8);
 }
@@ -335,7 +363,7 @@ TEST_P(SchedulerTest, AnAnchorThatCrashesIsBarredInPlaceOfTheCandidate) {
     if (!first) first = job.candidate;
     if (job.anchor == first) result = {Outcome::kGivenUp, "the anchor failed by itself: planted"};
   };
-  const TunedTask tuned = Tune(30).tasks[0];
+  const TunedTask tuned = Tune(30).tasks[0][0];
   EXPECT_NE(tuned.anchor, Fallback(0));
   EXPECT_EQ(tuned.winner.anchor, tuned.anchor);
   const std::vector<Trial> faults = store.Faults({KeyOfTask(0)});
@@ -350,7 +378,7 @@ TEST_P(SchedulerTest, WhatIsWrongInAModelIsReplacedThoughTheBudgetIsSpent) {
   };
   std::set<Schedule> wrong;
   for (int round = 0; round < 4; ++round) {
-    const TunedTask tuned = Tune(3).tasks[0];
+    const TunedTask tuned = Tune(3).tasks[0][0];
     EXPECT_FALSE(wrong.contains(tuned.anchor));
     EXPECT_TRUE(wrong.insert(tuned.winner.schedule).second);
     EXPECT_EQ(RecordsOfTask(0).at(0).schedule, tuned.winner.schedule);
@@ -381,7 +409,7 @@ TEST_P(SchedulerTest, LeadersUnderTwoAnchorsAreComparedOnceThoughTheBudgetIsSpen
   add(others.at(1), others.at(2), 0.95, 2);
   measurer.script = [](const Job&, Measurement& result) { result.ratio = 0.7; };
   ASSERT_EQ(RecordsOfTask(0)[0].schedule, others[0]);
-  EXPECT_EQ(Tune(0).tasks[0].winner.schedule, others[1]);
+  EXPECT_EQ(Tune(0).tasks[0][0].winner.schedule, others[1]);
   EXPECT_EQ(RecordsOfTask(0)[0].schedule, others[1]);
   const int jobs = measurer.jobs;
   Tune(0);
@@ -398,7 +426,7 @@ TEST_P(SchedulerTest, ARecordUnderAnAnchorOfAnOlderVersionIsTimedAgainstTheFallb
   measurer.script = [](const Job& job, Measurement& result) {
     if (job.anchor) result.ratio = 2;
   };
-  const TunedTask tuned = Tune(0).tasks[0];
+  const TunedTask tuned = Tune(0).tasks[0][0];
   EXPECT_EQ(tuned.anchor, Fallback(0));
   EXPECT_EQ(tuned.winner.schedule, Fallback(0));
   EXPECT_EQ(RecordsOfTask(0)[0].schedule, Fallback(0));
@@ -414,7 +442,7 @@ TEST_P(SchedulerTest, IfEveryTrialFailsItStopsEarlyWithTheRealError) {
 
   // The fault was the machine's, and is mended.
   measurer.script = nullptr;
-  EXPECT_EQ(Tune(12).tasks.size(), 2);
+  EXPECT_EQ(Tune(12).tasks[0].size(), 2);
 }
 
 }  // namespace
