@@ -34,6 +34,8 @@ struct FloatFormat {
 // Null for any type but a narrow float.
 const FloatFormat* FormatOf(DType dtype);
 
+inline bool IsByte(DType dtype) { return dtype == DType::kU8 || dtype == DType::kI8; }
+
 // The int8 or uint8 that holds a narrow type. Any other type stays as it is.
 DType ByteTypeOf(DType dtype);
 

@@ -18,7 +18,8 @@ target_link_libraries(test_harness PUBLIC tunesmith_client GTest::gtest rapidche
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cc)
 list(FILTER sources EXCLUDE REGEX "^cuda/")
 add_executable(unit-tests ${sources})
-set_source_files_properties(compiler/manual_test.cc compiler/sketch_versions_test.cc
+set_source_files_properties(compiler/from_key_test.cc compiler/manual_test.cc
+  compiler/sketch_versions_test.cc
   PROPERTIES COMPILE_DEFINITIONS
   "TUNESMITH_SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";TUNESMITH_BUILD_FOLDER=\"${PROJECT_BINARY_DIR}\"")
 target_compile_options(unit-tests PRIVATE -O0)

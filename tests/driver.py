@@ -54,6 +54,11 @@ def sources(model, *flags):
     }
 
 
+def keys_of(*models):
+    """Fails unless each key gives its workload back."""
+    return output_of(Path(TUNE).with_name("check-keys"), *models).decode().splitlines()
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 120
     while True:

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <span>
 
+#include "compiler/expr/patterns.h"
 #include "compiler/workload/workload.h"
 #include "support/text.h"
 
@@ -133,10 +134,7 @@ bool ExprWriter::TryCopy(int buffer, const Expr& index, const Expr& value) {
     return false;
   const int width = std::min(WidthOf(value), WidthOf(buffer, index));
   const int bytes = width * SizeOf(value.dtype());
-  const auto is_zero = [](const Expr& e) {
-    return e.op() == Op::kConstant && e->value.integer == 0;
-  };
-  if (bytes < 4 || (IsGuarded(value) && !std::ranges::all_of(Split(value.arg(2)), is_zero)))
+  if (bytes < 4 || (IsGuarded(value) && !std::ranges::all_of(Split(value.arg(2)), IsZero)))
     return false;
   used_buffers_.insert({buffer, SourceOf(value)});
   for (int lane = 0; lane < index.lanes(); lane += width) {

@@ -2,19 +2,16 @@
 
 #include <algorithm>
 
+#include "compiler/expr/patterns.h"
 #include "compiler/expr/size.h"
 #include "compiler/forms/parts.h"
 
 namespace tunesmith {
 namespace {
 
-// Whether every index moves evenly, and never backwards, along every axis.
 bool ReadsEvenly(const Expr& read, const Axes& axes) {
-  return std::ranges::all_of(IndicesOf(read), [&](const Expr& index) {
-    return FindAll(index, Op::kRead).empty() && std::ranges::all_of(axes, [&](const Axis& axis) {
-             return FixedStrideOf(index, axis.variable) >= 0;
-           });
-  });
+  return std::ranges::all_of(IndicesOf(read),
+                             [&](const Expr& index) { return RisesEvenly(index, axes); });
 }
 
 // A pixel of a few channels fills no vector. So the bounds on a copy's pixels are restated for the

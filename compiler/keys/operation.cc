@@ -36,7 +36,7 @@ bool Lists(const Operation& operation, std::string_view attribute, size_t input)
 }
 
 Node Defined(const Operation& operation, const Values& inputs, const Wanted& wanted) {
-  if (FindPrimitive(operation.name) == nullptr) Refuse("this release has no such operation");
+  if (!AllPrimitives().contains(operation.name)) Refuse("this release has no such operation");
   Scratch scratch;
   Values widened;
   for (const ValueRef& input : inputs) widened.push_back(ops::Widen(scratch.builder, input));

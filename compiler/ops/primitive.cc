@@ -1,7 +1,6 @@
 #include "compiler/ops/primitive.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "compiler/ops/basic.h"
 #include "support/text.h"
@@ -163,25 +162,22 @@ ValueRef Invocation::Elementwise(size_t input_count, int smooth_inputs,
   return ops::Elementwise(graph, name, read_, inputs, smooth_inputs, formula);
 }
 
-const Primitive* FindPrimitive(std::string_view name) {
-  static const auto kByName = [] {
-    std::unordered_map<std::string_view, const Primitive*> all;
+const Primitives& AllPrimitives() {
+  static const Primitives kAll = [] {
+    Primitives all;
     for (const auto family : kFamilies) {
       for (const Primitive& primitive : family())
-        Check(all.emplace(primitive.name, &primitive).second, "an operation is defined twice");
+        Check(all.emplace(primitive.name, primitive).second, "an operation is defined twice");
     }
     return all;
   }();
-  const auto found = kByName.find(name);
-  return found == kByName.end() ? nullptr : found->second;
+  return kAll;
 }
 
 ValueRef ops::Invoke(GraphBuilder& graph, std::string_view name, Values inputs,
                      OpAttributes attributes, Wanted wanted) {
-  const Primitive* primitive = FindPrimitive(name);
-  Check(primitive != nullptr, "an operation has no definition");
   Invocation op(graph, name, std::move(inputs), std::move(attributes), std::move(wanted));
-  return primitive->define(op);
+  return AllPrimitives().at(name).define(op);
 }
 
 }  // namespace tunesmith

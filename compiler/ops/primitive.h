@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -93,7 +94,8 @@ struct Primitive {
   ValueRef (*define)(Invocation& op);
 };
 
-const Primitive* FindPrimitive(std::string_view name);  // Null if there is none.
+using Primitives = std::map<std::string_view, Primitive>;
+const Primitives& AllPrimitives();
 
 // Each family's file lists its own.
 std::span<const Primitive> ActivationPrimitives();

@@ -2,6 +2,7 @@
 
 #include "compiler/ops/quantization.h"
 #include "compiler/passes/rewriter.h"
+#include "support/narrow.h"
 
 // What the passes on quantised tensors share.
 
@@ -21,8 +22,6 @@ std::optional<ops::Quantized> PerTensor(GraphBuilder& graph, ops::Quantized x);
 inline bool IsRounding(const Node& node) {
   return node.Is("quantize") && node.output()->dtype == node.inputs[1]->dtype;
 }
-
-inline bool IsByte(DType dtype) { return dtype == DType::kU8 || dtype == DType::kI8; }
 
 // The one element of a constant.
 std::optional<double> NumberIn(const ValueRef& value);

@@ -9,6 +9,7 @@
 #include "tests/harness/draw_narrow.h"
 #include "tests/harness/execute.h"
 #include "tests/harness/property.h"
+#include "tests/harness/round_trip.h"
 #include "tests/harness/test_graph.h"
 
 namespace tunesmith {
@@ -199,6 +200,17 @@ TEST(PassesTest, OptionalPassesLeaveResultsAlone) {
     for (size_t index = 0; index < actual.size(); ++index) {
       const std::optional<std::string> mismatch = Compare(actual[index], expected[index]).mismatch;
       Check(!mismatch, mismatch.value_or("") + "\n" + ToString(optimized.graph));
+    }
+  });
+}
+
+TEST(PassesTest, WhateverTheyMakeIsInItsKey) {
+  CheckProperty(100, [] {
+    const Model model =
+        RandomModel(DrawList(64, 0, 659), DrawFlag() ? Passes::kForCpus : Passes::kForGpus);
+    for (const Task* task : TasksToTune(model)) {
+      const std::optional<std::string> difference = DifferenceFromItsKey(task->workload);
+      Check(!difference, difference.value_or(""));
     }
   });
 }

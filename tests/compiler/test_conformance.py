@@ -7,7 +7,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from driver import TUNE
+from driver import TUNE, keys_of
 from onnx.backend.test.case import node as node_cases
 
 CASES = Path("/usr/share/libonnx-testdata/data")
@@ -52,6 +52,10 @@ def save_case(case):
 
 def test_every_case_is_right_or_refused():
     assert count_passed(CASES.glob("*/*/model.onnx")) >= LEAST_PASSED
+
+
+def test_every_key_gives_its_workload():
+    assert len(keys_of(*CASES.glob("*/*/model.onnx"))) >= LEAST_PASSED
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

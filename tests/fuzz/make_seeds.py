@@ -1,4 +1,4 @@
-"""Fills the fuzzers' corpus folders from ONNX's test cases."""
+"""Fills the fuzzers' corpus folders from ONNX's test cases and from our own keys."""
 
 import sys
 from pathlib import Path
@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 
 CASES = Path("/usr/share/libonnx-testdata/data")
+KEYS = Path(__file__).parents[1] / "compiler/keys.txt"
 
 
 def write_models(folder):
@@ -22,10 +23,15 @@ def write_models(folder):
                 onnx.save(model, folder / f"{path.parent.name}_{index}.onnx")
 
 
+def write_keys(folder):
+    for index, key in enumerate(KEYS.read_text().splitlines()):
+        (folder / f"{index}.txt").write_text(key)
+
+
 def write_arrays(folder):
     for index, kind in enumerate(["<f4", ">f8", "<f2", "?", ">i2", "<u8"]):
         np.save(folder / f"{index}.npy", np.ones((2, 3, 1), kind, order="CF"[index % 2]))
 
 
 if __name__ == "__main__":
-    {"import": write_models, "npy": write_arrays}[sys.argv[1]](Path(sys.argv[2]))
+    {"import": write_models, "key": write_keys, "npy": write_arrays}[sys.argv[1]](Path(sys.argv[2]))

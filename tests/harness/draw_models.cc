@@ -188,9 +188,9 @@ ValueRef DrawOther(TestGraph& graph) {
   }
 }
 
-Model DrawModel(DrawOperator draw) {
+Model DrawModel(DrawOperator draw, Passes passes) {
   TestGraph graph;
-  return graph.Finish({DrawEpilogue(graph, draw(graph))});
+  return graph.Finish({DrawEpilogue(graph, draw(graph))}, passes);
 }
 
 int ForDrawnSchedules(const std::string& sketch, int cases, DrawOperator draw,

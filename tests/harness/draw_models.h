@@ -36,7 +36,7 @@ struct DrawnWindow {
 DrawnWindow DrawWindow(int64_t channels);
 
 // The operator, and perhaps an epilogue.
-Model DrawModel(DrawOperator draw);
+Model DrawModel(DrawOperator draw, Passes passes = Passes::kForCpus);
 
 using CheckSchedule =
     std::function<void(const Workload&, const Program&, const Target&, const std::string& name)>;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <span>
 
+#include "compiler/expr/patterns.h"
 #include "compiler/expr/size.h"
 #include "compiler/loops/inline.h"
 #include "compiler/sketches/decisions.h"
@@ -14,16 +15,11 @@ namespace {
 
 // Whether all that `a` writes lies before all that `b` does, along some axis.
 bool WritesBefore(const Stage& a, const Stage& b) {
-  const auto rises = [](const Expr& index, const Axes& axes) {
-    return FindAll(index, Op::kRead).empty() && std::ranges::all_of(axes, [&](const Axis& axis) {
-             return FixedStrideOf(index, axis.variable) >= 0;
-           });
-  };
   Bindings last_of_a;
   for (const auto& [variable, extent] : a.spatial) last_of_a.emplace_back(variable, extent - 1);
   const Bindings first_of_b = Bind(VariablesOf(b.spatial), Exprs(b.spatial.size(), 0));
   for (size_t axis = 0; axis < a.at.size(); ++axis) {
-    if (!rises(a.at[axis], a.spatial) || !rises(b.at[axis], b.spatial)) continue;
+    if (!RisesEvenly(a.at[axis], a.spatial) || !RisesEvenly(b.at[axis], b.spatial)) continue;
     const Expr gap = Substitute(b.at[axis], first_of_b) - Substitute(a.at[axis], last_of_a);
     if (RangeOf(Canonical(gap)).min > 0) return true;
   }

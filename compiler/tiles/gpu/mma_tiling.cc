@@ -4,15 +4,11 @@
 #include <array>
 #include <utility>
 
+#include "compiler/expr/patterns.h"
 #include "compiler/tiles/gpu/parts.h"
 
 namespace tunesmith {
 namespace {
-
-bool IsZero(const Expr& e) {
-  return e.op() == Op::kBroadcast ? IsZero(e.arg(0))
-                                  : e.op() == Op::kConstant && e->value.integer == 0;
-}
 
 // Carries a block's slices of one factor into the stages of a shared buffer. There a slice has a
 // row for each place on the factor's side, whichever way it lay before.

@@ -3,16 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/expr/patterns.h"
 #include "compiler/expr/size.h"
 #include "compiler/forms/constants.h"
 #include "support/arithmetic.h"
 
 namespace tunesmith {
-namespace {
-
-bool IsZero(const Expr& e) { return e.op() == Op::kConstant && e->value.real() == 0; }
-
-}  // namespace
 
 double GpuProduct::TileCount(int64_t tile_rows, int64_t tile_columns) const {
   return static_cast<double>(batches * CeilDiv(columns, tile_columns)) *

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/narrow.h"
+
 namespace tunesmith {
 namespace {
 
@@ -12,7 +14,6 @@ using Excess = TensorCore::Excess;
 constexpr int kAmpere = 80;
 constexpr int64_t kExcessBits = 0x1fff;  // Which the hardware ignores.
 
-bool IsByte(DType dtype) { return dtype == kU8 || dtype == kI8; }
 bool IsApart(const TensorCore::Factor& factor) { return factor.excess == Excess::kMultipliedApart; }
 
 // The words that the instruction takes of a factor, and those of its excess if that goes apart.
