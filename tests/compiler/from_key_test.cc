@@ -130,6 +130,7 @@ TEST(FromKeyTest, ARefusalNamesItsCause) {
       {"exp(i32[2]) -> i32[2]", "does not take int32"},
       {"matmul(f32[2,3], f32[4,5]) -> f32[2,5]", "cannot multiply [2, 3] by [4, 5]"},
       {"matmul(f32[2,3], f32[3,5]) floor(%0) -> f32[2,5]", "no model fuses"},
+      {"reduce_sum(f32[0,4]; axes=1) -> f32[0,1]", "its result is empty"},
       {"relu(f32[4,4]) -> f32[4,4]:strides[2,1]", "overlap"},
       {"relu(f32[4]:strides[-1]) -> f32[4]", "do not fit"},
       {"relu(const f32[4]:strides[2]) -> f32[4]", "not row-major"},
