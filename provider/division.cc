@@ -56,9 +56,9 @@ bool HasInputOnlyForBodies(const Division::Part& part) {
 }  // namespace
 
 Division Divide(Ort::ConstGraph graph, const Options& options, int release) {
-  Division division = Ask(Export(graph, release, /*offers_control_flow=*/true), options);
+  Division division = Ask(Export(graph, options, release, /*offers_control_flow=*/true), options);
   if (release < kFusesControlFlow && std::ranges::any_of(division.parts, HasInputOnlyForBodies))
-    return Ask(Export(graph, release, /*offers_control_flow=*/false), options);
+    return Ask(Export(graph, options, release, /*offers_control_flow=*/false), options);
   return division;
 }
 

@@ -70,8 +70,8 @@ std::string ShapeMessage(Ort::ConstTensorTypeAndShapeInfo tensor) {
 
 class Exporter {
  public:
-  Exporter(int release, bool offers_control_flow)
-      : release_(release), offers_control_flow_(offers_control_flow) {}
+  Exporter(const Options& options, int release, bool offers_control_flow)
+      : options_(options), release_(release), offers_control_flow_(offers_control_flow) {}
 
   ExportedGraph Run(Ort::ConstGraph graph) && {
     result_.nodes = NodesOf(graph);
@@ -87,7 +87,6 @@ class Exporter {
     std::vector<std::string> nodes;
     for (const Ort::ConstNode& node : result_.nodes) {
       try {
-        ExpectClaimable(node);
         nodes.push_back(NodeMessage(node));
       } catch (const std::exception& error) {
         result_.withheld[static_cast<int>(nodes.size())] = error.what();
@@ -100,9 +99,15 @@ class Exporter {
 
  private:
   void ExpectClaimable(Ort::ConstNode node) const {
-    if (const std::string other = ProviderOf(node); !other.empty()) Refuse("{} has it", other);
+    if (const std::string other = ProviderOf(node); !other.empty())
+      Refuse("{} has claimed node {}", other, Quoted(node.GetName()));
     if (!offers_control_flow_ && !node.GetImplicitInputs().empty())
-      Refuse("ONNX Runtime passes a part what only a body reads from 1.{} on", kFusesControlFlow);
+      Refuse("before 1.{}, ONNX Runtime gives a part no input that only a body reads",
+             kFusesControlFlow);
+    for (const Ort::ConstValueInfo& input : node.GetInputs()) {
+      if (input != nullptr && input.IsConstantInitializer() && options_.Replaces(input.GetName()))
+        Refuse("the session has data of its own for weight {}", Quoted(input.GetName()));
+    }
   }
 
   std::string GraphMessage(Ort::ConstGraph graph, const std::vector<std::string>& nodes) {
@@ -192,6 +197,7 @@ class Exporter {
   }
 
   std::string NodeMessage(Ort::ConstNode node) {
+    ExpectClaimable(node);
     return Message([&](Writer& writer) {
       AddConnections(node, writer);
       writer.add_string(field::Node::kDomain, node.GetDomain());
@@ -243,14 +249,11 @@ class Exporter {
 
   std::string BodyMessage(Ort::ConstGraph body) {
     std::vector<std::string> nodes;
-    for (const Ort::ConstNode& node : NodesOf(body)) {
-      if (const std::string other = ProviderOf(node); !other.empty())
-        Refuse("{} has a node within it", other);
-      nodes.push_back(NodeMessage(node));
-    }
+    for (const Ort::ConstNode& node : NodesOf(body)) nodes.push_back(NodeMessage(node));
     return GraphMessage(body, nodes);
   }
 
+  const Options& options_;
   int release_;
   bool offers_control_flow_;
   ExportedGraph result_;
@@ -258,8 +261,9 @@ class Exporter {
 
 }  // namespace
 
-ExportedGraph Export(Ort::ConstGraph graph, int release, bool offers_control_flow) {
-  return Exporter(release, offers_control_flow).Run(graph);
+ExportedGraph Export(Ort::ConstGraph graph, const Options& options, int release,
+                     bool offers_control_flow) {
+  return Exporter(options, release, offers_control_flow).Run(graph);
 }
 
 std::string ProviderOf(Ort::ConstNode node) {

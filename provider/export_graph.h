@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "provider/onnxruntime.h"
+#include "provider/options.h"
 
 namespace tunesmith::provider {
 
@@ -20,7 +20,8 @@ struct ExportedGraph {
 };
 
 // One graph always gives the same bytes. `release` is that of ONNX Runtime.
-ExportedGraph Export(Ort::ConstGraph graph, int release, bool offers_control_flow);
+ExportedGraph Export(Ort::ConstGraph graph, const Options& options, int release,
+                     bool offers_control_flow);
 
 // Empty if no provider has claimed it.
 std::string ProviderOf(Ort::ConstNode node);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "provider/onnxruntime.h"
 #include "support/text.h"
 
 namespace tunesmith::provider {
@@ -48,11 +47,19 @@ Flags operator+(Flags a, const Flags& b) {
   return a;
 }
 
+// No function tells, but a name cannot be added twice.
+bool Options::Replaces(const std::string& weight) const {
+  float any = 0;
+  const auto memory = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
+  const Ort::Value value = Ort::Value::CreateTensor(memory, &any, 1, nullptr, 0);
+  return !Ort::Status(Ort::GetApi().AddInitializer(session.Clone(), weight.c_str(), value)).IsOK();
+}
+
 Options ReadOptions(const OrtSessionOptions& session) {
   OrtKeyValuePairs* pairs = nullptr;
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(&session, &pairs));
   const auto entries = Ort::KeyValuePairs(pairs).GetKeyValuePairs();
-  Options options;
+  Options options{.session = Ort::ConstSessionOptions(&session).Clone()};
   // In order, since the flags are in the cache's key.
   for (const auto& [key, value] : std::map(entries.begin(), entries.end())) {
     if (key.starts_with(kPrefix)) Take(key.substr(kPrefix.size()), value, options);

@@ -4,9 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "provider/onnxruntime.h"
 #include "support/files.h"
-
-struct OrtSessionOptions;
 
 namespace tunesmith::provider {
 
@@ -19,6 +18,10 @@ struct Options {
   Flags code;
   Flags database;
   std::optional<Path> save_parts;
+  Ort::SessionOptions session;
+
+  // Whether AddInitializer has given the session data for this weight. No provider can see it.
+  bool Replaces(const std::string& weight) const;
 };
 
 // Refuses an option that it does not know.

@@ -84,10 +84,6 @@ def test_a_sequence_or_packed_elements_never_cross_a_border():
         X["x"] @ WEIGHTS["w"] + WEIGHTS["eye"],
         atol=1e-5,
     )
-    model.graph.output[0].CopyFrom(helper.make_tensor_value_info("rows", TensorProto.FLOAT, None))
-    model.graph.output[0].type.CopyFrom(
-        helper.make_sequence_type_proto(helper.make_tensor_type_proto(TensorProto.FLOAT, None))
-    )
     left = tune_json("partition", save(model))["left"]
     assert [item["description"].split()[0] for item in left] == [
         "SplitToSequence",
@@ -167,6 +163,20 @@ def test_local_functions_are_claimed_once_they_are_inlined():
         helper.make_function("local", "Twice", ["p"], ["q"], body, model.opset_import[:1])
     )
     assert run_checked(save(model), X) == {"part": 1}
+
+
+def test_attributes_of_every_kind_come_through():
+    half = numpy_helper.from_array(np.float32([0.5]))
+    gates = {"activations": ["LeakyRelu"], "activation_alpha": [0.25], "direction": "reverse"}
+    nodes = [
+        node("RNN", "x w r", "states", hidden_size=3, clip=0.5, **gates),
+        node("Transpose", "states", "turned", perm=[3, 0, 2, 1]),
+        node("Shape", "turned", "shape"),
+        node("ConstantOfShape", "shape", "halves", value=half),
+        node("Add", "turned halves"),
+    ]
+    model = model_of(nodes, {"x": ["steps", 2, 4]}, {"w": random(1, 3, 4), "r": random(1, 3, 3)})
+    assert run_checked(model, {"x": random(5, 2, 4)}) == {"part": 1}
 
 
 def test_the_data_may_decide_an_outputs_size():

@@ -114,6 +114,14 @@ def test_weights_that_the_session_replaces_are_not_taken_from_the_file():
     assert_right(start(path, settings).run(None, X)[0], np.tanh(X["x"] @ -W))
 
 
+def test_a_weight_that_the_session_shares_is_left_to_onnx_runtime(capfd):
+    other = ort.OrtValue.ortvalue_from_numpy(-W)
+    settings = ort.SessionOptions()
+    settings.add_initializer("w", other)
+    assert_right(start(save(dense()), settings).run(None, X)[0], np.tanh(X["x"] @ -W))
+    assert 'data of its own for weight "w"' in capfd.readouterr().err
+
+
 def test_the_saved_script_tunes_exactly_the_parts():
     start(divided(), save_parts="saved parts", threads="1")
     output_of("sh", "saved parts/tune.sh", "--trials", "2")
