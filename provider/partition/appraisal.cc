@@ -118,8 +118,9 @@ class Appraiser {
     builder_.NoteWeights(CheckedElementCount(dims) * SizeOf(dtype));
     if (!IsExternal(weight)) return NewConstant(TakeTensor(weight, path_));
     ValueRef value = NewValue(dtype, ToShape(dims));
-    // Some operators unpack their codes and scales as they are imported. Any will do for that.
-    if (dtype == DType::kU8 || IsFloat(dtype)) Note(value).example = Tensor(dtype, dims);
+    // Some operators unpack their codes, or a list of scales, as they are imported. Any will do.
+    if (dtype == DType::kU8 || (IsFloat(dtype) && dims.size() == 1))
+      Note(value).example = Tensor(dtype, dims);
     return value;
   }
 
