@@ -52,19 +52,22 @@ std::vector<T> ListOf(Ort::ConstOpAttr attribute) {
   return values;
 }
 
+std::string DimensionMessage(int64_t size, const char* name) {
+  return Message([&](Writer& writer) {
+    if (size >= 0) {
+      writer.add_int64(field::Dimension::kSize, size);
+    } else if (name != nullptr) {
+      writer.add_string(field::Dimension::kName, name);
+    }
+  });
+}
+
 std::string ShapeMessage(Ort::ConstTensorTypeAndShapeInfo tensor) {
   const std::vector<int64_t> sizes = tensor.GetShape();
   const std::vector<const char*> names = tensor.GetSymbolicDimensions();
-  return Message([&](Writer& shape) {
-    for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      shape.add_message(field::Shape::kDimension, Message([&](Writer& dimension) {
-                          if (sizes[axis] >= 0) {
-                            dimension.add_int64(field::Dimension::kSize, sizes[axis]);
-                          } else if (names[axis] != nullptr) {
-                            dimension.add_string(field::Dimension::kName, names[axis]);
-                          }
-                        }));
-    }
+  return Message([&](Writer& writer) {
+    for (size_t axis = 0; axis < sizes.size(); ++axis)
+      writer.add_message(field::Shape::kDimension, DimensionMessage(sizes[axis], names[axis]));
   });
 }
 
@@ -136,22 +139,24 @@ class Exporter {
     });
   }
 
-  // The type of what is no tensor is left empty.
   std::string ValueMessage(Ort::ConstValueInfo value) const {
     return Message([&](Writer& writer) {
       writer.add_string(field::Value::kName, value.GetName());
-      const OrtTypeInfo* info = nullptr;
-      const Ort::Status known(Ort::GetApi().GetValueInfoTypeInfo(value, &info));
-      if (!known.IsOK() || info == nullptr) return;
-      writer.add_message(
-          field::Value::kType, Message([&](Writer& type) {
-            if (Ort::ConstTypeInfo(info).GetONNXType() != ONNX_TYPE_TENSOR) return;
-            const auto tensor = Ort::ConstTypeInfo(info).GetTensorTypeAndShapeInfo();
-            Writer tensor_type(type, field::Type::kTensor);
-            tensor_type.add_int32(field::TensorType::kElement, tensor.GetElementType());
-            if (release_ >= kTellsRanks ? tensor.HasShape() : tensor.GetDimensionsCount() > 0)
-              tensor_type.add_message(field::TensorType::kShape, ShapeMessage(tensor));
-          }));
+      const OrtTypeInfo* type = nullptr;
+      if (Ort::Status(Ort::GetApi().GetValueInfoTypeInfo(value, &type)).IsOK() && type != nullptr)
+        writer.add_message(field::Value::kType, TypeMessage(Ort::ConstTypeInfo(type)));
+    });
+  }
+
+  // Empty for what is no tensor.
+  std::string TypeMessage(Ort::ConstTypeInfo type) const {
+    if (type.GetONNXType() != ONNX_TYPE_TENSOR) return "";
+    const Ort::ConstTensorTypeAndShapeInfo tensor = type.GetTensorTypeAndShapeInfo();
+    return Message([&](Writer& writer) {
+      Writer entry(writer, field::Type::kTensor);
+      entry.add_int32(field::TensorType::kElement, tensor.GetElementType());
+      if (release_ >= kTellsRanks ? tensor.HasShape() : tensor.GetDimensionsCount() > 0)
+        entry.add_message(field::TensorType::kShape, ShapeMessage(tensor));
     });
   }
 

@@ -33,6 +33,8 @@ std::string List(std::vector<std::string> names) {
 }
 
 Report ListParts(const PartitionOptions& options) {
+  if (options.model.inputs || options.model.dump_folder)
+    Fail(Status::kUsage, "`tune partition` takes neither --inputs nor --dump-ir");
   WishOf(options.target);  // The provider learns here of any option that no part could take.
   const auto [parts, left] = partition::PartitionModel(options.model.path, options.model.shapes);
   Report report{{{"parts", Json::array()}, {"left", Json::array()}}};
