@@ -33,7 +33,7 @@ write_basic_package_version_file(TunesmithConfigVersion.cmake
 install(FILES cmake/TunesmithAddModel.cmake ${PROJECT_BINARY_DIR}/TunesmithConfig.cmake
               ${PROJECT_BINARY_DIR}/TunesmithConfigVersion.cmake DESTINATION ${package_folder})
 
-# The wheel and scripts/bundle bring the linker along. It takes its flavour from the "ld" in its name.
+# For the wheel and scripts/bundle. LLD takes its flavour from the "ld" in its name.
 file(REAL_PATH ${LLD_PROGRAM} linker)
 install(PROGRAMS ${linker} TYPE BIN RENAME tune-ld COMPONENT linker EXCLUDE_FROM_ALL)
 if(SKBUILD)
