@@ -7,6 +7,7 @@
 #include "client/commands/commands.h"
 #include "client/flags/flag_values.h"
 #include "client/flags/model_flags.h"
+#include "client/remote/report_misses.h"
 #include "client/workspace.h"
 #include "compiler/cuda/nvrtc.h"
 #include "compiler/library/library.h"
@@ -217,6 +218,7 @@ class CachedBuild {
   // Returns the library's name.
   std::string Build(const Workspace& workspace, const Words& weights) {
     const std::vector<ChosenSchedule> schedules = workspace.Schedules();
+    ReportMisses(options_.model.path, workspace, schedules);
     Words parts = {name_, DigestOf(weights)};
     for (const ChosenSchedule& chosen : schedules) parts.push_back(ToString(chosen.schedule));
     std::string library = DigestOf(parts);

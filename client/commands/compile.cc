@@ -8,7 +8,7 @@
 #include "client/files/own_files.h"
 #include "client/files/tensor_files.h"
 #include "client/flags/model_flags.h"
-#include "client/output/progress.h"
+#include "client/remote/report_misses.h"
 #include "client/workspace.h"
 #include "compiler/library/interface.h"
 #include "compiler/library/library.h"
@@ -69,32 +69,6 @@ std::string DescribeMisses(const WorkspaceOptions& options, const Workspace& wor
   return fmt::format("{}\n  to tune them, run: {}", text, TuningCommand(options, workspace.target));
 }
 
-// A model may be a folder, and so be named "saved/" or ".".
-std::string NameOf(const Path& model) {
-  const Path whole = absolute(model).lexically_normal();
-  return (whole.has_filename() ? whole : whole.parent_path()).filename();
-}
-
-// Has the server remember the misses. A build does not fail because its disk is full.
-void ReportMisses(const Path& model, const Workspace& workspace,
-                  const std::vector<ChosenSchedule>& schedules) try {
-  std::vector<Miss> misses;
-  for (size_t index = 0; index < schedules.size(); ++index) {
-    const Task& task = workspace.model.tasks[index];
-    if (!task.tunable() || schedules[index].source == Source::kTuned) continue;
-    for (const Task& fixed : task.measured()) {
-      misses.push_back({.key = KeyFor(fixed.workload, workspace.target),
-                        .model = NameOf(model),
-                        .flops = fixed.MostFlops(),
-                        .weight_bytes = workspace.model.weight_bytes});
-    }
-  }
-  workspace.store->AddMisses(NewId(), misses);
-} catch (const UserError& error) {
-  if (error.status() != Status::kRefused) throw;
-  Note(fmt::format("note: the misses were not remembered: {}", error.what()));
-}
-
 Report Compile(const CompileOptions& options) {
   ExpectPlaceForLibrary(options.output, options.FilesRead());
   const Workspace workspace(options, ReadInputs(options.model));
@@ -106,7 +80,7 @@ Report Compile(const CompileOptions& options) {
   if (untunable > 0)
     summary += fmt::format("\n  {}: sized at run time", Count(untunable, "workload"));
   const std::string misses = DescribeMisses(options, workspace, schedules);
-  if (workspace.server && !misses.empty()) ReportMisses(options.model.path, workspace, schedules);
+  ReportMisses(options.model.path, workspace, schedules);
   if (options.require_tuned && !misses.empty())
     Fail(Status::kUntuned, "--require-tuned: {}{}", summary, misses);
   if (options.require_tuned && untunable > 0 && untunable == std::ssize(schedules)) {

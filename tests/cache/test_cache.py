@@ -171,7 +171,7 @@ def test_a_new_winner_is_compiled_in_and_other_trials_change_nothing(monkeypatch
     assert len(cached()) == 2
 
 
-def test_a_server_is_asked_at_every_start(service, monkeypatch):
+def test_a_server_is_told_what_is_missing_and_asked_at_every_start(service, monkeypatch):
     model = dense_model()
     untuned = library_of(InferenceSession(model, threads=1))
     make_another_winner(model, "--db", "tuned.db")
@@ -179,6 +179,8 @@ def test_a_server_is_asked_at_every_start(service, monkeypatch):
     monkeypatch.setenv("TUNE_SERVER", service.address)
     assert library_of(InferenceSession(model, threads=1)) == untuned
     assert tune_json("cache", model, "--threads", 1)["work"] == "none"
+    (miss,) = tune_json("db", "list", "--missing")["workloads"]
+    assert (miss["model"], miss["builds"]) == (model, 1)
     tune("db", "merge", "tuned.db", "--db", "team.db")
     session = InferenceSession(model, threads=1)
     assert library_of(session) != untuned
