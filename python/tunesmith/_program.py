@@ -36,24 +36,37 @@ class Options(SharedOptions, total=False):
 
 class TunedWorkload(TypedDict):
     key: str
+    target: str
+    threads: int
     uses: int
+    flops: float
     trials: int
+    schedule: str
     untuned_ms: float
     tuned_ms: float
+    bound_ms: float | None
 
 
-class TuneResult(TypedDict):
-    """What `tune MODEL --json` prints."""
-
-    trials: int
-    total_trials: int
+class _ModelTimes(TypedDict):
+    target: str
+    threads: int
     untuned_ms: float
     tuned_ms: float
     within_noise: bool
     made_up_work: bool
-    target: str
-    threads: int
+
+
+class TunedModel(_ModelTimes):
+    model: str
+
+
+class TuneResult(_ModelTimes):
+    """What `tune MODEL --json` prints."""
+
+    trials: int
+    total_trials: int
     workloads: list[TunedWorkload]
+    models: list[TunedModel]
 
 
 class CompiledWorkload(TypedDict):
