@@ -85,7 +85,7 @@ std::optional<Expr> StrideOf(const Expr& e, const Expr& variable) {
     return DependsOn(e, variable) ? std::nullopt : std::optional(Expr(0));
   }
   const std::optional<Expr> a = StrideOf(e.arg(0), variable);
-  const std::optional<Expr> b = StrideOf(e.arg(1), variable);
+  const std::optional<Expr> b = a ? StrideOf(e.arg(1), variable) : std::nullopt;
   if (!a || !b) return std::nullopt;
   if (e.op() != Op::kMul) return Elementwise(e.op(), {*a, *b});
   if (IsInteger(*b, 0)) return *a * e.arg(1);

@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "compiler/expr/size.h"
+#include "compiler/keys/rebuild.h"
 
 namespace tunesmith {
 namespace {
 
 constexpr size_t kMostText = 64 << 10;
 constexpr size_t kMostOperations = 256;
+constexpr size_t kMostLinks = 48;  // A recurrence with both directions has the most.
 constexpr size_t kMostInputs = 256;
 // Enough for a decoder's last layer in float32, and for its attention over a long prompt.
 constexpr double kMostGibibytes = 8;
@@ -24,6 +26,17 @@ double BytesIn(const Operand& operand) {
   return std::max(span, PointsIn(AxesOver(operand.shape, ""))) * SizeOf(operand.dtype);
 }
 
+// What a copy with the padding of a read would take beyond that, since a sketch may make one.
+double BytesInPadding(const Expr& read, const Operand& operand, const Axes& axes) {
+  double padded = 1;
+  for (size_t axis = 0; axis < operand.shape.size(); ++axis) {
+    const Interval reach = BoundsOf(read.arg(axis), axes).value_or(Interval());
+    const int64_t end = std::max(reach.max + 1, AsInteger(operand.shape[axis]).value());
+    padded *= static_cast<double>(end - std::min<int64_t>(reach.min, 0));
+  }
+  return (padded - PointsIn(AxesOver(operand.shape, ""))) * SizeOf(operand.dtype);
+}
+
 }  // namespace
 
 void ExpectShortText(std::string_view text) { ExpectAtMost(text.size(), kMostText, "characters"); }
@@ -36,11 +49,19 @@ void ExpectFewBytes(double bytes) {
 void ExpectWithinLimits(const WorkloadKey& key) {
   ExpectAtMost(key.operations.size(), kMostOperations, "operations");
   ExpectAtMost(key.inputs.size(), kMostInputs, "inputs");
+  ExpectAtMost(1 + std::ranges::count_if(key.operations, EndsLink), kMostLinks, "links");
 }
 
 void ExpectWithinLimits(const Workload& workload) {
   double bytes = 0;
   for (const Operand& operand : workload.operands) bytes += BytesIn(operand);
+  for (const Stage& stage : workload.stages) {
+    for (const Expr& read : ReadsOf(stage)) {
+      if (read->padded)
+        bytes +=
+            BytesInPadding(read, workload.operands[SourceOf(read)], stage.spatial + stage.reduced);
+    }
+  }
   ExpectFewBytes(bytes);
   double points = 0;
   for (const Stage& stage : workload.stages)

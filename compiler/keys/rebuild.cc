@@ -91,10 +91,6 @@ class Rebuilder {
   }
 
  private:
-  static bool EndsLink(const Operation& operation) {
-    return operation.name != "view" && operation.attributes.Has("gives");
-  }
-
   static void Place(Value& made, const Value& stated) {
     if (!Same(made.shape, stated.shape))
       Refuse("its operations give {}, where it has {}", ToString(made.shape),
@@ -214,6 +210,10 @@ class Rebuilder {
 };
 
 }  // namespace
+
+bool EndsLink(const Operation& operation) {
+  return operation.name != "view" && operation.attributes.Has("gives");
+}
 
 Workload Rebuild(const WorkloadKey& key) try {
   Workload workload = WorkloadOf(Rebuilder(key).Run());
