@@ -25,7 +25,10 @@ Expr RewriteOnce(const Expr& e, const std::function<Expr(const Expr&)>& change, 
     args.push_back(RewriteOnce(arg, change, done));
     changed |= args.back().get() != arg.get();
   }
-  return done[e.get()] = change(changed ? WithArgs(e, std::move(args)) : e);
+  const Expr rebuilt = changed ? WithArgs(e, std::move(args)) : e;
+  // It has been simplified to a read within it, which must not be renumbered a second time.
+  const bool is_changed = rebuilt.op() == Op::kRead && e.op() != Op::kRead;
+  return done[e.get()] = is_changed ? rebuilt : change(rebuilt);
 }
 
 }  // namespace

@@ -324,3 +324,9 @@ def test_each_sample_gets_its_own_noise_from_a_loop_that_reads_no_input():
     model = save_model(nodes, {"x": [1, 1, 8]}, {"count": 1})
     [y] = run(model, [np.zeros((2, 1, 8), F)])
     assert (y[0] != y[1]).all()
+
+
+def test_an_epilogue_that_simplifies_to_one_input_reads_that_one():
+    nodes = [node("Add", "x x", "t"), node("Dropout", "t", "kept mask"), node("Where", "mask a b")]
+    inputs = {name: random(8, seed=seed) for seed, name in enumerate("xab")}
+    assert_right(run(save_model(nodes, inputs), inputs.values())[0], inputs["a"])
