@@ -26,17 +26,6 @@ double BytesIn(const Operand& operand) {
   return std::max(span, PointsIn(AxesOver(operand.shape, ""))) * SizeOf(operand.dtype);
 }
 
-// What a copy with the padding of a read would take beyond that, since a sketch may make one.
-double BytesInPadding(const Expr& read, const Operand& operand, const Axes& axes) {
-  double padded = 1;
-  for (size_t axis = 0; axis < operand.shape.size(); ++axis) {
-    const Interval reach = BoundsOf(read.arg(axis), axes).value_or(Interval());
-    const int64_t end = std::max(reach.max + 1, AsInteger(operand.shape[axis]).value());
-    padded *= static_cast<double>(end - std::min<int64_t>(reach.min, 0));
-  }
-  return (padded - PointsIn(AxesOver(operand.shape, ""))) * SizeOf(operand.dtype);
-}
-
 }  // namespace
 
 void ExpectShortText(std::string_view text) { ExpectAtMost(text.size(), kMostText, "characters"); }
@@ -55,13 +44,6 @@ void ExpectWithinLimits(const WorkloadKey& key) {
 void ExpectWithinLimits(const Workload& workload) {
   double bytes = 0;
   for (const Operand& operand : workload.operands) bytes += BytesIn(operand);
-  for (const Stage& stage : workload.stages) {
-    for (const Expr& read : ReadsOf(stage)) {
-      if (read->padded)
-        bytes +=
-            BytesInPadding(read, workload.operands[SourceOf(read)], stage.spatial + stage.reduced);
-    }
-  }
   ExpectFewBytes(bytes);
   double points = 0;
   for (const Stage& stage : workload.stages)

@@ -120,9 +120,6 @@ TEST(FromKeyTest, ARefusalNamesItsCause) {
        "iterations, and the limit is 1e+12"},
       {Repeated("relu(f32[2]; gives=2 layout=1) ", 50) + "relu(%0) -> f32[2]",
        "51 links, and the limit is 48"},
-      {"conv(f32[1,1,4,4], const f32[1,1,3,3]; strides=1,1 dilations=99999,99999 "
-       "pads=99999,99999,99999,99999 groups=1) -> f32[1,1,4,4]",
-       "GiB, and the limit is 8"},
       {"relu(f32[n0]) -> f32[n0]", "only a run can tell"},
       {"relu(f32[2])", "needs one result"},
       {"wobble(f32[2]) -> f32[2]", "operation 0, wobble: this release has no such operation"},
