@@ -41,12 +41,7 @@ struct TuneFlags : TuneOptions {
         spellings);
     target.DeclareThreads(flags);
     database.Declare(flags);
-    // A key says all that these would.
-    for (const char* flag : kModelFlags) {
-      flags.Exclude("--workload", flag);
-      flags.Exclude("--missing", flag);
-    }
-    flags.AfterParsing([this] { ExpectOneSubject(); });
+    flags.AfterParsing([this, &flags] { ExpectOneSubject(flags); });
   }
 
   void DeclareSearch(Flags& flags) {
@@ -67,7 +62,7 @@ struct TuneFlags : TuneOptions {
                  [this] { search.budget.early_stop = false; });
   }
 
-  void ExpectOneSubject() const {
+  void ExpectOneSubject(const Flags& flags) const {
     const auto expect = [](bool holds, const std::string& otherwise) {
       if (!holds) Fail(Status::kUsage, "{}\n  see `tune --help`", otherwise);
     };
@@ -78,6 +73,10 @@ struct TuneFlags : TuneOptions {
              Quoted(models[0]) + " is neither a command nor a model");
     }
     expect(subjects == 1, "MODEL, --workload and --missing cannot be used together");
+    for (const char* flag : kModelFlags) {
+      expect(!models.empty() || !flags.WasGiven(flag),
+             fmt::format("{} goes with a model: a key has its own sizes and types", flag));
+    }
     expect(std::ranges::count(models, "") == 0, "MODEL needs a value");
     expect(std::ranges::count(spellings, "") == 0, "--target needs a value");
     expect(missing || (!watch && !retry), "--watch and --retry go with --missing");

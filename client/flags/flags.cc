@@ -56,6 +56,8 @@ void Flags::Arguments(const CommandFlag& flag, std::vector<std::string>& values)
   app_->add_option(flag.name, values, flag.help)->type_name(flag.value);
 }
 
+bool Flags::WasGiven(const std::string& name) const { return app_->count(name) > 0; }
+
 bool Flags::Parse(const std::vector<std::string>& arguments) {
   Switch("--json", "Print the result as one JSON object", json_);
   try {

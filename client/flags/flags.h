@@ -51,6 +51,7 @@ class Flags {
   // False if the arguments asked only for help or the version, which has then been printed.
   bool Parse(const std::vector<std::string>& arguments);
 
+  bool WasGiven(const std::string& name) const;
   bool json() const { return json_; }  // Every command has --json.
 
  private:

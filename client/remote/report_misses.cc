@@ -1,5 +1,7 @@
 #include "client/remote/report_misses.h"
 
+#include <algorithm>
+
 #include "client/output/progress.h"
 #include "support/error.h"
 
@@ -12,6 +14,24 @@ std::string NameOf(const Path& model) {
   return (whole.has_filename() ? whole : whole.parent_path()).filename();
 }
 
+// An open workload may lack only some of its sizes. The trials that the others have would use up
+// the budget of `tune --missing`.
+std::vector<const Task*> UntunedSamples(const Task& open, const Workspace& workspace) {
+  std::vector<Key> keys;
+  keys.reserve(open.samples.size());
+  for (const Task& sample : open.samples) keys.push_back(KeyFor(sample.workload, workspace.target));
+  const auto found = workspace.store->Lookup(keys, Neighbours::kOnMiss);
+  std::vector<const Task*> untuned;
+  for (size_t index = 0; index < keys.size(); ++index) {
+    const ScheduleSpace space(open.samples[index].workload, workspace.target);
+    const auto serves = [&](const Record& record) {
+      return record.key == keys[index] && space.Contains(record.schedule);
+    };
+    if (std::ranges::none_of(found[index], serves)) untuned.push_back(&open.samples[index]);
+  }
+  return untuned;
+}
+
 }  // namespace
 
 void ReportMisses(const Path& model, const Workspace& workspace,
@@ -21,10 +41,11 @@ void ReportMisses(const Path& model, const Workspace& workspace,
   for (size_t index = 0; index < schedules.size(); ++index) {
     const Task& task = workspace.model.tasks[index];
     if (!task.tunable() || schedules[index].source == Source::kTuned) continue;
-    for (const Task& fixed : task.measured()) {
-      misses.push_back({.key = KeyFor(fixed.workload, workspace.target),
+    for (const Task* fixed :
+         task.samples.empty() ? std::vector{&task} : UntunedSamples(task, workspace)) {
+      misses.push_back({.key = KeyFor(fixed->workload, workspace.target),
                         .model = NameOf(model),
-                        .flops = fixed.MostFlops(),
+                        .flops = fixed->MostFlops(),
                         .weight_bytes = workspace.model.weight_bytes});
     }
   }

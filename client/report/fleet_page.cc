@@ -1,5 +1,7 @@
 #include "client/report/fleet_page.h"
 
+#include <cmath>
+
 #include "client/output/table.h"
 #include "client/report/layout.h"
 #include "server/site.h"
@@ -106,7 +108,7 @@ Html MissSections(const FleetView::Names& names) {
   for (const Miss& miss : names.open_misses) {
     open.Add(WorkloadCell(miss.key.workload), miss.model,
              PlatformOf(miss.key.target, miss.key.threads), Name(miss.state), miss.builds,
-             fmt::format("{:.4g}", miss.flops * 1e-6));
+             fmt::format("{:.6g}", std::round(miss.flops * 1e-5) / 10));
   }
   Html sections =
       Section("Misses", open.Table(),

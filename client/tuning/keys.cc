@@ -33,7 +33,7 @@ std::string DescribeWinner(const TunedTask& tuned, const Target& target) {
     bound = fmt::format("{}, {}", speed(*tuned.bound_seconds),
                         *tuned.bound_seconds <= seconds
                             ? "of which it reaches " + Percent(*tuned.bound_seconds, seconds)
-                            : "which narrow types or a nearer cache let it pass");
+                            : "which it passes");
   }
   return fmt::format(
       "workload  {}\ntarget    {}\nschedule  {}\nuntuned   {}\ntuned     {}\nbound     {}\n",

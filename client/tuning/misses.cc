@@ -78,6 +78,7 @@ class Dispatcher {
       report.text = WorkloadTable(tally_.workloads) + "\n";
     report.text += fmt::format("{} tuned, in {}\n", Count(tuned_, "missed workload"),
                                Count(tally_.trials, "trial"));
+    if (!rounds_.empty()) report.text += "a round was cut short: its finished trials are stored\n";
     if (failed_ > 0)
       report.text +=
           fmt::format("{} cannot be: `tune db list --missing` has the causes\n", failed_);
@@ -89,7 +90,7 @@ class Dispatcher {
       lines.push_back(
           fmt::format("{} left for {} with {}: {}", backlog.misses.size(), platform.target,
                       Count(platform.threads, "thread"),
-                      backlog.placement ? "their turn had not come" : backlog.obstacle));
+                      backlog.placement ? "they are still to be tuned" : backlog.obstacle));
     }
     report.json["left"] = left;
     if (!lines.empty()) report.text += JoinSome(lines, "\n") + "\n";

@@ -91,7 +91,7 @@ def test_short_forms_print_their_keys_winners_and_bounds():
         (["model.onnx", "--watch"], "go with --missing"),
         (["model.onnx", "--source"], "goes with --workload"),
         (["model.onnx", "model.onnx", "--inputs", "."], "--inputs goes with one model"),
-        (["--workload", "dense 8x8x8", "--dim", "n=1"], "excludes"),
+        (["--workload", "dense 8x8x8", "--dim", "n=1"], "--dim goes with a model"),
         (["--workload", "dense 8x8"], "dense"),
     ],
 )

@@ -88,6 +88,16 @@ def test_what_builds_lacked_is_tuned_with_no_model(service):
     assert tune_json("--missing", *service.flags)["trials"] == 0
 
 
+def test_an_open_workload_misses_only_the_sizes_that_it_lacks(service):
+    service.serve()
+    service.work()
+    model = dense_model("n")
+    sources(model, "--dim", "n=4", *service.flags)
+    tune("--missing", "--trials", 0, *service.flags)
+    sources(model, "--dim", "n=4,9", *service.flags)
+    assert ["[9,64]" in miss["key"] for miss in misses(*service.flags)] == [True]
+
+
 def test_more_builds_get_more_trials_and_other_hardware_is_left(service, level):
     server = service.serve()
     add_misses(service, [dense_key(32), dense_key(33)], level)
