@@ -1,6 +1,6 @@
 """Exports SmolLM2-135M-Instruct, compiles it, and answers a prompt with it.
 
-    pip install "optimum[onnx]" .
+    pip install "optimum[onnx]" ./python
     python examples/chat/answer.py "Why is the sky blue?"
 
 The first run leaves the model and its library in --folder, which later runs reuse.
