@@ -55,7 +55,8 @@ void ExpectSound(const Workload& workload) {
   }
   Verify(workload);
   // Import folds all other nodes that have an empty result.
-  if (IsEmpty(workload.operands[0]) && (workload.stages.size() > 1 || workload.stages[0].term.defined()))
+  if (IsEmpty(workload.operands[0]) &&
+      (workload.stages.size() > 1 || workload.stages[0].term.defined()))
     Refuse("its result is empty");
   if (!IsEmpty(workload.operands[0]) && Overlaps(workload.operands[0]))
     Refuse("the strides of its result make elements overlap");
