@@ -6,6 +6,7 @@
 #include <map>
 
 #include "compiler/from_key.h"
+#include "compiler/jobs.h"
 #include "compiler/targets.h"
 #include "scheduler/choose_platform.h"
 #include "support/interrupt.h"
@@ -72,6 +73,32 @@ MissedModels::MissedModels(const std::vector<Miss>& misses) {
     if (is_new) portfolios_.push_back({.weight_bytes = miss.weight_bytes});
     portfolios_[place->second].tasks.push_back(&tasks_.emplace_back(TaskOf(miss)));
   }
+  // An outdated record does not tell its model's size, which is at least that of these layers.
+  for (Portfolio& portfolio : portfolios_) {
+    int64_t bytes = 0;
+    for (const Task* task : portfolio.tasks) bytes += WeightBytesOf(task->workload);
+    portfolio.weight_bytes = std::max(portfolio.weight_bytes, bytes);
+  }
+}
+
+int64_t WeightBytesOf(const Workload& workload) {
+  int64_t bytes = 0;
+  for (const Operand& operand : workload.operands) {
+    if (operand.role == Operand::Role::kConstant)
+      bytes += AsInteger(SpanOf(operand)).value() * SizeOf(operand.dtype);
+  }
+  return bytes;
+}
+
+void ExpectWorking(Measurer& measurer, const Target& target) {
+  const Workload workload = WorkloadOfKey("relu(f32[64]) -> f32[64]");
+  const ScheduleSpace space(workload, target);
+  measurer.Submit(1, {.threads = target.threads,
+                      .problem = BuildProblem(workload, target, 0),
+                      .candidate = BuildCandidate(space.Lower(space.fallback()), target)});
+  const Measurement result = measurer.Collect().at(0).measurement;
+  if (result.outcome != Outcome::kOk)
+    Fail(Status::kUnavailable, "no kernel can be measured: {}", Printable(result.cause));
 }
 
 std::vector<Key> OutdatedKeys(Store& store) {

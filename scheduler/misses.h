@@ -26,6 +26,13 @@ class MissedModels {
   Portfolios portfolios_;
 };
 
+// What a model of that one layer would have.
+int64_t WeightBytesOf(const Workload& workload);
+
+// Fails unless a kernel that is known to be good can be measured. Without that, a failure is no
+// fault of a miss.
+void ExpectWorking(Measurer& measurer, const Target& target);
+
 // The keys that have records, but only of earlier versions of their sketches. Builds of this
 // release would miss them. It reads the whole store.
 std::vector<Key> OutdatedKeys(Store& store);

@@ -37,11 +37,21 @@ HttpResponse Site::Answer(const HttpRequest& request) {
             .body = "give any name, and a read token as the password\n"};
   }
   if (request.path != "/") return {.status = 404};
-  const std::scoped_lock lock(page_mutex_);
   return {.headers = {{"Content-Type", "text/html; charset=utf-8"},
                       {"Cache-Control", "no-store"},
                       {"X-Frame-Options", "DENY"}},
-          .body = render_(ViewOf(hub_, MayRead(request)), may_sign_in)};
+          .body = render_(ViewFor(request), may_sign_in)};
+}
+
+// A view takes the database's lock, which visitors with no token must not keep busy.
+FleetView Site::ViewFor(const HttpRequest& request) {
+  constexpr double kSecondsKept = 5;
+  const bool may_read = MayRead(request);
+  const std::scoped_lock lock(page_mutex_);
+  if (may_read) return ViewOf(hub_, true);
+  if (!nameless_ || nameless_->second.Seconds() > kSecondsKept)
+    nameless_.emplace(ViewOf(hub_, false), Stopwatch());
+  return nameless_->first;
 }
 
 bool Site::MayRead(const HttpRequest& request) const try {

@@ -6,6 +6,7 @@
 #include "server/http_server.h"
 #include "server/metrics.h"
 #include "server/tokens.h"
+#include "support/stopwatch.h"
 
 namespace tunesmith {
 
@@ -27,6 +28,7 @@ class Site {
 
  private:
   HttpResponse Answer(const HttpRequest& request);
+  FleetView ViewFor(const HttpRequest& request);
   bool MayRead(const HttpRequest& request) const;
 
   Hub& hub_;
@@ -35,6 +37,7 @@ class Site {
   bool trusts_own_user_;
   RenderFleet render_;
   std::mutex page_mutex_;  // A view holds all the misses for a moment, so one is made at a time.
+  std::optional<std::pair<FleetView, Stopwatch>> nameless_;
   HttpServer server_;
 };
 

@@ -40,8 +40,8 @@ void SqliteStore::AddMisses(const std::string& build, const std::vector<Miss>& m
           INSERT INTO misses (workload, target, threads, model, flops, weight_bytes, last_build)
           VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
           SET builds = builds + 1, (model, flops, weight_bytes, last_build, asked_at) = (
-            excluded.model, excluded.flops, excluded.weight_bytes, excluded.last_build,
-            excluded.asked_at)
+            excluded.model, excluded.flops, max(weight_bytes, excluded.weight_bytes),
+            excluded.last_build, excluded.asked_at)
           WHERE last_build != excluded.last_build)sql",
           {workload, target, threads, miss.model, miss.flops, miss.weight_bytes, build});
     }

@@ -29,6 +29,7 @@ TUNESMITH_FIELDS(Key, workload, target, threads)
 TUNESMITH_FIELDS(Miss, key, model, flops, builds, asked_at, weight_bytes, state, cause)
 TUNESMITH_FIELDS(Platform, target, threads)
 TUNESMITH_FIELDS(Hardware, target, threads, processor)
+TUNESMITH_FIELDS(Placement, platform, hardware)
 TUNESMITH_FIELDS(Address, host, port)
 TUNESMITH_FIELDS(ServerAccess, address, tls, certificates, token, wait, first_wait)
 
@@ -50,8 +51,7 @@ Json RequestFor(const DatabaseOptions& database, const MissRound& round) {
   const auto& [budget, seed, strategy] = round.search;
   return {{"file", database.file.path().string()},
           {"server", database.server ? Json(*database.server) : Json()},
-          {"platform", round.placement.platform},
-          {"hardware", round.placement.hardware},
+          {"placement", round.placement},
           {"urgency", round.urgency},
           {"trials", budget.trials},
           {"seconds", budget.seconds ? Json(*budget.seconds) : Json()},
@@ -70,9 +70,12 @@ Json TuneRound(const Json& request, Channel& parent) {
   if (!request["seconds"].is_null()) search.budget.seconds = request["seconds"].get<double>();
 
   const MissedModels models(request["misses"].get<std::vector<Miss>>());
-  Station station(database,
-                  {request["platform"].get<Platform>(), request["hardware"].get<Hardware>()},
+  Station station(database, request["placement"].get<Placement>(),
                   request["urgency"].get<Urgency>());
+  if (models.portfolios().empty()) {
+    ExpectWorking(station.TakeHardware(), station.target());
+    return {};
+  }
   const TuningContext context = station.Begin(search, models.portfolios());
   Progress progress(search.budget.trials, search.budget.seconds, Describe(station.target()));
   const TuningResult result = TuneWorkloads(models.portfolios(), Worth::kSeconds, context,
@@ -80,7 +83,11 @@ Json TuneRound(const Json& request, Channel& parent) {
                                               Send(parent, Json::object());
                                               progress.Update(now.total_trials, now.confirming);
                                             });
-  return ResultFields(result, station.target());
+  Json fields = ResultFields(result, station.target());
+  // Each has a trial for its first record, whatever the time.
+  fields["searched"] =
+      result.ending != Ending::kTime || result.total_trials >= 2 * std::ssize(request["misses"]);
+  return fields;
 }
 
 Json Answer(const Json& request, Channel& parent) try {

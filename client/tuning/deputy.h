@@ -27,7 +27,8 @@ class Deputy {
   // any other but an interruption that the miss cannot be tuned.
   double CostOf(const Miss& miss);
 
-  // Returns the ResultFields.
+  // Returns the ResultFields, and as "searched" whether there was time to try candidates. With no
+  // misses, it only finds out whether anything can be measured.
   Json Tune(const DatabaseOptions& database, const MissRound& round);
 
  private:

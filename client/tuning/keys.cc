@@ -6,20 +6,11 @@
 #include "client/tuning/summary.h"
 #include "compiler/from_key.h"
 #include "compiler/jobs.h"
+#include "scheduler/misses.h"
 #include "scheduler/whole_model.h"
 
 namespace tunesmith {
 namespace {
-
-// A model of that one layer would have these weights.
-int64_t WeightBytesOf(const Workload& workload) {
-  int64_t bytes = 0;
-  for (const Operand& operand : workload.operands) {
-    if (operand.role == Operand::Role::kConstant)
-      bytes += AsInteger(SpanOf(operand)).value() * SizeOf(operand.dtype);
-  }
-  return bytes;
-}
 
 std::string DescribeWinner(const TunedTask& tuned, const Target& target) {
   const double flops = FlopsOf(tuned.task->workload);

@@ -82,8 +82,10 @@ class Dispatcher {
     if (failed_ > 0)
       report.text +=
           fmt::format("{} cannot be: `tune db list --missing` has the causes\n", failed_);
-    int64_t left = 0;
+    int64_t left = options_.watch ? 0 : tally_.unsearched;
     std::vector<std::string> lines;
+    if (left > 0)
+      lines.push_back(fmt::format("{} left: the time was up before their search", left));
     for (const auto& [platform, backlog] : backlogs_) {
       if (backlog.misses.empty()) continue;
       left += std::ssize(backlog.misses);
@@ -156,25 +158,33 @@ class Dispatcher {
     }
   }
 
-  // A watcher's limits are those of each round. Otherwise a round has its cost's share of the
-  // trials, and of the time that its hardware has left.
+  // A watcher's limits are those of each round. Otherwise a round has its share of the
+  // trials, and of the time that its hardware has left. Half of a share goes by cost and half by
+  // number, so that no round is starved by misses that only claim to be costly.
   Budget BudgetFor(const Backlog& own, size_t count, const std::vector<Backlog*>& ready) const {
     Budget budget = options_.search.budget;
     if (options_.watch) {
       budget.trials = TrialsFor(static_cast<int64_t>(count));
       return budget;
     }
-    double of_all = 0;
-    double of_lane = 0;
-    for (const Backlog* backlog : ready) {
-      of_all += backlog->CostOfFirst();
-      if (LaneOf(*backlog->placement) == LaneOf(*own.placement)) of_lane += backlog->CostOfFirst();
-    }
-    const double cost = own.CostOfFirst(count);
+    const auto share_among = [&](const auto& competes) {
+      double cost = 0;
+      double number = 0;
+      for (const Backlog* backlog : ready) {
+        if (!competes(*backlog->placement)) continue;
+        cost += backlog->CostOfFirst();
+        number += static_cast<double>(backlog->misses.size());
+      }
+      return (own.CostOfFirst(count) / cost + static_cast<double>(count) / number) / 2;
+    };
     const double most = std::min(static_cast<double>(std::max<int64_t>(unspent_, 0)), 1e15);
-    budget.trials = std::llround(most * cost / of_all);
-    if (budget.seconds)
-      budget.seconds = (*budget.seconds - options_.since_start.Seconds()) * cost / of_lane;
+    budget.trials = std::llround(most * share_among([](const Placement&) { return true; }));
+    if (budget.seconds) {
+      budget.seconds = (*budget.seconds - options_.since_start.Seconds()) *
+                       share_among([&](const Placement& other) {
+                         return LaneOf(other) == LaneOf(*own.placement);
+                       });
+    }
     return budget;
   }
 

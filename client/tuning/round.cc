@@ -25,6 +25,8 @@ class Player {
       result = Deputy().Tune(database_, round);
     } catch (const UserError& error) {
       if (error.status() == Status::kInterrupted || !HasWorkers(round)) throw;
+      // This throws unless a good kernel fares better.
+      Deputy().Tune(database_, {round.placement, round.urgency});
       if (last_try) {
         const MissMark failure = FailureOf(round.misses[0], error);
         store_->MarkMisses({failure});
@@ -34,6 +36,10 @@ class Player {
                        Count(std::ssize(round.misses), "workload"), Abridged(error.what())));
       return round.misses.size() == 1 ? Play(round, true) : PlayHalves(round, watch.Seconds());
     }
+    if (!result["searched"].get<bool>())
+      return {.trials = result["trials"],
+              .total_trials = result["total_trials"],
+              .unsearched = std::ssize(round.misses)};
     Mark(round, std::nullopt);
     return {result["trials"], result["total_trials"], result["workloads"]};
   }
@@ -77,6 +83,7 @@ class Player {
 void Tally::Add(Tally more) {
   trials += more.trials;
   total_trials += more.total_trials;
+  unsearched += more.unsearched;
   std::ranges::move(more.workloads, std::back_inserter(workloads));
   std::ranges::move(more.failed, std::back_inserter(failed));
 }

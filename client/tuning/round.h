@@ -10,6 +10,7 @@ struct Tally {
   int64_t total_trials = 0;
   Json workloads = Json::array();  // As in ResultFields.
   std::vector<MissMark> failed;
+  int64_t unsearched = 0;  // The time was up before their search, so they stay begun.
 
   void Add(Tally more);
 };

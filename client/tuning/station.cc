@@ -52,14 +52,20 @@ Station::Station(const DatabaseOptions& database, const Placement& placement, Ur
       workers_(placement.hardware),
       urgency_(urgency) {}
 
+Measurer& Station::TakeHardware() {
+  measurer_ = server_ ? MakeRemoteMeasurer(*server_, workers_, urgency_)
+                      : std::make_unique<LocalMeasurer>(target_);
+  return *measurer_;
+}
+
 TuningContext Station::Begin(const SearchOptions& search, const Portfolios& portfolios,
                              bool wants_bound) {
   constexpr int64_t kTrialsThatRepayABound = 100;
+  TakeHardware();
   const std::string what =
       fmt::format("tuning {} for {}", Count(std::ssize(DistinctTasks(portfolios)), "workload"),
                   Describe(target_));
   if (server_) {
-    measurer_ = MakeRemoteMeasurer(*server_, workers_, urgency_);
     Note(fmt::format("{}, on workers with {}", what, Describe(workers_)));
   } else {
     Note(what);
@@ -68,7 +74,6 @@ TuningContext Station::Begin(const SearchOptions& search, const Portfolios& port
           "note: this process may use only {}, so the times will not be those of {} threads",
           Count(runtime::UsableCores(), "core"), target_.threads));
     }
-    measurer_ = std::make_unique<LocalMeasurer>(target_);
   }
   const auto note_failure = [this](const Trial& trial) {
     const Measurement& result = trial.measurement;

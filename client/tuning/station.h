@@ -15,6 +15,8 @@ class Station {
           const std::vector<const Task*>& tasks);
   Station(const DatabaseOptions& database, const Placement& placement, Urgency urgency);
 
+  Measurer& TakeHardware();
+
   // Takes the hardware, and says so. It measures the hardware's bound if that is wanted, or if the
   // budget repays it.
   TuningContext Begin(const SearchOptions& search, const Portfolios& portfolios,

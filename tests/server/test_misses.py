@@ -130,6 +130,17 @@ def test_a_miss_that_cannot_be_tuned_keeps_its_cause_and_is_tried_only_when_aske
     assert len(tune_json("--missing", "--retry", *service.flags)["failed"]) == 4
 
 
+def test_a_miss_is_kept_if_the_tuner_is_broken_or_had_no_time(service, level):
+    server = service.serve()
+    add_misses(service, map(dense_key, (4, 5)), level)
+    server.kill()
+    flags = ["--missing", "--db", "team.db", "--json"]
+    alone = shutil.copy(TUNE, "tune-with-no-worker")
+    assert "tune-worker" in service.start(f"./{alone}", *flags).ends(6)["error"]["message"]
+    assert tune_json(*flags[:-1], "--time", "0.001s")["left"] == 2
+    assert [miss["state"] for miss in misses("--db", "team.db")] == ["begun"] * 2
+
+
 def test_the_miss_on_which_workers_fail_is_told_from_the_others(service):
     service.serve()
     worker = Api(service.address).worker()

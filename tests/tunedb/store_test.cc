@@ -208,6 +208,12 @@ TEST_F(StoreTest, AMissThatIsBegunOutlastsItsFirstRecord) {
   EXPECT_THAT(store.Misses(), testing::IsEmpty());
 }
 
+TEST_F(StoreTest, AMissKeepsTheSizeOfItsLargestModel) {
+  for (const int64_t bytes : {5, 9, 0})
+    store.AddMisses(NewId(), {{.key = MatMulKey(1), .weight_bytes = bytes}});
+  EXPECT_EQ(store.Misses().at(0).weight_bytes, 9);
+}
+
 TEST_F(StoreTest, AFailedMissStaysSoWhenItIsAskedForAgain) {
   store.AddMisses("first", {{MatMulKey(1)}});
   store.MarkMisses({{MatMulKey(1), MissState::kFailed, "why"}});
