@@ -209,45 +209,46 @@ class Exporter {
       for (const Ort::ConstOpAttr& attribute : ByName(node.GetAttributes())) {
         Writer entry(writer, field::Node::kAttribute);
         entry.add_string(field::Attribute::kName, attribute.GetName());
-        entry.add_uint32(field::Attribute::kType, AddValue(node, attribute, entry) - 1);
+        entry.add_uint32(field::Attribute::kType, AddValue(node, attribute, entry));
       }
     });
   }
 
-  // Returns the field that holds it.
+  // Returns its AttributeType.
   uint32_t AddValue(Ort::ConstNode node, Ort::ConstOpAttr attribute, Writer& writer) {
     using Field = field::Attribute;
+    using Type = field::AttributeType;
     switch (attribute.GetType()) {
       case ORT_OP_ATTR_FLOAT:
         writer.add_float(Field::kFloat, ValueOf<float>(attribute));
-        return Field::kFloat;
+        return Type::kFloat;
       case ORT_OP_ATTR_INT:
         writer.add_int64(Field::kInt, ValueOf<int64_t>(attribute));
-        return Field::kInt;
+        return Type::kInt;
       case ORT_OP_ATTR_STRING:
         writer.add_string(Field::kString, ValueOf<std::string>(attribute));
-        return Field::kString;
+        return Type::kString;
       case ORT_OP_ATTR_FLOATS:
         for (const float item : ListOf<float>(attribute)) writer.add_float(Field::kFloats, item);
-        return Field::kFloats;
+        return Type::kFloats;
       case ORT_OP_ATTR_INTS:
         for (const int64_t item : ListOf<int64_t>(attribute)) writer.add_int64(Field::kInts, item);
-        return Field::kInts;
+        return Type::kInts;
       case ORT_OP_ATTR_STRINGS:
         for (const std::string& item : ListOf<std::string>(attribute))
           writer.add_string(Field::kStrings, item);
-        return Field::kStrings;
+        return Type::kStrings;
       case ORT_OP_ATTR_TENSOR: {
         Ort::Value tensor;
         Ort::ThrowOnError(attribute.GetTensorAttributeAsOrtValue(tensor));
         writer.add_message(Field::kTensor, TensorMessage(tensor.GetConst(), ""));
-        return Field::kTensor;
+        return Type::kTensor;
       }
       case ORT_OP_ATTR_GRAPH:
         for (const auto& [name, body] : node.GetSubgraphs()) {
           if (name == attribute.GetName()) writer.add_message(Field::kGraph, BodyMessage(body));
         }
-        return Field::kGraph;
+        return Type::kGraph;
       default: Refuse("ONNX Runtime does not give its attribute {}", Quoted(attribute.GetName()));
     }
   }

@@ -30,8 +30,12 @@ struct Attribute {
     kFloats,
     kInts,
     kStrings,
-    kType = 20  // One less than the number of the field that holds the value.
+    kType = 20
   };
+};
+// The values of Attribute::kType.
+struct AttributeType {
+  enum : uint32_t { kFloat = 1, kInt, kString, kTensor, kGraph, kFloats, kInts, kStrings };
 };
 struct Tensor {
   enum : uint32_t { kDims = 1, kType, kName = 8, kBytes, kExternalData = 13, kIsExternal };
