@@ -47,12 +47,13 @@ Function* CompiledPart::Find(const char* name) const {
   return reinterpret_cast<Function*>(symbol);
 }
 
-CompiledPart::CompiledPart(cache::Library library)
+CompiledPart::CompiledPart(cache::Library library, std::vector<partition::RebuiltList> rebuilt)
     : OrtNodeComputeInfo{},
       library_(std::move(library)),
       handle_(library_.Load(), dlclose),
       run_(Find<int(void*, const DLTensor*, size_t, DLTensor*, size_t)>("model_run")),
-      last_error_(Find<const char*()>("model_last_error")) {
+      last_error_(Find<const char*()>("model_last_error")),
+      rebuilt_(std::move(rebuilt)) {
   const auto signature = nlohmann::json::parse(Find<const char*()>("model_signature")());
   for (const nlohmann::json& input : signature.at("inputs")) {
     const DType dtype = DTypeNamed(input.at("dtype").get<std::string>()).value();
@@ -77,8 +78,8 @@ CompiledPart::CompiledPart(cache::Library library)
 }
 
 void CompiledPart::Connect(Ort::ConstNode fused) {
-  const std::vector<std::string> given = NamesOf(fused.GetInputs());
-  for (Input& input : inputs_) input.place = PlaceOf(input.name, given);
+  given_ = NamesOf(fused.GetInputs());
+  for (Input& input : inputs_) input.place = PlaceOf(input.name, given_);
   for (const std::string& name : NamesOf(fused.GetOutputs()))
     sources_.push_back(PlaceOf(name, outputs_));
 }
@@ -123,10 +124,35 @@ void CompiledPart::RunIn(const Session& session, Ort::KernelContext context) con
     throw Ort::Exception(last_error_(),
                          failure == kDeviceFailed ? ORT_EP_FAIL : ORT_INVALID_ARGUMENT);
   }
+  // Only now, since the library has checked the ranks of its inputs.
+  for (const partition::RebuiltList& list : rebuilt_) ExpectAsRebuilt(list, context);
   for (size_t index = 0; index < sources_.size(); ++index) {
     const DLTensor& output = outputs[sources_[index]];
     CopyOut(output, context.GetOutput(index, output.shape, output.ndim));
   }
+}
+
+void CompiledPart::ExpectAsRebuilt(const partition::RebuiltList& list,
+                                   Ort::KernelContext context) const {
+  const auto given = [&](const std::string& name) {
+    return context.GetInput(PlaceOf(name, given_));
+  };
+  std::vector<int64_t> assumed;
+  assumed.reserve(list.sizes.size());
+  for (const auto& [input, number] : list.sizes) {
+    assumed.push_back(
+        input.empty() ? number : given(input).GetTensorTypeAndShapeInfo().GetShape().at(number));
+  }
+  const Ort::ConstValue tensor = given(list.name);
+  const Ort::TensorTypeAndShapeInfo type = tensor.GetTensorTypeAndShapeInfo();
+  const auto* first = tensor.GetTensorData<int64_t>();
+  const std::vector<int64_t> real(first, first + type.GetElementCount());
+  if (real == assumed && type.GetShape() == list.shape) return;
+  Refuse(
+      "tensor {} holds the sizes [{}], where the model's declared shapes and the options lead to "
+      "[{}]\n  dimensions of one name must have one size, and a fixed one must have its own: "
+      "correct the inputs, the model's value_info, or the options dim.NAME and shape.NAME",
+      Quoted(list.name), Join(real, ", "), Join(assumed, ", "));
 }
 
 }  // namespace tunesmith::provider

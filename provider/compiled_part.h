@@ -9,6 +9,7 @@
 
 #include "cache/find_library.h"
 #include "provider/onnxruntime.h"
+#include "provider/partition/rebuilt_list.h"
 
 namespace tunesmith::provider {
 
@@ -16,7 +17,7 @@ namespace tunesmith::provider {
 class CompiledPart : public OrtNodeComputeInfo {
  public:
   // Starts a session, so that a library which cannot run here is never claimed for.
-  explicit CompiledPart(cache::Library library);
+  CompiledPart(cache::Library library, std::vector<partition::RebuiltList> rebuilt);
 
   // Matches the library's inputs and outputs with those of the node, by name.
   void Connect(Ort::ConstNode fused);
@@ -36,11 +37,14 @@ class CompiledPart : public OrtNodeComputeInfo {
   Session TakeSession();
   void Run(Ort::KernelContext context);
   void RunIn(const Session& session, Ort::KernelContext context) const;
+  void ExpectAsRebuilt(const partition::RebuiltList& list, Ort::KernelContext context) const;
 
   cache::Library library_;
   std::unique_ptr<void, int (*)(void*)> handle_;
   int (*run_)(void*, const DLTensor*, size_t, DLTensor*, size_t);
   const char* (*last_error_)();
+  std::vector<partition::RebuiltList> rebuilt_;
+  std::vector<std::string> given_;  // The inputs of the node.
   std::vector<Input> inputs_;
   std::vector<std::string> outputs_;
   std::vector<size_t> sources_;  // For each output of the node, the library's.

@@ -21,6 +21,13 @@ std::string FromHexadecimal(std::string_view digits) {
   return bytes;
 }
 
+partition::RebuiltList ReadList(const nlohmann::json& listed) {
+  partition::RebuiltList list{listed.at("name"), listed.at("shape")};
+  for (const nlohmann::json& size : listed.at("sizes"))
+    list.sizes.push_back({size.at("input"), size.at("number")});
+  return list;
+}
+
 Division Ask(const ExportedGraph& graph, const Options& options) {
   const auto answer = nlohmann::json::parse(cache::FindAnswer(
       "partition", {.bytes = graph.model, .flags = options.sizes + options.code}));
@@ -29,6 +36,7 @@ Division Ask(const ExportedGraph& graph, const Options& options) {
     Division::Part& part = division.parts.emplace_back();
     for (const size_t index : listed.at("nodes")) part.nodes.push_back(graph.nodes.at(index));
     listed.at("inputs").get_to(part.inputs);
+    for (const nlohmann::json& list : listed.at("rebuilt")) part.rebuilt.push_back(ReadList(list));
     part.model = FromHexadecimal(listed.at("model").get_ref<const std::string&>());
     for (const std::string file : listed.at("files")) part.files[file] = graph.files.at(file);
     listed.at("flags").get_to(part.sizes);
@@ -45,6 +53,7 @@ Division Ask(const ExportedGraph& graph, const Options& options) {
 
 bool HasInputOnlyForBodies(const Division::Part& part) {
   std::set<std::string> unread(part.inputs.begin(), part.inputs.end());
+  for (const partition::RebuiltList& list : part.rebuilt) unread.insert(list.name);
   for (const Ort::ConstNode& node : part.nodes) {
     for (const Ort::ConstValueInfo& input : node.GetInputs()) {
       if (input != nullptr) unread.erase(input.GetName());

@@ -7,6 +7,7 @@
 
 #include "provider/onnxruntime.h"
 #include "provider/options.h"
+#include "provider/partition/rebuilt_list.h"
 
 namespace tunesmith::provider {
 
@@ -15,6 +16,7 @@ struct Division {
   struct Part {
     std::vector<Ort::ConstNode> nodes;
     std::vector<std::string> inputs;
+    std::vector<partition::RebuiltList> rebuilt;
     std::string model;
     std::map<std::string, std::string_view> files;
     Flags sizes;

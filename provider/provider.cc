@@ -31,6 +31,11 @@ bool IsBody(Ort::ConstGraph graph) {
          });
 }
 
+bool IsMistake(const std::exception& error) {
+  const auto* known = dynamic_cast<const UserError*>(&error);
+  return known != nullptr && known->status() == Status::kUsage;
+}
+
 }  // namespace
 
 Provider::Provider(Options options, const OrtLogger& logger, int release)
@@ -66,8 +71,7 @@ void Provider::Claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo& claims) {
   try {
     CompileAndClaim(graph, claims);
   } catch (const std::exception& error) {
-    const auto* known = dynamic_cast<const UserError*>(&error);
-    if (known != nullptr && known->status() == Status::kUsage) {
+    if (IsMistake(error)) {
       // ONNX Runtime goes on after an error here, and stops only for one in Compile.
       mistake_ = std::current_exception();
       Fuse({*unclaimed}, claims);
@@ -92,6 +96,8 @@ void Provider::CompileAndClaim(Ort::ConstGraph graph, OrtEpGraphSupportInfo& cla
       requests.push_back(Load(part, graph));
       loaded.push_back(&part);
     } catch (const std::exception& error) {
+      // The division has checked all options but those of the database.
+      if (IsMistake(error) && !options_.database.empty()) throw;
       Log(ORT_LOGGING_LEVEL_WARNING,
           fmt::format("ONNX Runtime runs a part of {}, which did not compile: {}",
                       Count(std::ssize(part.nodes), "node"), error.what()));
@@ -123,7 +129,8 @@ cache::Request Provider::Load(const Division::Part& part, Ort::ConstGraph graph)
 void Provider::LoadFrom(const cache::Request& request, const Division::Part& part) {
   cache::Library library = cache::FindLibrary(request);
   const std::string path = library.path;
-  claimed_[part.nodes[0].GetId()] = std::make_unique<CompiledPart>(std::move(library));
+  claimed_[part.nodes[0].GetId()] =
+      std::make_unique<CompiledPart>(std::move(library), part.rebuilt);
   Log(ORT_LOGGING_LEVEL_INFO,
       fmt::format("Tunesmith runs {} in {}, compiled from {}",
                   Count(std::ssize(part.nodes), "node"), Quoted(path),

@@ -32,6 +32,17 @@ std::string List(std::vector<std::string> names) {
   return names.empty() ? "nothing" : JoinSome(names, ", ");
 }
 
+Json Describe(const std::vector<partition::RebuiltList>& lists) {
+  Json described = Json::array();
+  for (const auto& [name, shape, sizes] : lists) {
+    Json places = Json::array();
+    for (const auto& [input, number] : sizes)
+      places.push_back({{"input", input}, {"number", number}});
+    described.push_back({{"name", name}, {"shape", shape}, {"sizes", places}});
+  }
+  return described;
+}
+
 Report ListParts(const PartitionOptions& options) {
   if (options.model.inputs || options.model.dump_folder)
     Fail(Status::kUsage, "`tune partition` takes neither --inputs nor --dump-ir");
@@ -41,6 +52,7 @@ Report ListParts(const PartitionOptions& options) {
   for (const auto& [part, model] : parts) {
     report.json["parts"].push_back({{"nodes", part.nodes},
                                     {"inputs", model.inputs},
+                                    {"rebuilt", Describe(model.rebuilt)},
                                     {"outputs", part.outputs},
                                     {"flags", model.flags},
                                     {"files", model.files},

@@ -125,19 +125,24 @@ class PartWriter {
     const Exprs sizes = SizesIn(value);
     if (!std::ranges::all_of(sizes, [&](auto& size) { return AsInteger(size) || Find(size); }))
       return false;
+    RebuiltList& list = result_.rebuilt.emplace_back(RebuiltList{name, *AsDims(value->shape)});
     std::vector<std::string> pieces;
     for (const Expr& size : sizes) {
-      const Dimension* open = Find(size);
-      pieces.push_back(open == nullptr ? AddList({*AsInteger(size)})
-                                       : AddNode("Gather", {AddNode("Shape", {open->input}),
-                                                            AddList({open->axis})}));
+      if (const Dimension* open = Find(size)) {
+        list.sizes.push_back({open->input, open->axis});
+        pieces.push_back(
+            AddNode("Gather", {AddNode("Shape", {open->input}), AddList({open->axis})}));
+      } else {
+        list.sizes.push_back({"", *AsInteger(size)});
+        pieces.push_back(AddList({*AsInteger(size)}));
+      }
     }
     const std::string joined = AddNode("Concat", pieces);
     onnx::AttributeProto& axis = *graph_.mutable_node()->rbegin()->add_attribute();
     axis.set_name("axis");
     axis.set_type(onnx::AttributeProto::INT);
     axis.set_i(0);
-    AddNode("Reshape", {joined, AddList(*AsDims(value->shape))}, name);
+    AddNode("Reshape", {joined, AddList(list.shape)}, name);
     return true;
   }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "provider/partition/parts.h"
+#include "provider/partition/rebuilt_list.h"
 
 namespace tunesmith::partition {
 
@@ -12,6 +13,7 @@ namespace tunesmith::partition {
 struct PartModel {
   std::string bytes;
   std::vector<std::string> inputs;
+  std::vector<RebuiltList> rebuilt;
   std::set<std::string> files;     // Of its external data.
   std::vector<std::string> flags;  // That make it fast for the sizes that the whole model leads to.
 };

@@ -131,6 +131,54 @@ def test_a_shape_that_two_parts_share_leaves_the_later_one_tunable():
     assert all(port["shape"][1:] == [64, 64] for port in later["inputs"])
 
 
+def sized_by(source, z_rows, before=()):
+    """A part reads the shape of `source`, which ONNX Runtime works out for an Inverse."""
+    nodes = [
+        *before,
+        node("Shape", source, "sizes"),
+        node("Cast", "sizes", "floats", to=TensorProto.FLOAT),
+        node("Mul", "floats eye", "diagonal"),
+        inverse("diagonal", "other"),
+        node("MatMul", "x w", "t"),
+        node("ReduceProd", "sizes", "count"),
+        node("Cast", "count", "shift", to=TensorProto.FLOAT),
+        node("Add", "t shift"),
+    ]
+    inputs = {"x": ["n", 256], "z": [z_rows, 3]}
+    weights = {"w": random(256, 256), "eye": np.eye(2, dtype=np.float32)}
+    return model_of(nodes, inputs, weights, outputs="y other")
+
+
+def rows(of_x, of_z):
+    return {"x": random(of_x, 256), "z": random(of_z, 3)}
+
+
+def assert_only_agreeing_sizes_run(model, good, bad, real, assumed, **options):
+    assert run_checked(model, good, **options)["part"] == 1
+    message = rf'INVALID_ARGUMENT.*"sizes" holds the sizes \[{real}, 3\].* \[{assumed}, 3\]'
+    with pytest.raises(Exception, match=message):
+        start(model, **options).run(None, bad)
+
+
+def test_a_shape_from_outside_is_held_to_the_dimension_of_its_name():
+    model = sized_by("z", "n")
+    assert_only_agreeing_sizes_run(model, rows(8, 8), rows(8, 5), real=5, assumed=8)
+    apart = {"shape.x": "1..16,256", "shape.z": "1..9,3"}
+    assert run_checked(model, rows(8, 5), **apart)["part"] == 1
+
+
+def test_a_shape_from_outside_is_held_to_the_size_that_an_option_fixes():
+    model = sized_by("z", "m")
+    assert_only_agreeing_sizes_run(model, rows(8, 4), rows(8, 5), 5, 4, **{"dim.m": "4"})
+
+
+def test_a_shape_from_outside_is_held_to_what_is_declared_for_a_refused_node():
+    model = sized_by("hash", None, [node("MurmurHash3", "z", "hash", domain="com.microsoft")])
+    wrong = helper.make_tensor_value_info("hash", TensorProto.UINT32, ["n", 3])
+    model.graph.value_info.append(wrong)
+    assert_only_agreeing_sizes_run(model, rows(8, 8), rows(8, 5), real=5, assumed=8)
+
+
 def test_control_flow_is_claimed_whole_with_what_it_reads_from_outside():
     body = graph(
         [node("MatMul", "h local", "m"), node("Add", "m a", "out"), node("Identity", "go", "more")],

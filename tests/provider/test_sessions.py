@@ -168,6 +168,8 @@ def test_a_run_that_fails_names_the_node_and_leaves_the_session_usable():
         ({"target": "cpu:abacus"}, "abacus"),
         ({"winograd": "no"}, "must be 0 or 1"),
         ({"db": "absent.db"}, "no such file"),
+        ({"server": "127.0.0.1:notaport"}, "needs HOST:PORT"),
+        ({"wait": "abc"}, "--wait"),
         ({"dim.absent": "1"}, "names no dimension"),
     ],
 )
