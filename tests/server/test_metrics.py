@@ -25,7 +25,8 @@ def test_metrics_are_served_on_any_kind_of_address(service, host):
     status, text = fetch(host.strip("[]"), port, "/metrics?scraper=1")
     assert status == 200
     assert b"\ntunesmith_jobs_finished_total 0\n" in text
-    assert fetch(host.strip("[]"), port, "/")[0] == 404
+    assert b"<h2>Misses</h2>" in fetch(host.strip("[]"), port, "/")[1]
+    assert fetch(host.strip("[]"), port, "/other")[0] == 404
 
 
 def test_silent_and_garbled_requests_hold_up_no_scraper(service):
