@@ -37,8 +37,8 @@ Status Load(Call& call) try {
                         .bytes = {call.bytes, call.size},
                         .flags = Words(call.flags),
                         .program = call.program};
-  if (call.redirection != nullptr) Redirect(request, Words(call.redirection));
-  const Library library = FindLibrary(request);
+  const Library library = call.redirection != nullptr ? Redirect(request, Words(call.redirection))
+                                                      : FindLibrary(request);
   if (!library.path.empty()) {
     call.handle = library.Load();
     call.hold = fcntl(library.hold.get(), F_DUPFD_CLOEXEC, 0);

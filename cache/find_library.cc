@@ -114,10 +114,34 @@ bool AreUnchanged(const std::map<std::string, std::string>& digests, const Folde
 
 std::optional<Library> Hold(const Json& answer, const std::string& text, const Folder& folder) {
   const std::string name = Path(answer.at("library").get<std::string>()).stem();
-  if (name.empty()) return Library{"", text, Descriptor()};
+  if (name.empty()) return Library{"", text, "", Descriptor()};
   std::optional<Descriptor> file = folder.Hold(name);
   if (!file) return std::nullopt;
-  return Library{folder.PathTo(name, Kind::kLibrary), text, std::move(*file)};
+  return Library{folder.PathTo(name, Kind::kLibrary), text, answer.at("warning"), std::move(*file)};
+}
+
+Library FindWith(const Words& flags, const Question& question, const Request& request,
+                 const Folder& folder) {
+  Words rest = {DigestOfSurroundings()};
+  for (const auto& [file, bytes] : request.files)
+    rest.insert(rest.end(), {file, DigestOfBytes(bytes)});
+  const std::string name = question.Name(flags, rest);
+
+  const std::string noted = folder.Read(name, Kind::kNote).value_or("");
+  const Json known = Json::parse(noted, nullptr, false);
+  if (known.is_object() && AreUnchanged(FilesOf(known, request), folder)) {
+    if (std::optional<Library> library = Hold(known, noted, folder)) return std::move(*library);
+  }
+  // In the moment after `tune` has ended, another process may evict the library.
+  constexpr int kAttempts = 8;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    const std::string text = question.Ask(name, flags);
+    const Json answer = Json::parse(text);
+    if (answer.at("files_tell_all") && answer.at("model_digest") == question.model_digest())
+      folder.Note(name, text);
+    if (std::optional<Library> library = Hold(answer, text, folder)) return std::move(*library);
+  }
+  Refuse("the model's library leaves the cache as soon as it is made\n  raise TUNE_CACHE_SIZE");
 }
 
 // Given a name that it knows, the loader returns what it loaded then, and descriptors' numbers are
@@ -149,28 +173,15 @@ void* Library::Load() const {
 Library FindLibrary(const Request& request) {
   const Folder folder;
   const Question question("cache", request, folder);
-  const std::optional<std::string> redirection = folder.Read(question.NameOfFlags(), Kind::kFlags);
-  const Words flags = redirection ? Split(*redirection, kSeparator) : request.flags;
-  Words rest = {DigestOfSurroundings()};
-  for (const auto& [file, bytes] : request.files)
-    rest.insert(rest.end(), {file, DigestOfBytes(bytes)});
-  const std::string name = question.Name(flags, rest);
-
-  const std::string noted = folder.Read(name, Kind::kNote).value_or("");
-  const Json known = Json::parse(noted, nullptr, false);
-  if (known.is_object() && AreUnchanged(FilesOf(known, request), folder)) {
-    if (std::optional<Library> library = Hold(known, noted, folder)) return std::move(*library);
+  if (const auto redirection = folder.Read(question.NameOfFlags(), Kind::kNote)) {
+    try {
+      return FindWith(Split(*redirection, kSeparator), question, request, folder);
+    } catch (const UserError& error) {
+      // The user never gave those flags, and may not need them.
+      if (error.status() != Status::kRefused && error.status() != Status::kUsage) throw;
+    }
   }
-  // In the moment after `tune` has ended, another process may evict the library.
-  constexpr int kAttempts = 8;
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    const std::string text = question.Ask(name, flags);
-    const Json answer = Json::parse(text);
-    if (answer.at("files_tell_all") && answer.at("model_digest") == question.model_digest())
-      folder.Note(name, text);
-    if (std::optional<Library> library = Hold(answer, text, folder)) return std::move(*library);
-  }
-  Refuse("the model's library leaves the cache as soon as it is made\n  raise TUNE_CACHE_SIZE");
+  return FindWith(request.flags, question, request, folder);
 }
 
 std::string FindAnswer(const std::string& command, const Request& request) {
@@ -186,10 +197,12 @@ std::string FindAnswer(const std::string& command, const Request& request) {
   return text;
 }
 
-void Redirect(const Request& request, const Words& flags) {
+Library Redirect(const Request& request, const Words& flags) {
   const Folder folder;
-  folder.Write(Question("cache", request, folder).NameOfFlags(), Kind::kFlags,
-               Join(flags, kSeparator));
+  const Question question("cache", request, folder);
+  Library library = FindWith(flags, question, request, folder);
+  folder.Write(question.NameOfFlags(), Kind::kNote, Join(flags, kSeparator));
+  return library;
 }
 
 }  // namespace tunesmith::cache

@@ -25,6 +25,7 @@ struct Request {
 struct Library {
   Path path;                // Empty if --may-defer gave none.
   std::string description;  // What `tune cache --json` prints.
+  std::string warning;      // If not empty, the user has to be shown it.
   Descriptor hold;
 
   // As dlopen does, even if the cache is mounted noexec. The exports start with "model_".
@@ -39,8 +40,9 @@ Library FindLibrary(const Request& request);
 // data, the database nor the machine. Failures are not kept.
 std::string FindAnswer(const std::string& command, const Request& request);
 
-// From now on, in every process, a request with this content and these flags is given `flags` in
-// their place. So the sizes that a session has been tuned for outlast it.
-void Redirect(const Request& request, const std::vector<std::string>& flags);
+// Finds the library with `flags` in place of the request's. If there is one, later requests with
+// this content and these flags get it too, in every process and release, unless `flags` are then
+// refused. So the sizes that a session has been tuned for outlast it.
+Library Redirect(const Request& request, const std::vector<std::string>& flags);
 
 }  // namespace tunesmith::cache

@@ -27,7 +27,7 @@ constexpr int64_t kDefaultBytes = int64_t{10} << 30;
 constexpr int kSecondsBetweenUses = 60;
 
 std::string_view ExtensionOf(Kind kind) {
-  constexpr std::string_view kExtensions[] = {".so", ".note", ".flags", ".work", ".lock"};
+  constexpr std::string_view kExtensions[] = {".so", ".note", ".work", ".lock"};
   return kExtensions[static_cast<int>(kind)];
 }
 

@@ -12,10 +12,9 @@ namespace tunesmith::cache {
 // What the folder holds. Each file is named by a digest, and by its kind.
 enum class Kind : uint8_t {
   kLibrary,
-  kNote,   // Saves work that can be done again.
-  kFlags,  // Cannot be worked out again, so it is never evicted.
-  kWork,   // A folder in which a library is being made.
-  kLock,   // Held by whoever may use that.
+  kNote,  // Saves work that can be done again.
+  kWork,  // A folder in which a library is being made.
+  kLock,  // Held by whoever may use that.
 };
 
 // The user's cache, which any number of processes share.

@@ -128,6 +128,7 @@ cache::Request Provider::Load(const Division::Part& part, Ort::ConstGraph graph)
 
 void Provider::LoadFrom(const cache::Request& request, const Division::Part& part) {
   cache::Library library = cache::FindLibrary(request);
+  if (!library.warning.empty()) Log(ORT_LOGGING_LEVEL_WARNING, library.warning);
   const std::string path = library.path;
   claimed_[part.nodes[0].GetId()] =
       std::make_unique<CompiledPart>(std::move(library), part.rebuilt);

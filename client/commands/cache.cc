@@ -7,6 +7,7 @@
 #include "client/commands/commands.h"
 #include "client/flags/flag_values.h"
 #include "client/flags/model_flags.h"
+#include "client/output/progress.h"
 #include "client/remote/report_misses.h"
 #include "client/workspace.h"
 #include "compiler/cuda/nvrtc.h"
@@ -34,6 +35,7 @@ using Words = std::vector<std::string>;
 struct CacheOptions : WorkspaceOptions {
   Words free_dims;
   bool may_defer = false;
+  bool no_db = false;
 
   void Declare(Flags& flags) {
     flags.Repeatable({"--free-dim", "batch=8",
@@ -43,10 +45,12 @@ struct CacheOptions : WorkspaceOptions {
                  may_defer);
     flags.Switch("--keep-cache", "Keep a decoder's past and present in the session",
                  model.keep_cache);
+    flags.Switch("--no-db", "Read no database, even if one is named", no_db);
     WorkspaceOptions::Declare(flags, ModelOptions::Use::kBuild);
     flags.AfterParsing([this] {
       if (model.inputs || model.dump_folder)
-        Fail(Status::kUsage, "only `tune compile` takes --inputs and --dump-ir");
+        Fail(Status::kUsage, "`tune cache` takes neither --inputs nor --dump-ir");
+      if (no_db) database = {};
     });
   }
 };
@@ -58,11 +62,13 @@ struct Imported {
   Words tuned_workloads;
   Words built_workloads;
   std::string records;  // The digest of what the database had for those.
+  std::vector<std::pair<std::string, double>> misses;  // The workload of each, and its flops.
+  int64_t weight_bytes = 0;
   std::string library;
   std::string obstacle;  // Why there is none.
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Imported, outline, weights, tuned_workloads, built_workloads,
-                                   records, library, obstacle)
+                                   records, misses, weight_bytes, library, obstacle)
 
 // The library is to run here, whatever workers a server has.
 Target TargetHere(TargetRequest request) {
@@ -88,35 +94,75 @@ class CachedBuild {
         workshop_(folder, name_) {}
 
   Report Run() {
-    const DatabaseFile& file = options_.database.file;
-    const std::unique_ptr<Connection> server = Connect(options_.database.server);
-    // Before the records are read, so that it is never newer than they are.
-    const std::string database = server ? "" : DigestOfFile(file.path(), folder_);
-    std::optional<Imported> imported =
-        Recall(OpenStore(file, server.get(), SqliteStore::Mode::kRead).get());
-    if (!imported) imported = Import();
-
+    const std::optional<ServerAccess>& server = options_.database.server;
     Json database_files = Json::object();
-    if (!server) database_files[file.path().string()] = database;
+    if (!server && !options_.no_db) {
+      // Before the records are read, so that it is never newer than they are.
+      const Path file = options_.database.file.path();
+      database_files[file.string()] = DigestOfFile(file, folder_);
+    }
+    const Imported imported = server ? FindThrough(*server) : Find(nullptr);
+
     Json weight_files = Json::object();
-    for (size_t index = 0; const std::string& name : imported->outline.external_files)
-      weight_files[Beside(name).string()] = imported->weights[index++];
-    const bool deferred = imported->library.empty();
-    const std::string library = deferred ? "" : folder_.PathTo(imported->library, Kind::kLibrary);
+    for (size_t index = 0; const std::string& name : imported.outline.external_files)
+      weight_files[Beside(name).string()] = imported.weights[index++];
+    const bool deferred = imported.library.empty();
+    const std::string library = deferred ? "" : folder_.PathTo(imported.library, Kind::kLibrary);
     return {{{"library", library},
-             {"obstacle", imported->obstacle},
+             {"obstacle", imported.obstacle},
+             {"warning", warning_},
              {"work", work_},
              {"target", target_.name},
              {"threads", target_.threads},
-             {"model", nlohmann::json(imported->outline)},
+             {"model", nlohmann::json(imported.outline)},
              {"model_digest", model_},
              {"weight_files", weight_files},
              {"database_files", database_files},
              {"files_tell_all", !server && !target_.gpu}},
-            (deferred ? imported->obstacle : Printable(library)) + "\n"};
+            (deferred ? imported.obstacle : Printable(library)) + "\n"};
   }
 
  private:
+  Imported Find(Connection* server) {
+    const std::unique_ptr<Store> store =
+        options_.no_db ? nullptr
+                       : OpenStore(options_.database.file, server, SqliteStore::Mode::kRead);
+    std::optional<Imported> imported = Recall(name_);
+    if (!imported || DigestOfRecords(store.get(), *imported) != imported->records)
+      imported = Import();
+    if (server != nullptr) ReportMisses(options_.model.path, MissesOf(*imported), *store);
+    return std::move(*imported);
+  }
+
+  // An outage of the server does not stop what has started with it before.
+  Imported FindThrough(const ServerAccess& server) {
+    const std::string name = DigestOf({name_, "from", ToString(server.address)});
+    try {
+      Imported imported = Find(Connect(server).get());
+      Remember(name, imported);
+      return imported;
+    } catch (const UserError& error) {
+      if (error.status() != Status::kUnavailable) throw;
+      std::optional<Imported> last = Recall(name);
+      if (!last) throw;
+      warning_ = fmt::format("the library has the records that its server gave last time: {}",
+                             error.what());
+      Note("note: " + warning_);
+      return std::move(*last);
+    }
+  }
+
+  std::vector<Miss> MissesOf(const Imported& imported) const {
+    std::vector<Miss> misses;
+    misses.reserve(imported.misses.size());
+    for (const auto& [workload, flops] : imported.misses) {
+      misses.push_back({.key = {workload, target_.name, target_.threads},
+                        .flops = flops,
+                        .weight_bytes = imported.weight_bytes});
+    }
+    return misses;
+  }
+
   Path Beside(const std::string& name) const { return options_.model.path.parent_path() / name; }
 
   Words DigestsOfWeights(const ModelOutline& outline) const {
@@ -126,9 +172,9 @@ class CachedBuild {
     return digests;
   }
 
-  // Of all that StoredSchedules goes by.
+  // Of all that StoredSchedules goes by. No database is as good as an empty one.
   std::string DigestOfRecords(Store* store, const Imported& imported) const {
-    if (store == nullptr) return "";
+    if (store == nullptr) return DigestOf({});
     const auto keys = [&](const Words& workloads) {
       std::vector<Key> all;
       for (const std::string& workload : workloads)
@@ -136,12 +182,12 @@ class CachedBuild {
       return all;
     };
     Words parts;
-    for (const auto& records : store->Lookup(keys(imported.tuned_workloads), Neighbours::kOnMiss)) {
-      parts.push_back(std::to_string(records.size()));
-      for (const Record& record : records) {
+    const auto found = store->Lookup(keys(imported.tuned_workloads), Neighbours::kOnMiss);
+    for (size_t index = 0; index < found.size(); ++index) {
+      for (const Record& record : found[index]) {
         const auto& [workload, target, threads] = record.key;
-        parts.insert(parts.end(),
-                     {workload, target, std::to_string(threads), ToString(record.schedule)});
+        parts.insert(parts.end(), {std::to_string(index), workload, target, std::to_string(threads),
+                                   ToString(record.schedule)});
       }
     }
     for (const Trial& fault : store->Faults(keys(imported.built_workloads)))
@@ -149,21 +195,31 @@ class CachedBuild {
     return DigestOf(parts);
   }
 
-  std::optional<Imported> Recall(Store* store) {
-    const auto note = nlohmann::json::from_cbor(folder_.Read(name_, Kind::kNote).value_or(""),
+  void Remember(const std::string& name, const Imported& imported) const {
+    std::string note;
+    nlohmann::json::to_cbor(imported, note);
+    if (folder_.Read(name, Kind::kNote) != note) folder_.Note(name, note);
+  }
+
+  // Nothing if its library is gone, or has other weights.
+  std::optional<Imported> Recall(const std::string& name) {
+    const auto note = nlohmann::json::from_cbor(folder_.Read(name, Kind::kNote).value_or(""),
                                                 /*strict=*/true, /*allow_exceptions=*/false);
     if (!note.is_object()) return std::nullopt;
     Imported imported = note;
     held_ = folder_.Hold(imported.library);
-    if (!held_ || DigestsOfWeights(imported.outline) != imported.weights ||
-        DigestOfRecords(store, imported) != imported.records)
-      return std::nullopt;
+    if (!held_ || DigestsOfWeights(imported.outline) != imported.weights) return std::nullopt;
     return imported;
   }
 
   WorkspaceOptions Resolved(const ModelOutline& outline) const {
     WorkspaceOptions options = options_;
     options.target = {{target_.name, target_.threads}};
+    if (options_.no_db) {
+      // With none named, a Workspace would read ./tune.db.
+      options.database.file.named = workshop_.path() / "empty.db";
+      OpenStore(options.database.file, nullptr, SqliteStore::Mode::kWrite);
+    }
     for (const auto& [alias, size] : ParseShapeFlags({}, options_.free_dims).by_dimension) {
       if (!outline.free_dimensions.contains(alias)) continue;
       for (const std::string& name : outline.free_dimensions.at(alias))
@@ -205,20 +261,20 @@ class CachedBuild {
     for (const Task& task : workspace.model.tasks)
       imported.built_workloads.push_back(task.workload.key);
     imported.records = DigestOfRecords(workspace.store.get(), imported);
-    imported.library = Build(workspace, imported.weights);
+    const std::vector<ChosenSchedule> schedules = workspace.Schedules();
+    for (const Miss& miss : FindMisses(workspace, schedules))
+      imported.misses.emplace_back(miss.key.workload, miss.flops);
+    imported.weight_bytes = workspace.model.weight_bytes;
+    imported.library = Build(workspace.model, schedules, imported.weights);
     // A tuner may have added some between the two readings.
-    if (DigestOfRecords(workspace.store.get(), imported) == imported.records) {
-      std::string note;
-      nlohmann::json::to_cbor(imported, note);
-      folder_.Note(name_, note);
-    }
+    if (DigestOfRecords(workspace.store.get(), imported) == imported.records)
+      Remember(name_, imported);
     return imported;
   }
 
   // Returns the library's name.
-  std::string Build(const Workspace& workspace, const Words& weights) {
-    const std::vector<ChosenSchedule> schedules = workspace.Schedules();
-    ReportMisses(options_.model.path, workspace, schedules);
+  std::string Build(const Model& model, const std::vector<ChosenSchedule>& schedules,
+                    const Words& weights) {
     Words parts = {name_, DigestOf(weights)};
     for (const ChosenSchedule& chosen : schedules) parts.push_back(ToString(chosen.schedule));
     std::string library = DigestOf(parts);
@@ -226,7 +282,7 @@ class CachedBuild {
     work_ = held_ ? "imported" : "compiled";
     if (held_) return library;
     const Path file = workshop_.path() / "model.so";
-    WriteLibrary(workspace.model, target_, schedules, {.path = file});
+    WriteLibrary(model, target_, schedules, {.path = file});
     held_ = folder_.Adopt(file, library);
     folder_.Trim();
     return library;
@@ -240,6 +296,7 @@ class CachedBuild {
   cache::Workshop workshop_;
   std::optional<Descriptor> held_;
   std::string_view work_ = "none";
+  std::string warning_;
 };
 
 Report BuildIntoCache(const CacheOptions& options) {

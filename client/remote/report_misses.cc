@@ -20,7 +20,8 @@ std::vector<const Task*> UntunedSamples(const Task& open, const Workspace& works
   std::vector<Key> keys;
   keys.reserve(open.samples.size());
   for (const Task& sample : open.samples) keys.push_back(KeyFor(sample.workload, workspace.target));
-  const auto found = workspace.store->Lookup(keys, Neighbours::kOnMiss);
+  const auto found = workspace.store ? workspace.store->Lookup(keys, Neighbours::kOnMiss)
+                                     : std::vector<std::vector<Record>>(keys.size());
   std::vector<const Task*> untuned;
   for (size_t index = 0; index < keys.size(); ++index) {
     const ScheduleSpace space(open.samples[index].workload, workspace.target);
@@ -34,9 +35,8 @@ std::vector<const Task*> UntunedSamples(const Task& open, const Workspace& works
 
 }  // namespace
 
-void ReportMisses(const Path& model, const Workspace& workspace,
-                  const std::vector<ChosenSchedule>& schedules) try {
-  if (!workspace.server) return;
+std::vector<Miss> FindMisses(const Workspace& workspace,
+                             const std::vector<ChosenSchedule>& schedules) {
   std::vector<Miss> misses;
   for (size_t index = 0; index < schedules.size(); ++index) {
     const Task& task = workspace.model.tasks[index];
@@ -44,15 +44,24 @@ void ReportMisses(const Path& model, const Workspace& workspace,
     for (const Task* fixed :
          task.samples.empty() ? std::vector{&task} : UntunedSamples(task, workspace)) {
       misses.push_back({.key = KeyFor(fixed->workload, workspace.target),
-                        .model = NameOf(model),
                         .flops = fixed->MostFlops(),
                         .weight_bytes = workspace.model.weight_bytes});
     }
   }
-  if (!misses.empty()) workspace.store->AddMisses(NewId(), misses);
+  return misses;
+}
+
+void ReportMisses(const Path& model, std::vector<Miss> misses, Store& server) try {
+  for (Miss& miss : misses) miss.model = NameOf(model);
+  if (!misses.empty()) server.AddMisses(NewId(), misses);
 } catch (const UserError& error) {
   if (error.status() != Status::kRefused) throw;
   Note(fmt::format("note: the misses were not remembered: {}", error.what()));
+}
+
+void ReportMisses(const Path& model, const Workspace& workspace,
+                  const std::vector<ChosenSchedule>& schedules) {
+  if (workspace.server) ReportMisses(model, FindMisses(workspace, schedules), *workspace.store);
 }
 
 }  // namespace tunesmith

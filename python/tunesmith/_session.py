@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._binding import IOBinding
+from ._database import pin_database
 from ._devices import CPU, CUDA, Providers, Settings, wanted_providers
 from ._dlpack import DLTensor, copy_of
 from ._elf import is_elf
@@ -64,7 +65,7 @@ class InferenceSession:
             self._source = Source(
                 find_program(program),
                 model if isinstance(model, bytes) else Path(model).absolute(),
-                cast(Options, {**options, "threads": threads or None}),
+                *pin_database(cast(Options, {**options, "threads": threads or None})),
                 dict(self._options._free_dims),
                 keep_cache,
             )

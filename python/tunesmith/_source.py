@@ -1,5 +1,6 @@
 """An ONNX model with its options: all that it takes to compile it, and to tune it."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ class Source:
     program: Path
     model: Path | bytes
     options: Options
+    default_db: Path | None  # If the options name no database.
     free_dims: Mapping[str, int]
     keep_cache: bool
 
@@ -35,9 +37,11 @@ class Source:
         has_sizes = self.options.get("shapes") or self.options.get("dims")
         own: list[tuple[str, object]] = [kept, ("may_defer", not has_sizes and not self.keep_cache)]
         own += [("free_dim", f"{name}={size}") for name, size in self.free_dims.items()]
-        flags = flags_for(own, self.options)
-        redirection = flags_for([kept], self.options | sizes) if sizes else None
+        flags = self._flags(own, self.options)
+        redirection = self._flags([kept], self.options | sizes) if sizes else None
         library, answer = load_cached(self.program, self.model, flags, redirection)
+        if answer["warning"]:
+            warnings.warn(answer["warning"], stacklevel=5)
         return Model(library, self.options.get("threads") or 0, answer) if library else answer
 
     def tune(self, loaded: Model, search: Mapping[str, Any]) -> tuple[TuneResult, Model]:
@@ -45,12 +49,21 @@ class Source:
         sizes = sizes_to_tune(signature, declared, dict(loaded.runs), self.options)
         # A server would otherwise tune for whatever its workers are.
         here: Options = {"target": signature["target"], "threads": signature["threads"]}
+        if self.default_db:
+            here["db"] = self.default_db
         with self._file() as file:
             result = tune(file, program=self.program, **search, **(self.options | sizes | here))
         tuned = self.load(sizes)
         expect_same_model(loaded, tuned)
         tuned.runs = loaded.runs
         return result, tuned
+
+    def _flags(self, own: list[tuple[str, object]], options: Options) -> list[str]:
+        if self.default_db is None:
+            return flags_for(own, options)
+        if self.default_db.exists():
+            return flags_for(own, options | {"db": self.default_db})
+        return flags_for([*own, ("no_db", True)], options)
 
     @contextmanager
     def _file(self) -> Iterator[Path]:

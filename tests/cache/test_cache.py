@@ -180,11 +180,96 @@ def test_a_server_is_told_what_is_missing_and_asked_at_every_start(service, monk
     assert library_of(InferenceSession(model, threads=1)) == untuned
     assert tune_json("cache", model, "--threads", 1)["work"] == "none"
     (miss,) = tune_json("db", "list", "--missing")["workloads"]
-    assert (miss["model"], miss["builds"]) == (model, 1)
+    assert (miss["model"], miss["builds"]) == (model, 2)
     tune("db", "merge", "tuned.db", "--db", "team.db")
     session = InferenceSession(model, threads=1)
     assert library_of(session) != untuned
     assert is_tuned(session, model, "--threads", 1)
+
+
+@pytest.mark.parametrize("rows", [4, "n"])
+def test_a_server_is_told_of_a_library_that_was_cached_without_it(service, rows):
+    def missing():
+        listed = tune_json("db", "list", "--missing", *service.flags)["workloads"]
+        return {miss["key"]: (miss["model"], miss["builds"]) for miss in listed}
+
+    model = dense_model(rows=rows)
+    target = tune_json("cache", model, "--threads", 1)["target"]
+    service.serve()
+    copy = shutil.copy(model, "copy.onnx")
+    assert tune_json("cache", copy, "--threads", 1, *service.flags)["work"] == "none"
+    recalled = missing()
+    assert set(recalled.values()) == {(copy, 1)}
+    tune("compile", model, "-o", "model.so", "--target", target, "--threads", 1, *service.flags)
+    assert missing() == dict.fromkeys(recalled, (model, 2))
+
+
+def test_in_an_outage_only_the_library_that_the_server_gave_is_loaded(service):
+    model, options = dense_model(), {"threads": 1, "server": service.address, "wait": 0.1}
+    make_another_winner(model, "--db", "team.db")
+    server = service.serve()
+    tuned = library_of(InferenceSession(model, threads=1, server=service.address))
+    server.kill()
+    assert library_of(InferenceSession(model, threads=1)) != tuned
+    with pytest.warns(UserWarning, match="last time: cannot reach server"):
+        assert library_of(InferenceSession(model, **options)) == tuned
+    InferenceSession(model, threads=2)
+    for other in ({"threads": 2}, {"server": f"127.0.0.1:{service.reserve_port()}"}):
+        with pytest.raises(Error, match="cannot reach server"):
+            InferenceSession(model, **options | other)
+    tuned.unlink()
+    with pytest.raises(Error, match="cannot reach server"):
+        InferenceSession(model, **options)
+
+
+@pytest.mark.parametrize("named_by", [None, "keyword", "variable"])
+def test_a_session_keeps_its_database_in_another_folder(named_by, monkeypatch):
+    model, here = Path(dense_model()).absolute(), Path.cwd()
+    if named_by:
+        tune(adder(1, "other.onnx"), "--trials", 1)
+    if named_by == "variable":
+        monkeypatch.setenv("TUNE_DB", "tune.db")
+    session = InferenceSession(model, threads=1, db="tune.db" if named_by == "keyword" else None)
+    os.mkdir("elsewhere")
+    monkeypatch.chdir("elsewhere")
+    Path("tune.db").write_text("not a database")
+    for library in cached():
+        library.unlink()
+    session.set_providers()
+    assert session.tune(trials=1)["trials"] == 1
+    assert is_tuned(session, model, "--threads", 1, "--db", here / "tune.db")
+
+
+def test_a_session_keeps_its_credentials_in_another_folder(service, monkeypatch):
+    service.serve_with_tls()
+    keys = {"tls_ca": "keys/server.crt", "token_file": "keys/read.token"}
+    session = InferenceSession(adder(1), server=service.address, **keys)
+    monkeypatch.chdir(Path.home())
+    session.set_providers()
+    assert amount_of(session) == 1
+
+
+def test_remembered_sizes_are_never_a_cause_of_failure_and_are_evicted(monkeypatch):
+    model = dense_model(rows="n")
+    session = InferenceSession(model)
+    session._chosen.load({"dims": {"n": "3,5"}})
+    sized = library_of(InferenceSession(model))
+    assert sized != library_of(session)
+    with pytest.raises(Error, match="unknown"):
+        session._chosen.load({"dims": {"unknown": 3}})
+    assert library_of(InferenceSession(model)) == sized
+
+    (note,) = [path for path in cached("*") if b"--dim\0n=3,5" in path.read_bytes()]
+    note.write_bytes(b"--of-another-release")
+    assert library_of(InferenceSession(model)) == library_of(session)
+    monkeypatch.setenv("TUNE_CACHE_SIZE", "0M")
+    InferenceSession(adder(1, "other.onnx"))
+    assert not note.exists()
+
+
+@pytest.mark.parametrize("flag", ["--inputs", "--dump-ir"])
+def test_the_command_says_which_flags_it_does_not_take(flag):
+    assert "`tune cache` takes neither" in error_of("cache", adder(1), flag, ".", status=2)
 
 
 def test_of_several_that_start_at_once_one_compiles():
